@@ -1,0 +1,71 @@
+//! How `--memory` is shared out. Budgets count logical bytes, so results do not depend on the allocator.
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    memory: usize,
+}
+
+impl Limits {
+    pub(crate) const DEFAULT_MEMORY: usize = 512 << 20;
+    pub(crate) const LEAST_MEMORY: usize = 16 << 20;
+    /// Of tables, arrays and lists. Brokers set no limit; real headers stay under ten.
+    pub(crate) const NESTING: usize = 64;
+    /// Of a frame that must be read whole. RabbitMQ's default `frame_max` is 128 KiB.
+    pub(crate) const BUFFERED_FRAME: usize = 16 << 20;
+    /// Of a body frame: RabbitMQ's largest message in one piece.
+    pub(crate) const BODY_FRAME: usize = 512 << 20;
+
+    pub(crate) fn new(memory: usize) -> Limits {
+        Limits { memory: memory.max(Limits::LEAST_MEMORY) }
+    }
+
+    /// Records that wait for their outcome.
+    pub(crate) fn waiting_bytes(self) -> usize {
+        self.memory / 4
+    }
+
+    /// Messages whose outcome may still come.
+    pub(crate) fn unsettled_messages(self) -> usize {
+        self.memory / 1024
+    }
+
+    /// Publishes that a delivery can be linked to.
+    pub(crate) fn indexed_publishes(self) -> usize {
+        self.memory / 768
+    }
+
+    /// Queues, exchanges and bindings in the model of the broker.
+    pub(crate) fn topology_entries(self) -> usize {
+        self.memory / 2048
+    }
+
+    pub(crate) fn connections(self) -> usize {
+        self.memory / 4096
+    }
+
+    /// Segments behind holes, on all connections together.
+    pub(crate) fn reordered_bytes(self) -> usize {
+        self.memory / 16
+    }
+
+    /// Frames and messages that have begun and not ended, on all connections together.
+    pub(crate) fn unfinished_bytes(self) -> usize {
+        self.memory / 2
+    }
+
+    /// The part of one body that is kept for printing, searching or unpacking.
+    pub(crate) fn kept_body_bytes(self) -> usize {
+        self.memory / 4
+    }
+
+    /// Rows of a summary, view or finding.
+    pub(crate) fn report_rows(self) -> usize {
+        self.memory / 16384
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits::new(Limits::DEFAULT_MEMORY)
+    }
+}

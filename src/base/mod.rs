@@ -1,0 +1,54 @@
+//! The vocabulary of every stage: time, names, limits and the account of what went wrong.
+
+mod health;
+mod limits;
+mod name;
+mod time;
+
+pub(crate) use health::{Health, Limit};
+pub(crate) use limits::Limits;
+pub(crate) use name::{Name, printable, steers_terminals, text};
+pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp};
+
+pub(crate) type HashMap<K, V> = foldhash::HashMap<K, V>;
+pub(crate) type HashSet<K> = foldhash::HashSet<K>;
+
+/// One of the two parties to an AMQP connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Peer {
+    Client,
+    Broker,
+}
+
+impl Peer {
+    pub(crate) fn other(self) -> Peer {
+        match self {
+            Peer::Client => Peer::Broker,
+            Peer::Broker => Peer::Client,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Peer::Client => "client",
+            Peer::Broker => "broker",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    V08,
+    V091,
+    V10,
+}
+
+impl Protocol {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Protocol::V08 => "0-8",
+            Protocol::V091 => "0-9-1",
+            Protocol::V10 => "1.0",
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Time comes from packets, never from the wall clock, so a replay gives the same answer.
+
+use std::ops::{Add, Sub};
+
+pub(crate) type Nanos = i64;
+pub(crate) const MILLISECOND: Nanos = 1_000_000;
+pub(crate) const SECOND: Nanos = 1_000_000_000;
+
+/// What the capturing machine's clock said, in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Timestamp(pub(crate) i64);
+
+impl Timestamp {
+    pub(crate) fn now() -> Timestamp {
+        Timestamp::from(jiff::Timestamp::now())
+    }
+
+    pub(crate) fn civil(self) -> jiff::Timestamp {
+        // Any 64-bit count of nanoseconds is within jiff's range.
+        jiff::Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
+    }
+
+    /// RFC 3339 in UTC, to the microsecond.
+    pub(crate) fn rfc3339(self) -> String {
+        format!("{:.6}", self.civil())
+    }
+
+    /// The time of day in UTC, to the millisecond.
+    pub(crate) fn time_of_day(self) -> String {
+        format!("{:.3}", jiff::tz::Offset::UTC.to_datetime(self.civil()).time())
+    }
+}
+
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(time: jiff::Timestamp) -> Timestamp {
+        Timestamp(time.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    }
+}
+
+/// A point on the run's own clock, which never goes back and is the same for every file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Moment(pub(crate) i64);
+
+impl Moment {
+    pub(crate) const EARLIEST: Moment = Moment(i64::MIN);
+    pub(crate) const NEVER: Moment = Moment(i64::MAX);
+}
+
+impl Add<Nanos> for Moment {
+    type Output = Moment;
+
+    fn add(self, span: Nanos) -> Moment {
+        Moment(self.0.saturating_add(span))
+    }
+}
+
+impl Sub<Nanos> for Moment {
+    type Output = Moment;
+
+    fn sub(self, span: Nanos) -> Moment {
+        Moment(self.0.saturating_sub(span))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Nanos;
+
+    fn sub(self, earlier: Moment) -> Nanos {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// Where and when something was seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) time: Timestamp,
+    pub(crate) moment: Moment,
+    /// Counted from 1 in each file, as Wireshark does.
+    pub(crate) packet: u64,
+    pub(crate) file: u32,
+}
+
+/// Turns packet times into moments.
+#[derive(Debug, Default)]
+pub(crate) struct Clock {
+    now: Option<Moment>,
+    correction: Nanos,
+    pub(crate) steps_back: u64,
+}
+
+impl Clock {
+    /// Multi-queue cards stamp packets slightly out of order; only more than this is a step.
+    const JITTER: Nanos = 100 * MILLISECOND;
+
+    pub(crate) fn advance(&mut self, time: Timestamp) -> Moment {
+        let reading = Moment(time.0) + self.correction;
+        let now = self.now.unwrap_or(reading);
+        if now - reading > Clock::JITTER {
+            self.correction = self.correction.saturating_add(now - reading);
+            self.steps_back += 1;
+        }
+        *self.now.insert(now.max(reading))
+    }
+
+    /// Lets time pass on an idle link. A packet that is still on its way is no step back.
+    pub(crate) fn idle(&mut self, time: Timestamp) -> Moment {
+        let reading = Moment(time.0) + self.correction;
+        *self.now.insert(self.now.map_or(reading, |now| now.max(reading)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_goes_on_after_the_clock_is_set_back() {
+        let mut clock = Clock::default();
+        let moments = [5000, 5001, 1400, 1402].map(|s| clock.advance(Timestamp(s * SECOND)).0 / SECOND);
+        assert_eq!(moments, [5000, 5001, 5001, 5003]);
+        assert_eq!(clock.steps_back, 1);
+    }
+
+    #[test]
+    fn any_timestamp_can_be_printed() {
+        assert_eq!(Timestamp(i64::MIN).rfc3339(), "1677-09-21T00:12:43.145224Z");
+        assert_eq!(Timestamp(1_500_000).time_of_day(), "00:00:00.001");
+    }
+}

@@ -1,0 +1,255 @@
+//! One capture file or stream, compressed or not. Damage ends the file; what came before it counts.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pcap_parser::{PcapHeader, parse_pcap_header};
+
+use super::{BATCH_BYTES, Batch, OpenError, Packet, Step, Stop, pcap, pcapng};
+use crate::base::{Health, Nanos, printable};
+
+type Reader = Box<dyn Read + Send>;
+
+pub(crate) enum Input {
+    Path(PathBuf),
+    Stream { name: String, reader: Reader },
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub(crate) fn from_argument(path: PathBuf) -> Input {
+        if path.as_os_str() == "-" {
+            Input::Stream { name: "standard input".into(), reader: Box::new(io::stdin()) }
+        } else {
+            Input::Path(path)
+        }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Input::Path(path) => printable(path.as_os_str().as_encoded_bytes()).into_owned(),
+            Input::Stream { name, .. } => name.clone(),
+        }
+    }
+
+    /// The path and size, if this can be read more than once.
+    pub(crate) fn regular_file(&self) -> Option<(PathBuf, u64)> {
+        let Input::Path(path) = self else { return None };
+        path.metadata().ok().filter(|file| file.is_file()).map(|file| (path.clone(), file.len()))
+    }
+}
+
+enum Format {
+    Pcap(PcapHeader),
+    Pcapng(pcapng::Section),
+}
+
+pub(crate) struct FileReader {
+    name: String,
+    reader: Reader,
+    format: Format,
+    file: u32,
+    pub(crate) skew: Nanos,
+    pub(crate) batch_bytes: usize,
+    /// The first `filled` bytes are read and not yet handed on.
+    buffer: Vec<u8>,
+    filled: usize,
+    starved: bool,
+    packets: u64,
+    ended: bool,
+    damage: Option<String>,
+}
+
+impl FileReader {
+    /// `progress` counts the bytes taken from the input, before decompression.
+    pub(crate) fn open(input: Input, file: u32, progress: Arc<AtomicU64>) -> Result<FileReader, OpenError> {
+        let name = input.name();
+        let unreadable = |source| OpenError::Unreadable { name: name.clone(), source };
+        let raw: Reader = match input {
+            Input::Path(path) => Box::new(File::open(path).map_err(unreadable)?),
+            Input::Stream { reader, .. } => reader,
+        };
+        let mut reader = decompressed(Box::new(Counted { reader: raw, progress })).map_err(unreadable)?;
+        let mut buffer = prefix(&mut reader, 24).map_err(unreadable)?;
+        let format = if buffer.is_empty() {
+            return Err(OpenError::Empty { name });
+        } else if buffer.starts_with(&pcapng::SECTION_MAGIC) {
+            Format::Pcapng(pcapng::Section::default())
+        } else if let Ok((_, header)) = parse_pcap_header(&buffer) {
+            buffer.clear();
+            Format::Pcap(header)
+        } else {
+            return Err(OpenError::NotCapture { name, hint: what_else(&buffer) });
+        };
+        Ok(FileReader {
+            name,
+            reader,
+            format,
+            file,
+            skew: 0,
+            batch_bytes: BATCH_BYTES,
+            filled: buffer.len(),
+            buffer,
+            starved: true,
+            packets: 0,
+            ended: false,
+            damage: None,
+        })
+    }
+
+    /// Whatever one read brings, so that a slow pipe is not kept waiting.
+    pub(crate) fn next_batch(&mut self) -> Option<Batch> {
+        while !self.ended {
+            if self.starved {
+                self.read();
+            }
+            let mut batch = Batch::default();
+            let used = self.scan(&mut batch);
+            if batch.packets.is_empty() && batch.secrets.is_empty() {
+                self.discard(used);
+            } else {
+                batch.bytes = self.take(used);
+                return Some(batch);
+            }
+        }
+        None
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        let mut health = Health::default();
+        if let Format::Pcapng(section) = &self.format {
+            health.dropped_packets = section.drops();
+        }
+        let sentence = |damage| format!("{} {damage}; the {} packets before that were read.", self.name, self.packets);
+        health.damaged_files.extend(self.damage.iter().map(sentence));
+        health
+    }
+
+    fn read(&mut self) {
+        let wanted = self.batch_bytes.max(self.filled * 2);
+        if self.buffer.len() < wanted {
+            self.buffer.resize(wanted, 0);
+        }
+        match self.reader.read(&mut self.buffer[self.filled..]) {
+            Ok(0) if self.filled == 0 => self.ended = true,
+            Ok(0) => self.fail("ends in the middle of a packet".into()),
+            Ok(count) => self.filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => self.fail(format!("cannot be read to its end ({error})")),
+        }
+    }
+
+    fn fail(&mut self, damage: String) {
+        self.ended = true;
+        self.damage.get_or_insert(damage);
+    }
+
+    /// Lists the whole records in the buffer, and returns their length.
+    fn scan(&mut self, batch: &mut Batch) -> usize {
+        let mut at = 0;
+        batch.packets.reserve(self.filled / 256);
+        loop {
+            let input = &self.buffer[at..self.filled];
+            let found = match &mut self.format {
+                Format::Pcap(header) => pcap::next(header, input),
+                Format::Pcapng(section) => section.next(input),
+            };
+            self.starved = found.is_err();
+            let (length, step) = match found {
+                Ok(found) => found,
+                Err(Stop::NeedMore) => return at,
+                Err(Stop::Corrupt) => {
+                    self.fail("is corrupt".into());
+                    return at;
+                }
+            };
+            match step {
+                Step::Packet { time, link, wire_len, range } => {
+                    self.packets += 1;
+                    let (skew, number, file) = (self.skew, self.packets, self.file);
+                    let range = at + range.start..at + range.end;
+                    batch.packets.push(Packet { time, skew, number, file, link, wire_len, range });
+                }
+                // Secrets open a batch, so that which packets they precede never depends on batch edges.
+                Step::Secrets(_) if !batch.packets.is_empty() => return at,
+                Step::Secrets(range) => {
+                    batch.secrets.extend_from_slice(&input[range]);
+                    batch.secrets.push(b'\n');
+                }
+                Step::Nothing => {}
+            }
+            at += length;
+        }
+    }
+
+    fn discard(&mut self, used: usize) {
+        if used > 0 {
+            self.buffer.copy_within(used..self.filled, 0);
+            self.filled -= used;
+        }
+    }
+
+    /// Gives away the buffer if it is mostly used, and otherwise a copy of the used part.
+    fn take(&mut self, used: usize) -> Vec<u8> {
+        if used < self.buffer.len() / 2 {
+            let bytes = self.buffer[..used].to_vec();
+            self.discard(used);
+            return bytes;
+        }
+        let mut next = Vec::with_capacity(self.batch_bytes);
+        next.extend_from_slice(&self.buffer[used..self.filled]);
+        self.filled = next.len();
+        std::mem::replace(&mut self.buffer, next)
+    }
+}
+
+fn prefix(reader: &mut Reader, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn decompressed(mut reader: Reader) -> io::Result<Reader> {
+    let magic = prefix(&mut reader, 4)?;
+    let whole = Cursor::new(magic.clone()).chain(reader);
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+        // The second form is a skippable frame, with which pzstd begins.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            let mut decoder = zstd::Decoder::new(whole)?;
+            decoder.window_log_max(31)?; // as written by `zstd --long=31`
+            Box::new(decoder)
+        }
+        _ => Box::new(whole),
+    })
+}
+
+fn what_else(start: &[u8]) -> &'static str {
+    match start {
+        [b'P', b'K', ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [0x04, 0x22, 0x4d, 0x18, ..] => {
+            "it is packed in a form other than gzip or zstd, so unpack it first"
+        }
+        [0xff, 0xfe, ..] => "it is UTF-16, as PowerShell's > makes of anything; record with -w FILE",
+        _ if start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => {
+            "it is text; record with tcpdump -w FILE"
+        }
+        _ if start.len() < 24 => "it is too short to hold a file header",
+        _ => "its first bytes are those of neither format",
+    }
+}
+
+struct Counted {
+    reader: Reader,
+    progress: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.progress.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}

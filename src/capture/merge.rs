@@ -1,0 +1,163 @@
+//! Several files as one stream, by time. A file is open only while its packets are due, so any
+//! number of rotated files can be given, in any order.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::{BATCH_BYTES, Batch, FileReader, Input, OpenError};
+use crate::base::{Health, Nanos, Timestamp};
+
+pub(crate) struct Files {
+    /// Latest first.
+    waiting: Vec<Waiting>,
+    /// In the order in which they began, which settles ties.
+    open: Vec<Cursor>,
+    batch_bytes: usize,
+    progress: Arc<AtomicU64>,
+    health: Health,
+}
+
+struct Waiting {
+    start: Timestamp,
+    name: String,
+    reader: Deferred,
+}
+
+enum Deferred {
+    Closed { input: Input, file: u32, skew: Nanos },
+    Open(Box<Cursor>),
+}
+
+struct Cursor {
+    reader: FileReader,
+    batch: Batch,
+    next: usize,
+}
+
+impl Cursor {
+    fn new(reader: FileReader) -> Cursor {
+        Cursor { reader, batch: Batch::default(), next: 0 }
+    }
+
+    /// The time of the next packet, reading on if need be.
+    fn due(&mut self) -> Option<Timestamp> {
+        while self.next == self.batch.packets.len() {
+            let mut batch = self.reader.next_batch()?;
+            batch.secrets.append(&mut self.batch.secrets);
+            (self.batch, self.next) = (batch, 0);
+        }
+        Some(self.batch.packets[self.next].corrected_time())
+    }
+}
+
+impl Files {
+    /// Each input comes with the amount by which its clock is ahead. Among several, one that is no
+    /// capture is reported and left out.
+    pub(crate) fn open(inputs: Vec<(Input, Nanos)>, batch_bytes: usize) -> Result<Files, OpenError> {
+        let mut files = Files {
+            waiting: Vec::new(),
+            open: Vec::new(),
+            batch_bytes,
+            progress: Arc::default(),
+            health: Health::default(),
+        };
+        let mut unusable = Vec::new();
+        for (file, (input, skew)) in (0..).zip(inputs) {
+            match files.peek(input, file, skew) {
+                Ok(waiting) => files.waiting.push(waiting),
+                Err(error @ OpenError::Unreadable { .. }) => return Err(error),
+                Err(error) => unusable.push(error),
+            }
+        }
+        if files.waiting.is_empty() && !unusable.is_empty() {
+            return Err(unusable.swap_remove(0));
+        }
+        files.health.damaged_files.extend(unusable.iter().map(|error| format!("{error}. It was left out.")));
+        // By length first, so that tcpdump's dump2 comes before dump10.
+        files.waiting.sort_by(|a, b| (b.start, b.name.len(), &b.name).cmp(&(a.start, a.name.len(), &a.name)));
+        Ok(files)
+    }
+
+    fn peek(&self, input: Input, file: u32, skew: Nanos) -> Result<Waiting, OpenError> {
+        let name = input.name();
+        let Some((path, _)) = input.regular_file() else {
+            let mut cursor = self.cursor(input, file, skew)?;
+            let start = cursor.due().unwrap_or_default();
+            return Ok(Waiting { start, name, reader: Deferred::Open(Box::new(cursor)) });
+        };
+        let mut reader = FileReader::open(Input::Path(path), file, Arc::default())?;
+        (reader.skew, reader.batch_bytes) = (skew, 4096);
+        let start = Cursor::new(reader).due().unwrap_or_default();
+        Ok(Waiting { start, name, reader: Deferred::Closed { input, file, skew } })
+    }
+
+    fn cursor(&self, input: Input, file: u32, skew: Nanos) -> Result<Cursor, OpenError> {
+        let mut reader = FileReader::open(input, file, self.progress.clone())?;
+        (reader.skew, reader.batch_bytes) = (skew, self.batch_bytes);
+        Ok(Cursor::new(reader))
+    }
+
+    /// Counts the bytes read so far.
+    pub(crate) fn progress(&self) -> Arc<AtomicU64> {
+        self.progress.clone()
+    }
+
+    pub(crate) fn next_batch(&mut self) -> Option<Batch> {
+        let mut merged = Batch::default();
+        while let Some(earliest) = self.earliest() {
+            let alone = self.open.len() == 1;
+            let next_start = self.waiting.last().map(|waiting| waiting.start);
+            let cursor = &mut self.open[earliest];
+            let all_due = || {
+                let mut times = cursor.batch.packets.iter().map(super::Packet::corrected_time);
+                next_start.is_none_or(|start| times.all(|time| time <= start))
+            };
+            if alone && cursor.next == 0 && all_due() {
+                return Some(if merged.packets.is_empty() { std::mem::take(&mut cursor.batch) } else { merged });
+            }
+            if !cursor.batch.secrets.is_empty() {
+                if !merged.packets.is_empty() {
+                    break;
+                }
+                merged.secrets = std::mem::take(&mut cursor.batch.secrets);
+            }
+            let packet = &cursor.batch.packets[cursor.next];
+            merged.bytes.reserve(BATCH_BYTES.saturating_sub(merged.bytes.len()));
+            merged.push(packet.clone(), &cursor.batch.bytes[packet.range.clone()]);
+            cursor.next += 1;
+            if merged.bytes.len() + 64 * merged.packets.len() >= self.batch_bytes {
+                break;
+            }
+        }
+        (!merged.packets.is_empty()).then_some(merged)
+    }
+
+    /// The open file whose packet is next, after closing those that ended and opening those that are due.
+    fn earliest(&mut self) -> Option<usize> {
+        loop {
+            let mut earliest: Option<(Timestamp, usize)> = None;
+            let mut index = 0;
+            while let Some(cursor) = self.open.get_mut(index) {
+                if let Some(due) = cursor.due() {
+                    earliest = Some(earliest.map_or((due, index), |best| best.min((due, index))));
+                    index += 1;
+                } else {
+                    self.health.absorb(self.open.remove(index).reader.health());
+                }
+            }
+            let is_due = |waiting: &mut Waiting| earliest.is_none_or(|(due, _)| waiting.start < due);
+            match self.waiting.pop_if(is_due).map(|waiting| waiting.reader) {
+                None => return earliest.map(|(_, index)| index),
+                Some(Deferred::Open(cursor)) => self.open.push(*cursor),
+                Some(Deferred::Closed { input, file, skew }) => match self.cursor(input, file, skew) {
+                    Ok(cursor) => self.open.push(cursor),
+                    Err(error) => self.health.damaged_files.push(format!("{error}. It was left out.")),
+                },
+            }
+        }
+    }
+
+    pub(crate) fn finish(self) -> Health {
+        self.health
+    }
+}

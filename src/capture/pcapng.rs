@@ -1,0 +1,113 @@
+//! pcapng: sections of either byte order, whose interfaces differ in link type and time resolution.
+
+use pcap_parser::{Block, InterfaceDescriptionBlock, OptionCode, SecretsType, parse_block_be, parse_block_le};
+
+use super::{LARGEST_RECORD, Step, Stop};
+use crate::base::{SECOND, Timestamp};
+
+pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];
+const MOST_INTERFACES: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Section {
+    big_endian: bool,
+    interfaces: Vec<Interface>,
+    /// Simple packet blocks have no time of their own.
+    last_time: Timestamp,
+    earlier_drops: u64,
+}
+
+struct Interface {
+    link: u16,
+    ticks_per_second: u128,
+    offset_seconds: i64,
+    drops: u64,
+}
+
+impl Section {
+    pub(super) fn next(&mut self, input: &[u8]) -> Result<(usize, Step), Stop> {
+        let head: &[u8; 12] = input.first_chunk().ok_or(Stop::NeedMore)?;
+        if head.starts_with(&SECTION_MAGIC) {
+            self.big_endian = head.ends_with(&BIG_ENDIAN_MARK);
+        }
+        let length = self.number(&head[4..8]) as usize;
+        if !(head.len()..=LARGEST_RECORD).contains(&length) {
+            return Err(Stop::Corrupt);
+        }
+        let bytes = input.get(..length).ok_or(Stop::NeedMore)?;
+        let parsed = if self.big_endian { parse_block_be(bytes) } else { parse_block_le(bytes) };
+        let (_, block) = parsed.map_err(|_| Stop::Corrupt)?;
+        Ok((length, self.read(&block).ok_or(Stop::Corrupt)?))
+    }
+
+    /// Packets that the capturing program says it missed.
+    pub(super) fn drops(&self) -> u64 {
+        self.interfaces.iter().fold(self.earlier_drops, |sum, interface| sum.saturating_add(interface.drops))
+    }
+
+    fn read(&mut self, block: &Block<'_>) -> Option<Step> {
+        match block {
+            Block::SectionHeader(_) => {
+                self.earlier_drops = self.drops();
+                self.interfaces.clear();
+            }
+            Block::InterfaceDescription(_) if self.interfaces.len() == MOST_INTERFACES => return None,
+            Block::InterfaceDescription(description) => self.interfaces.push(self.interface(description)?),
+            Block::EnhancedPacket(packet) => {
+                let interface = self.interfaces.get(packet.if_id as usize)?;
+                self.last_time = interface.time(u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low));
+                let range = 28..28 + packet.data.len().min(packet.caplen as usize);
+                let (time, link, wire_len) = (self.last_time, interface.link, packet.origlen);
+                return Some(Step::Packet { time, link, wire_len, range });
+            }
+            Block::SimplePacket(packet) => {
+                let range = 12..12 + packet.data.len().min(packet.origlen as usize);
+                let (time, link, wire_len) = (self.last_time, self.interfaces.first()?.link, packet.origlen);
+                return Some(Step::Packet { time, link, wire_len, range });
+            }
+            Block::DecryptionSecrets(secrets) if secrets.secrets_type == SecretsType::TlsKeyLog => {
+                return Some(Step::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
+            }
+            Block::InterfaceStatistics(statistics) => {
+                let drops = statistics.options.iter().find(|option| option.code == OptionCode::IsbIfDrop);
+                let drops = drops.map_or(0, |option| self.number(&option.value));
+                if let Some(interface) = self.interfaces.get_mut(statistics.if_id as usize) {
+                    interface.drops = drops;
+                }
+            }
+            _ => {}
+        }
+        Some(Step::Nothing)
+    }
+
+    // pcap-parser refuses power-of-two resolutions and reads the offset as little-endian always.
+    fn interface(&self, description: &InterfaceDescriptionBlock<'_>) -> Option<Interface> {
+        let exponent = u32::from(description.if_tsresol & 0x7f);
+        let base: u128 = if description.if_tsresol & 0x80 == 0 { 10 } else { 2 };
+        let offset = description.options.iter().find(|option| option.code == OptionCode::IfTsoffset);
+        Some(Interface {
+            link: description.linktype.0 as u16,
+            ticks_per_second: base.checked_pow(exponent)?,
+            offset_seconds: offset.map_or(0, |option| self.number(&option.value) as i64),
+            drops: 0,
+        })
+    }
+
+    fn number(&self, bytes: &[u8]) -> u64 {
+        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rev().fold(0, append) }
+    }
+}
+
+impl Interface {
+    fn time(&self, ticks: u64) -> Timestamp {
+        let nanos = match self.ticks_per_second {
+            1_000_000 => u128::from(ticks) * 1000,
+            1_000_000_000 => u128::from(ticks),
+            other => u128::from(ticks) * SECOND as u128 / other,
+        };
+        let nanos = i64::try_from(nanos).unwrap_or(i64::MAX);
+        Timestamp(nanos.saturating_add(self.offset_seconds.saturating_mul(SECOND)))
+    }
+}

@@ -1,0 +1,86 @@
+//! The work that needs a whole body: unpacking and searching. Afterwards only the preview is kept.
+
+use std::io::Read;
+
+use regex::bytes::Regex;
+
+use crate::amqp::v091::{Property, Value};
+use crate::base::{Health, Limit, Limits};
+use crate::record::Message;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Inspection {
+    /// What is left of a body afterwards.
+    pub(crate) preview_bytes: usize,
+    pub(crate) search: Option<Regex>,
+    /// Unpack bodies by their `content_encoding`.
+    pub(crate) unpack: bool,
+    pub(crate) limits: Limits,
+}
+
+/// A small packed body can stand for gigabytes, and every thread may be unpacking one.
+const UNPACKED_BYTES: usize = 16 << 20;
+
+impl Inspection {
+    /// How much of each body has to get here.
+    pub(crate) fn needed_bytes(&self) -> usize {
+        let wanted = if self.search.is_some() || self.unpack { usize::MAX } else { self.preview_bytes };
+        wanted.min(self.limits.kept_body_bytes())
+    }
+
+    pub(super) fn apply(&self, message: &mut Message, health: &mut Health) {
+        let kept = message.kept_body().len();
+        if kept == self.limits.kept_body_bytes() && message.is_cut_at(kept) {
+            health.reached(Limit::KeptBody, 1);
+        }
+        if self.unpack {
+            self.unpack(message, health);
+        }
+        if let Some(search) = &self.search {
+            message.found =
+                search.is_match(message.kept_body()) || message.properties().any(|(_, value)| holds(search, value, 0));
+        }
+        if message.kept_body().len() > self.preview_bytes {
+            message.bytes.truncate(message.body_start as usize + self.preview_bytes);
+            message.bytes.shrink_to_fit();
+        }
+    }
+
+    /// A body that is not what its encoding says stays as it is.
+    fn unpack(&self, message: &mut Message, health: &mut Health) {
+        let packed = message.kept_body();
+        let encoding = message.properties().text(Property::ContentEncoding).unwrap_or_default().to_ascii_lowercase();
+        let reader: Box<dyn Read> = match &encoding[..] {
+            b"gzip" | b"x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+            b"deflate" | b"zlib" => Box::new(flate2::read::ZlibDecoder::new(packed)),
+            b"zstd" => match zstd::Decoder::new(packed) {
+                Ok(decoder) => Box::new(decoder),
+                Err(_) => return,
+            },
+            _ => return,
+        };
+        let limit = UNPACKED_BYTES.min(self.limits.kept_body_bytes());
+        let mut unpacked = Vec::new();
+        if reader.take(limit as u64 + 1).read_to_end(&mut unpacked).is_err() {
+            health.undecodable_bodies += 1;
+            return;
+        }
+        health.reached(Limit::KeptBody, (unpacked.len() > limit).into());
+        message.decoded_size = Some(unpacked.len() as u64);
+        message.replace_body(&unpacked[..unpacked.len().min(limit)]);
+    }
+}
+
+/// Header names count as well as values.
+fn holds(search: &Regex, value: Value<'_>, depth: usize) -> bool {
+    match value {
+        Value::Text(bytes) | Value::Bytes(bytes) => search.is_match(bytes),
+        Value::Integer { value, .. } => search.is_match(itoa::Buffer::new().format(value).as_bytes()),
+        Value::Timestamp(seconds) => search.is_match(itoa::Buffer::new().format(seconds).as_bytes()),
+        Value::Array(mut items) if depth < Limits::NESTING => items.any(|item| holds(search, item, depth + 1)),
+        Value::Table(mut entries) if depth < Limits::NESTING => {
+            entries.any(|(name, value)| search.is_match(name) || holds(search, value, depth + 1))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,96 @@
+//! The parallel parsing stage: a pure function from a batch of frames to owned, protocol-neutral values.
+
+pub(crate) mod identity;
+mod inspect;
+mod v091;
+
+pub(crate) use inspect::Inspection;
+
+use crate::amqp::v091::frame;
+use crate::amqp::v091::method::Settlement;
+use crate::amqp::v091::spec::Method;
+use crate::base::Health;
+use crate::record::{Fields, Frame, Message};
+use crate::stream::item::{Item, Items, Notice, Raw, What};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    /// The claims that name an OAuth 2 token's user, best first.
+    pub(crate) user_claims: Vec<String>,
+    pub(crate) inspection: Inspection,
+}
+
+impl Options {
+    pub(crate) const USER_CLAIMS: [&str; 3] = ["preferred_username", "sub", "client_id"];
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { user_claims: Options::USER_CLAIMS.map(String::from).into(), inspection: Inspection::default() }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Decoded {
+    Message(Box<Message>),
+    Settle {
+        channel: u16,
+        settlement: Settlement,
+    },
+    Method(Box<Request>),
+    Heartbeat,
+    Copy(Box<Frame>),
+    /// The frame was whole, but what it meant is lost.
+    Malformed(&'static str),
+}
+
+/// A 0-9-1 method, with the user in place of any secret.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(crate) channel: u16,
+    pub(crate) method: Method,
+    pub(crate) fields: Fields,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Events {
+    pub(crate) items: Vec<Item<Decoded>>,
+    pub(crate) health: Health,
+}
+
+pub(crate) fn decode(batch: Items, options: &Options) -> Events {
+    let Items { items, bytes } = batch;
+    let mut events = Events { items: Vec::with_capacity(items.len()), health: Health::default() };
+    for Item { slot, stamp, what } in items {
+        let mut push = |what| events.items.push(Item { slot, stamp, what });
+        let (from, raw) = match what {
+            What::Frame(from, raw) => (from, raw),
+            What::Notice(notice) => {
+                push(What::Notice(notice));
+                continue;
+            }
+        };
+        let decoded = match raw {
+            Raw::Method { protocol, channel, payload } => {
+                v091::method(from, protocol, channel, &bytes[payload], options)
+            }
+            Raw::Content(content) => {
+                let (message, fault) = v091::message(from, content);
+                if let Some(reason) = fault {
+                    push(What::Notice(Notice::Malformed { from, reason }));
+                }
+                let Some(mut message) = message else { continue };
+                options.inspection.apply(&mut message, &mut events.health);
+                Decoded::Message(message)
+            }
+            Raw::Heartbeat => Decoded::Heartbeat,
+            Raw::Copy { kind, channel, payload, wire_len } => {
+                let payload = &bytes[payload];
+                let payload = if kind == frame::Kind::Method { v091::without_secrets(payload) } else { payload.into() };
+                Decoded::Copy(Box::new(Frame { from, kind, channel, payload, wire_len }))
+            }
+        };
+        push(What::Frame(from, decoded));
+    }
+    events
+}

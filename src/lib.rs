@@ -1,0 +1,9 @@
+#![allow(dead_code, unused_imports)]
+mod amqp;
+mod base;
+mod capture;
+mod decode;
+mod net;
+mod record;
+mod stream;
+mod tcp;

@@ -1,0 +1,80 @@
+//! Link headers and the tags between them and IP. Numbers are those of tcpdump.org's `LINKTYPE_` list.
+
+pub(super) const BRIDGED_ETHERNET: u16 = 0x6558;
+
+pub(super) enum Layer<'a> {
+    Ip(&'a [u8]),
+    /// An EtherType and what follows it.
+    Typed(u16, &'a [u8]),
+    /// Something that cannot hold TCP.
+    Other,
+    Short,
+}
+
+/// `None` for a link type that cannot be read.
+pub(super) fn first_layer(link: u16, data: &[u8]) -> Option<Layer<'_>> {
+    Some(match link {
+        // BSD loopback. The address family differs by system and byte order; IP's own version does not.
+        0 | 108 => ip_after(4, data),
+        1 => ethernet(data),
+        // Raw IP; old files hold the systems' own numbers 12 and 14.
+        12 | 14 | 101 | 228 | 229 => ip_after(0, data),
+        113 => typed(data, 14, 16), // Linux cooked
+        276 => typed(data, 0, 20),  // Linux cooked, version 2
+        _ => return None,
+    })
+}
+
+/// For the message about a link type that cannot be read.
+pub(crate) fn link_name(link: u16) -> String {
+    let name = match link {
+        9 | 50 => "PPP",
+        105 | 119 | 127 | 163 | 192 => "802.11 wireless",
+        117 => "pflog",
+        149 | 258 => "macOS PKTAP",
+        189 | 220 | 249 => "USB",
+        197 => "ERF",
+        239 => "NFLOG",
+        253 => "netlink",
+        _ => return format!("link type {link}"),
+    };
+    format!("link type {link} ({name})")
+}
+
+pub(super) fn ethernet(data: &[u8]) -> Layer<'_> {
+    typed(data, 12, 14)
+}
+
+/// A header of `length` bytes with an EtherType at `type_at`.
+pub(super) fn typed(data: &[u8], type_at: usize, length: usize) -> Layer<'_> {
+    match (data.get(type_at..), data.get(length..)) {
+        (Some(&[high, low, ..]), Some(rest)) => Layer::Typed(u16::from_be_bytes([high, low]), rest),
+        _ => Layer::Short,
+    }
+}
+
+fn ip_after(length: usize, data: &[u8]) -> Layer<'_> {
+    match data.get(length..) {
+        Some(ip @ [0x40..=0x4f | 0x60..=0x6f, ..]) => Layer::Ip(ip),
+        Some(_) => Layer::Other,
+        None => Layer::Short,
+    }
+}
+
+/// Removes one header.
+pub(super) fn peel(ether_type: u16, data: &[u8]) -> Layer<'_> {
+    const MPLS: u16 = 0x8847;
+    match ether_type {
+        0x0800 | 0x86dd => Layer::Ip(data),
+        0x8100 | 0x88a8 | 0x9100 => typed(data, 2, 4), // VLAN, QinQ
+        MPLS | 0x8848 => match data {
+            [_, _, bottom, _, rest @ ..] if bottom & 1 == 0 => Layer::Typed(MPLS, rest),
+            // A control word, as before an Ethernet pseudowire (RFC 4385).
+            [_, _, _, _, 0x00..=0x0f, _, _, _, rest @ ..] => ethernet(rest),
+            _ => ip_after(4, data),
+        },
+        0x8864 => ip_after(8, data), // PPPoE session
+        BRIDGED_ETHERNET => ethernet(data),
+        _ => Layer::Other,
+    }
+}

@@ -1,0 +1,94 @@
+//! What a trace consists of. Records are the same for every protocol, compact, and decoded only when printed.
+
+mod client;
+mod command;
+mod link;
+mod message;
+
+use std::sync::Arc;
+
+pub(crate) use client::{Client, Role};
+pub(crate) use command::{Action, Category, Command, Field, Fields};
+pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
+pub(crate) use message::{Body, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits};
+
+use crate::amqp::v091::frame;
+use crate::base::{Nanos, Peer, Stamp};
+
+pub(crate) type Id = u64;
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    /// Given before any filter. 0 for outcomes and frames, so that they renumber nothing.
+    pub(crate) id: Id,
+    pub(crate) stamp: Stamp,
+    pub(crate) client: Arc<Client>,
+    pub(crate) event: Event,
+    /// It passes the user's filters.
+    pub(crate) selected: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    Message(Box<Message>),
+    Outcome(Settled),
+    Command(Box<Command>),
+    Frame(Box<Frame>),
+}
+
+/// What became of an earlier message.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settled {
+    pub(crate) of: Id,
+    pub(crate) outcome: Outcome,
+    pub(crate) after: Option<Nanos>,
+    /// The message's own record could not wait for this. Otherwise it only tells the linker when it happened.
+    pub(crate) late: bool,
+}
+
+/// A whole frame, with any secret in it already blanked.
+#[derive(Debug)]
+pub(crate) struct Frame {
+    pub(crate) from: Peer,
+    pub(crate) kind: frame::Kind,
+    pub(crate) channel: u16,
+    pub(crate) payload: Box<[u8]>,
+    /// Of the packet that completed it.
+    pub(crate) wire_len: u32,
+}
+
+impl Record {
+    pub(crate) fn message(&self) -> Option<&Message> {
+        match &self.event {
+            Event::Message(message) => Some(message),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn event_name(&self) -> &'static str {
+        match &self.event {
+            Event::Message(message) => message.kind.name(),
+            Event::Outcome(_) => "outcome",
+            Event::Command(command) => command.action.name(),
+            Event::Frame(_) => "frame",
+        }
+    }
+
+    pub(crate) fn category(&self) -> Category {
+        match &self.event {
+            Event::Command(command) => command.category(),
+            _ => Category::Message,
+        }
+    }
+
+    /// What it costs to keep, in logical bytes.
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Record>()
+            + match &self.event {
+                Event::Message(message) => size_of::<Message>() + message.bytes.len().max(448),
+                Event::Outcome(_) => 0,
+                Event::Command(command) => size_of::<Command>() + command.fields.weight(),
+                Event::Frame(frame) => size_of::<Frame>() + frame.payload.len(),
+            }
+    }
+}

@@ -1,0 +1,164 @@
+//! Joins the method, header and body frames of 0-9-1 messages, which channels may interleave.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Sink;
+use super::body::Body;
+use super::item::{Content, Raw};
+use crate::amqp::v091::ContentHeader;
+use crate::base::Peer;
+
+/// Room for a usual header and preview, so that one allocation serves the record's whole life.
+const USUAL_CONTENT: usize = 384;
+const ASSEMBLY_OVERHEAD: usize = 1024;
+
+/// The unfinished messages of one direction.
+#[derive(Default)]
+pub(super) struct Contents {
+    current: Option<Assembly>,
+    interleaved: BTreeMap<u16, Assembly>,
+    interleaved_bytes: usize,
+    /// Frames were lost, so content without a method is to be expected.
+    after_loss: bool,
+    /// Channels whose message was reported without its header, which may yet come.
+    headless: BTreeSet<u16>,
+}
+
+struct Assembly {
+    content: Content,
+    /// `None` until the header has come.
+    body: Option<Body>,
+}
+
+impl Assembly {
+    fn buffered_bytes(&self) -> usize {
+        ASSEMBLY_OVERHEAD + self.content.bytes.len() + self.body.as_ref().map_or(0, Body::buffered_bytes)
+    }
+
+    fn report(mut self, sink: &mut Sink<'_>) {
+        self.content.body_hash = self.body.and_then(|body| body.hash());
+        sink.frame(Raw::Content(self.content));
+    }
+}
+
+impl Contents {
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.interleaved_bytes + self.current.as_ref().map_or(0, Assembly::buffered_bytes)
+    }
+
+    /// Makes the channel's message the current one, if it has one.
+    fn select(&mut self, channel: u16) -> &mut Option<Assembly> {
+        if let Some(other) = self.current.take_if(|current| current.content.channel != channel) {
+            self.interleaved_bytes += other.buffered_bytes();
+            self.interleaved.insert(other.content.channel, other);
+        }
+        if self.current.is_none() && !self.interleaved.is_empty() {
+            self.current = self.interleaved.remove(&channel);
+            self.interleaved_bytes -= self.current.as_ref().map_or(0, Assembly::buffered_bytes);
+        }
+        &mut self.current
+    }
+
+    /// Reports the channel's message as far as it got: a method has come where its content was due.
+    pub(super) fn interrupt(&mut self, channel: u16, sink: &mut Sink<'_>) {
+        if let Some(unfinished) = self.select(channel).take() {
+            unfinished.report(sink);
+        }
+        if !self.headless.is_empty() {
+            self.headless.remove(&channel);
+        }
+    }
+
+    /// Must follow [`Contents::interrupt`].
+    pub(super) fn begin(&mut self, channel: u16, method: &[u8]) {
+        let mut bytes = Vec::with_capacity(method.len() + USUAL_CONTENT);
+        bytes.extend_from_slice(method);
+        let content = Content { channel, bytes, method_len: method.len() as u32, header_len: 0, body_hash: None };
+        self.current = Some(Assembly { content, body: None });
+    }
+
+    pub(super) fn header(&mut self, channel: u16, payload: &[u8], sink: &mut Sink<'_>) {
+        if let Some(unfinished) = self.select(channel).take_if(|current| current.body.is_some()) {
+            unfinished.report(sink);
+        }
+        if self.current.is_none() {
+            if !self.after_loss {
+                return sink.malformed("it is a content header without a method");
+            }
+            // Whatever a client sends content for is a publish. From a broker it could be three things.
+            if sink.from == Peer::Broker || self.headless.remove(&channel) {
+                return;
+            }
+            self.begin(channel, &[]);
+        }
+        let Some(header) = ContentHeader::parse(payload) else {
+            sink.malformed("its content header is too short");
+            return self.lose_header(channel, &[], sink);
+        };
+        if let Some(current) = &mut self.current {
+            current.content.bytes.extend_from_slice(payload);
+            current.content.header_len = payload.len() as u32;
+            current.body = Some(Body::new(header.body_size, sink.options.kept_body_bytes));
+        }
+        self.end_of_frame(sink);
+    }
+
+    /// Only `start` of a header frame's payload was captured.
+    pub(super) fn lose_header(&mut self, channel: u16, start: &[u8], sink: &mut Sink<'_>) {
+        self.after_loss = true;
+        if let Some(mut unfinished) = self.select(channel).take() {
+            if unfinished.body.is_none() {
+                unfinished.content.bytes.extend_from_slice(start);
+                unfinished.content.header_len = start.len() as u32;
+            }
+            unfinished.report(sink);
+        }
+    }
+
+    /// A body frame of `size` bytes begins. Its bytes are ignored unless they have a place.
+    pub(super) fn begin_body(&mut self, channel: u16, size: usize, sink: &mut Sink<'_>) {
+        let fits = |current: &Assembly| current.body.as_ref().is_some_and(|body| size as u64 <= body.remaining);
+        if let Some(unfinished) = self.select(channel).take_if(|current| !fits(current)) {
+            sink.malformed("its body does not match its content header");
+            unfinished.report(sink);
+        } else if self.current.is_none() && !self.after_loss && size > 0 {
+            sink.malformed("it is a body without a content header");
+        }
+    }
+
+    pub(super) fn body(&mut self, data: &[u8]) {
+        if let Some(Assembly { content, body: Some(body) }) = &mut self.current {
+            body.add(data, &mut content.bytes);
+        }
+    }
+
+    pub(super) fn lose_body(&mut self, len: usize) {
+        if let Some(Assembly { body: Some(body), .. }) = &mut self.current {
+            body.lose(len as u64);
+        }
+    }
+
+    /// An empty body has no frame at all, so a header can complete a message too.
+    pub(super) fn end_of_frame(&mut self, sink: &mut Sink<'_>) {
+        let is_whole = |current: &mut Assembly| current.body.as_ref().is_some_and(|body| body.remaining == 0);
+        if let Some(whole) = self.current.take_if(is_whole) {
+            whole.report(sink);
+        }
+    }
+
+    /// Any frames may be missing, so what comes next need not continue any of these messages.
+    pub(super) fn abandon(&mut self, sink: &mut Sink<'_>) {
+        for unfinished in std::mem::take(&mut self.interleaved).into_values().chain(self.current.take()) {
+            if unfinished.body.is_none() {
+                self.headless.insert(unfinished.content.channel);
+            }
+            unfinished.report(sink);
+        }
+        self.interleaved_bytes = 0;
+        self.after_loss = true;
+    }
+
+    pub(super) fn expect_orphans(&mut self) {
+        self.after_loss = true;
+    }
+}

@@ -1,0 +1,317 @@
+//! A cleartext connection: whether it is AMQP, which side is the client, and where its frames begin.
+
+use super::hunt::{self, Chain, Hunt};
+use super::item::{Notice, Obstacle, Opening, Wrapping};
+use super::{Context, OutOfStep, Sink, framer091, is_amqp_port};
+use crate::amqp::{self, GREETING_LEN, Greeting, Probe};
+use crate::base::{Limits, Moment, Nanos, Peer, Protocol, SECOND};
+use crate::tcp::{Arrival, Cause, Chunk, Close, Flow, Gap, Side};
+
+const SEARCH_PATIENCE: Nanos = SECOND;
+/// After this much without a frame, a connection is probably something else, and only the start of
+/// each segment is looked at.
+const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
+const HELD_CHUNK_OVERHEAD: usize = 96;
+
+pub(super) struct Conversation {
+    pub(super) flow: Flow,
+    pub(super) wrapping: Wrapping,
+    pub(super) two_way: bool,
+    client: Option<Side>,
+    protocol: Option<Protocol>,
+    greeted: bool,
+    /// Not AMQP, or a version that cannot be read.
+    pub(super) foreign: bool,
+    positions: [Position; 2],
+    /// There from the first frame on, which is when the connection is announced.
+    framers: Option<Box<[Framer; 2]>>,
+    search: Option<Box<Search>>,
+    searched_bytes: u64,
+    /// Gaps before the first frame, by side; they are reported if this turns out to be AMQP.
+    early_gaps: [Option<Gap>; 2],
+}
+
+enum Position {
+    /// What there is of a possible protocol header.
+    Start(Vec<u8>),
+    InStep,
+    Lost,
+}
+
+/// While one side is hunted through, the other waits, so that both keep their order.
+struct Search {
+    side: Side,
+    hunt: Hunt,
+    since: Moment,
+    held: Vec<Held>,
+    held_bytes: usize,
+}
+
+struct Held {
+    side: Side,
+    arrival: Arrival,
+    data: Box<[u8]>,
+    pushed: bool,
+}
+
+type Framer = framer091::Framer;
+
+impl Conversation {
+    pub(super) fn new(flow: Flow) -> Conversation {
+        Conversation {
+            flow,
+            wrapping: Wrapping::default(),
+            two_way: false,
+            client: flow.caller,
+            protocol: None,
+            greeted: false,
+            foreign: false,
+            positions: [Position::Start(Vec::new()), Position::Start(Vec::new())],
+            framers: None,
+            search: None,
+            searched_bytes: 0,
+            early_gaps: [None; 2],
+        }
+    }
+
+    pub(super) fn is_announced(&self) -> bool {
+        self.framers.is_some()
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        let framed =
+            self.framers.as_deref().map_or(0, |[first, second]| first.buffered_bytes() + second.buffered_bytes());
+        framed + self.search.as_ref().map_or(0, |search| search.held_bytes + search.hunt.bytes.len())
+    }
+
+    pub(super) fn peer(&self, side: Side) -> Peer {
+        if side == self.client.unwrap_or_else(|| self.likely_client()) { Peer::Client } else { Peer::Broker }
+    }
+
+    pub(super) fn set_client(&mut self, side: Side) {
+        self.client.get_or_insert(side);
+    }
+
+    fn client_by_port(&self) -> Option<Side> {
+        Side::BOTH.into_iter().find(|side| is_amqp_port(self.flow.ends[side.other() as usize].port()))
+    }
+
+    fn likely_client(&self) -> Side {
+        let higher_port = if self.flow.ends[0].port() > self.flow.ends[1].port() { Side::First } else { Side::Second };
+        self.client_by_port().unwrap_or(higher_port)
+    }
+
+    pub(super) fn feed(&mut self, side: Side, chunk: Chunk<'_>, arrival: &Arrival, context: &mut Context<'_>) {
+        match chunk {
+            _ if self.foreign => {}
+            Chunk::Bytes { data, pushed } => self.bytes(side, data, pushed, arrival, context),
+            Chunk::Gap(gap) => {
+                self.end_search(context);
+                self.gap(side, gap, arrival, context);
+            }
+        }
+    }
+
+    fn bytes(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        if self.search.is_some() {
+            return self.search_on(side, data, pushed, arrival, context);
+        }
+        match self.positions[side as usize] {
+            _ if self.foreign || data.is_empty() => {}
+            Position::Start(_) => self.start(side, data, pushed, arrival, context),
+            Position::InStep => {
+                if let Err(OutOfStep { rest }) = self.frames(side, data, arrival, context) {
+                    self.positions[side as usize] = Position::Lost;
+                    self.begin_search(side, &rest, pushed, arrival, context);
+                }
+            }
+            Position::Lost => self.begin_search(side, data, pushed, arrival, context),
+        }
+    }
+
+    fn frames(
+        &mut self,
+        side: Side,
+        data: &[u8],
+        arrival: &Arrival,
+        context: &mut Context<'_>,
+    ) -> Result<(), OutOfStep> {
+        self.announce(arrival, context);
+        let mut sink = context.sink(self.peer(side), arrival);
+        self.framers.as_deref_mut().map_or(Ok(()), |framers| framers[side as usize].feed(data, &mut sink))
+    }
+
+    fn start(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let Position::Start(seen) = &mut self.positions[side as usize] else { return };
+        let (head, rest) = data.split_at(data.len().min(GREETING_LEN - seen.len()));
+        seen.extend_from_slice(head);
+        if seen.len() < GREETING_LEN && seen.iter().zip(b"AMQP").all(|(a, b)| a == b) {
+            return;
+        }
+        let seen = std::mem::take(seen);
+        let from_start = self.flow.caller.is_some();
+        let is_client = self.client == Some(side);
+        let mut in_step = from_start;
+        match amqp::greeting(&seen) {
+            // A broker that refuses a client's header answers with its own.
+            Some(greeting) if self.greeted && self.protocol.is_some_and(|own| greeting != Greeting::Speaks(own)) => {
+                return self.refuse("a version of AMQP that the broker refused", arrival, context);
+            }
+            Some(Greeting::Unsupported(protocol)) => return self.refuse(protocol, arrival, context),
+            Some(Greeting::Speaks(protocol)) => {
+                self.protocol.get_or_insert(protocol);
+                self.greeted = true;
+                self.set_client(self.client_by_port().unwrap_or(side));
+            }
+            None if from_start && is_client => return self.foreign = true,
+            None => {
+                in_step &= self.greeted;
+                self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost };
+                return self.bytes(side, &[&seen, rest].concat(), pushed, arrival, context);
+            }
+        }
+        self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost };
+        self.bytes(side, rest, pushed, arrival, context);
+    }
+
+    fn refuse(&mut self, protocol: &'static str, arrival: &Arrival, context: &mut Context<'_>) {
+        self.foreign = true;
+        context.notice(arrival, Notice::Unreadable(self.opening(), Obstacle::Unsupported(protocol)));
+    }
+
+    pub(super) fn opening(&self) -> Box<Opening> {
+        let client = self.client.unwrap_or_else(|| self.likely_client());
+        Box::new(Opening {
+            protocol: self.protocol.unwrap_or(Protocol::V091),
+            client: self.flow.ends[client as usize],
+            server: self.flow.ends[client.other() as usize],
+            tcp_stream: self.flow.number,
+            joined_late: !self.greeted && self.flow.caller.is_none(),
+            unheard: (!self.two_way).then(|| self.peer(Side::Second)),
+            wrapping: self.wrapping.clone(),
+        })
+    }
+
+    fn announce(&mut self, arrival: &Arrival, context: &mut Context<'_>) {
+        if self.framers.is_some() {
+            return;
+        }
+        let opening = self.opening();
+        self.framers = Some(Box::new([Framer::new(opening.protocol), Framer::new(opening.protocol)]));
+        context.notice(arrival, Notice::Opened(opening));
+        for side in Side::BOTH {
+            if let Some(gap) = self.early_gaps[side as usize] {
+                context.sink(self.peer(side), arrival).gap(gap, true);
+            }
+        }
+    }
+
+    fn gap(&mut self, side: Side, gap: Gap, arrival: &Arrival, context: &mut Context<'_>) {
+        let mut sink = context.sink(self.peer(side), arrival);
+        let position = &mut self.positions[side as usize];
+        match (&position, self.framers.as_deref_mut()) {
+            (Position::InStep, Some(framers)) => {
+                if framers[side as usize].gap(gap, &mut sink) {
+                    return;
+                }
+            }
+            (_, Some(_)) => sink.gap(gap, true),
+            (_, None) => {
+                let earlier = self.early_gaps[side as usize].map_or(0, |earlier| earlier.len);
+                self.early_gaps[side as usize] = Some(Gap { len: gap.len + earlier, ..gap });
+            }
+        }
+        *position = Position::Lost;
+    }
+
+    fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let protocols = self.protocol.as_ref().map_or(&[Protocol::V091][..], std::slice::from_ref);
+        self.searched_bytes += data.len() as u64;
+        let starts_with_frame =
+            |&protocol: &Protocol| matches!(hunt::probe(protocol, data), Probe::Frame { distinctive: true, .. });
+        let doubtful = self.protocol.is_none() && self.client_by_port().is_none();
+        if doubtful && self.searched_bytes > THOROUGH_SEARCH_BYTES && !protocols.iter().any(starts_with_frame) {
+            return;
+        }
+        let (hunt, since) = (Hunt::new(protocols), arrival.stamp.moment);
+        self.search = Some(Box::new(Search { side, hunt, since, held: Vec::new(), held_bytes: 0 }));
+        self.search_on(side, data, pushed, arrival, context);
+    }
+
+    fn search_on(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let Some(search) = &mut self.search else { return };
+        search.held.push(Held { side, arrival: *arrival, data: data.into(), pushed });
+        search.held_bytes += data.len() + HELD_CHUNK_OVERHEAD;
+        let proven = if side == search.side { search.hunt.add(data, pushed) } else { None };
+        let overdue =
+            arrival.stamp.moment - search.since > SEARCH_PATIENCE || search.held_bytes > Limits::BUFFERED_FRAME;
+        if proven.is_some() || overdue || !search.hunt.has_hope() {
+            let chain = proven.or_else(|| search.hunt.best());
+            self.conclude_search(chain, context);
+        }
+    }
+
+    fn end_search(&mut self, context: &mut Context<'_>) {
+        while let Some(search) = &self.search {
+            self.conclude_search(search.hunt.best(), context);
+        }
+    }
+
+    /// Replays what was held: the hunted side from the chain's start on, or not at all.
+    fn conclude_search(&mut self, chain: Option<Chain>, context: &mut Context<'_>) {
+        let Some(search) = self.search.take() else { return };
+        let hunted = search.side;
+        let chain = chain.filter(|chain| self.adopt(hunted, chain));
+        let mut skip = chain.map_or(usize::MAX, |chain| chain.start);
+        let mut resumed = false;
+        for Held { side, arrival, data, pushed } in search.held {
+            let skipped = if side == hunted { skip.min(data.len()) } else { 0 };
+            skip -= skipped;
+            if side == hunted && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
+                self.announce(&arrival, context);
+                self.positions[side as usize] = Position::InStep;
+                self.framers.iter_mut().for_each(|framers| framers[side as usize].resume());
+            }
+            if skipped < data.len() {
+                self.bytes(side, &data[skipped..], pushed, &arrival, context);
+            }
+        }
+    }
+
+    /// Whether the chain is enough to go on: it must show that this is AMQP, and who the client is.
+    fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
+        if self.protocol.is_none() && !chain.distinctive {
+            return false;
+        }
+        let by_frames = chain.sender.map(|sender| if sender == Peer::Client { side } else { side.other() });
+        // Until then there are only heartbeats, and acks of messages from before the capture.
+        let Some(client) = self.client.or(by_frames).or(self.client_by_port()) else { return false };
+        self.client = Some(client);
+        self.protocol.get_or_insert(chain.protocol);
+        true
+    }
+
+    pub(super) fn close(&mut self, close: Close, arrival: &Arrival, context: &mut Context<'_>) {
+        self.end_search(context);
+        if self.is_announced() {
+            context.notice(arrival, Notice::Closed { by: self.peer(close.by), reset: close.reset });
+        }
+    }
+
+    /// Reports every unfinished frame and message as cut short.
+    pub(super) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, context: &mut Context<'_>) {
+        self.end_search(context);
+        for side in Side::BOTH {
+            let mut sink: Sink<'_> = context.sink(self.peer(side), arrival);
+            if let Some(framers) = self.framers.as_deref_mut() {
+                let framer = &mut framers[side as usize];
+                let len = framer.shortfall() as u64;
+                framer.abandon(&mut sink);
+                if len > 0 {
+                    sink.gap(Gap { len, cause }, true);
+                    self.positions[side as usize] = Position::Lost;
+                }
+            }
+        }
+    }
+}

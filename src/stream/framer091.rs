@@ -1,0 +1,251 @@
+//! Cuts one direction of a 0-9-1 connection into frames. Body frames stream through; others are
+//! gathered when they span segments.
+
+use super::content::Contents;
+use super::item::Raw;
+use super::{OutOfStep, Sink};
+use crate::amqp::v091::frame::{END, HEADER_LEN, Header, Kind};
+use crate::amqp::v091::method;
+use crate::base::{Limits, Protocol};
+use crate::tcp::{Cause, Gap};
+
+pub(super) struct Framer {
+    protocol: Protocol,
+    state: State,
+    /// The start of the current frame.
+    gathered: Vec<u8>,
+    contents: Contents,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Gathering,
+    /// `left` counts the end marker too. The frame is `intact` unless a gap lay in it.
+    Body {
+        header: Header,
+        left: usize,
+        intact: bool,
+    },
+    /// In a frame that a gap has ruined.
+    Skipping {
+        left: usize,
+    },
+}
+
+impl Framer {
+    pub(super) fn new(protocol: Protocol) -> Framer {
+        Framer { protocol, state: State::Gathering, gathered: Vec::new(), contents: Contents::default() }
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.gathered.len() + self.contents.buffered_bytes()
+    }
+
+    /// The next byte begins a frame, but earlier frames were not seen.
+    pub(super) fn resume(&mut self) {
+        self.contents.expect_orphans();
+    }
+
+    pub(super) fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
+        while !data.is_empty() {
+            let step = match self.state {
+                State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),
+                State::Gathering => self.gather(data, sink),
+                State::Body { header, left, intact } => self.stream_body(header, left, intact, data, sink),
+                State::Skipping { left } => {
+                    let used = left.min(data.len());
+                    self.state = if used == left { State::Gathering } else { State::Skipping { left: left - used } };
+                    Ok(used)
+                }
+            };
+            match step {
+                Ok(used) => data = &data[used..],
+                Err(reason) => return Err(self.fall_out_of_step(reason, data, sink)),
+            }
+        }
+        Ok(())
+    }
+
+    fn start_frame(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
+        match Header::parse(data)? {
+            Some(header) if header.frame_len() <= data.len() => {
+                self.whole_frame(header, &data[..header.frame_len()], sink)?;
+                Ok(header.frame_len())
+            }
+            Some(header) if header.kind == Kind::Body => {
+                self.begin_body(header, sink);
+                Ok(HEADER_LEN)
+            }
+            _ => {
+                self.gathered.extend_from_slice(data);
+                Ok(data.len())
+            }
+        }
+    }
+
+    fn gather(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
+        let before = self.gathered.len();
+        let goal = Header::parse(&self.gathered)?.map_or(HEADER_LEN, Header::frame_len);
+        let used = data.len().min(goal - before);
+        let mut frame = std::mem::take(&mut self.gathered);
+        frame.extend_from_slice(&data[..used]);
+        let finished = Header::parse(&frame).and_then(|header| match header {
+            Some(header) if header.kind == Kind::Body => {
+                self.begin_body(header, sink);
+                Ok(true)
+            }
+            Some(header) if header.frame_len() == frame.len() => self.whole_frame(header, &frame, sink).map(|()| true),
+            _ => Ok(false),
+        });
+        if finished != Ok(true) {
+            frame.truncate(if finished.is_err() { before } else { frame.len() });
+            self.gathered = frame;
+        }
+        finished.map(|_| used)
+    }
+
+    fn whole_frame(&mut self, header: Header, frame: &[u8], sink: &mut Sink<'_>) -> Result<(), &'static str> {
+        let [payload @ .., END] = &frame[HEADER_LEN..] else { return Err(BAD_END) };
+        let channel = header.channel;
+        copy(header, payload, sink);
+        match header.kind {
+            Kind::Method => {
+                self.contents.interrupt(channel, sink);
+                if method::identify(payload, self.protocol).is_some_and(|(method, _)| method.has_content()) {
+                    self.contents.begin(channel, payload);
+                } else {
+                    let payload = sink.items.store(payload);
+                    sink.frame(Raw::Method { protocol: self.protocol, channel, payload });
+                }
+            }
+            Kind::Header => self.contents.header(channel, payload, sink),
+            Kind::Body => {
+                self.contents.begin_body(channel, payload.len(), sink);
+                self.contents.body(payload);
+                self.contents.end_of_frame(sink);
+            }
+            Kind::Heartbeat => sink.frame(Raw::Heartbeat),
+        }
+        Ok(())
+    }
+
+    fn begin_body(&mut self, header: Header, sink: &mut Sink<'_>) {
+        self.contents.begin_body(header.channel, header.size, sink);
+        self.state = State::Body { header, left: header.size + 1, intact: true };
+    }
+
+    fn stream_body(
+        &mut self,
+        header: Header,
+        left: usize,
+        intact: bool,
+        data: &[u8],
+        sink: &mut Sink<'_>,
+    ) -> Result<usize, &'static str> {
+        let copies = sink.options.copy_frames && intact && header.size <= Limits::BUFFERED_FRAME;
+        if left > 1 {
+            let piece = &data[..data.len().min(left - 1)];
+            self.contents.body(piece);
+            if copies {
+                self.gathered.extend_from_slice(piece);
+            }
+            self.state = State::Body { header, left: left - piece.len(), intact };
+            return Ok(piece.len());
+        }
+        let payload = std::mem::take(&mut self.gathered);
+        // After a gap this byte can be the garbage of a keep-alive probe.
+        if data[0] != END && intact {
+            self.contents.lose_body(0);
+            return Err(BAD_END);
+        }
+        if copies {
+            copy(header, &payload, sink);
+        }
+        self.contents.end_of_frame(sink);
+        self.state = State::Gathering;
+        Ok(1)
+    }
+
+    /// A wrong size may have swallowed good frames, so the search starts right after the bad one's first byte.
+    fn fall_out_of_step(&mut self, reason: &'static str, unread: &[u8], sink: &mut Sink<'_>) -> OutOfStep {
+        let mut rest = std::mem::take(&mut self.gathered);
+        rest.extend_from_slice(unread);
+        rest.remove(0);
+        self.abandon(sink);
+        sink.malformed(reason);
+        sink.gap(Gap { len: 0, cause: Cause::Unreadable }, true);
+        OutOfStep { rest }
+    }
+
+    /// Returns whether the next frame's place is still known.
+    pub(super) fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool {
+        let len = usize::try_from(gap.len).unwrap_or(usize::MAX);
+        let gathered = std::mem::take(&mut self.gathered);
+        let skip = |left: usize| if left == len { State::Gathering } else { State::Skipping { left: left - len } };
+        match (self.state, Header::parse(&gathered)) {
+            (State::Body { header, left, .. }, _) if len <= left => {
+                sink.gap(gap, false);
+                if left > 1 {
+                    self.contents.lose_body(len.min(left - 1));
+                }
+                self.state = State::Body { header, left: left - len, intact: false };
+                if len == left {
+                    self.contents.end_of_frame(sink);
+                    self.state = State::Gathering;
+                }
+            }
+            (State::Skipping { left }, _) if len <= left => {
+                sink.gap(gap, false);
+                self.state = skip(left);
+            }
+            (State::Gathering, Ok(Some(header))) => {
+                let left = header.frame_len() - gathered.len();
+                if header.kind == Kind::Header {
+                    self.contents.lose_header(header.channel, &gathered[HEADER_LEN..], sink);
+                }
+                let hides_frames = len > left || header.kind == Kind::Method;
+                if hides_frames {
+                    self.abandon(sink);
+                }
+                sink.gap(gap, hides_frames);
+                if len > left {
+                    return false;
+                }
+                self.state = skip(left);
+            }
+            _ => {
+                self.abandon(sink);
+                sink.gap(gap, true);
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Reports what is unfinished, and forgets the place in the stream.
+    pub(super) fn abandon(&mut self, sink: &mut Sink<'_>) {
+        self.contents.abandon(sink);
+        (self.state, self.gathered) = (State::Gathering, Vec::new());
+    }
+
+    /// How many bytes the current frame still needs, at least.
+    pub(super) fn shortfall(&self) -> usize {
+        match self.state {
+            State::Body { left, .. } | State::Skipping { left } => left,
+            State::Gathering if self.gathered.is_empty() => 0,
+            State::Gathering => {
+                let header = Header::parse(&self.gathered).ok().flatten();
+                header.map_or(HEADER_LEN + 1, Header::frame_len) - self.gathered.len()
+            }
+        }
+    }
+}
+
+const BAD_END: &str = "it does not end where its size says";
+
+fn copy(header: Header, payload: &[u8], sink: &mut Sink<'_>) {
+    if sink.options.copy_frames {
+        let (payload, wire_len) = (sink.items.store(payload), sink.arrival.wire_len);
+        sink.frame(Raw::Copy { kind: header.kind, channel: header.channel, payload, wire_len });
+    }
+}

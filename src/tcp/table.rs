@@ -1,0 +1,182 @@
+//! All connections, within their limits. Expiry goes by capture time and packet counts.
+
+use std::collections::BTreeSet;
+
+use super::connection::{Connection, State};
+use super::{Arrival, Cause, Listener, Side, Slot};
+use crate::base::{HashMap, Health, Limit, Limits, MILLISECOND, Moment, Nanos, SECOND};
+use crate::net::{Endpoint, Segment};
+
+/// With no acknowledgements to go by, wait out a few retransmission timeouts.
+const ONE_WAY_HOLE: Nanos = 3 * SECOND;
+/// The peer has not acknowledged it either, so the sender is still trying.
+const TWO_WAY_HOLE: Nanos = 120 * SECOND;
+/// How long copies of a closed connection's packets may still turn up.
+const LINGER: Nanos = 120 * SECOND;
+const HOLE_CHECK_INTERVAL: Nanos = 100 * MILLISECOND;
+
+type Key = (Endpoint, Endpoint);
+
+fn key(a: Endpoint, b: Endpoint) -> Key {
+    (a.min(b), a.max(b))
+}
+
+pub(super) struct Table {
+    slots: HashMap<Key, Slot>,
+    connections: Vec<Option<Connection>>,
+    free: Vec<Slot>,
+    /// Connections that may have segments behind a hole.
+    blocked: BTreeSet<Slot>,
+    held_bytes: usize,
+    next_hole_check: Moment,
+    next_sweep: Moment,
+    limits: Limits,
+    pub(super) health: Health,
+}
+
+impl Table {
+    pub(super) fn new(limits: Limits) -> Table {
+        Table {
+            slots: HashMap::default(),
+            connections: Vec::new(),
+            free: Vec::new(),
+            blocked: BTreeSet::new(),
+            held_bytes: 0,
+            next_hole_check: Moment::EARLIEST,
+            next_sweep: Moment::EARLIEST,
+            limits,
+            health: Health::default(),
+        }
+    }
+
+    pub(super) fn get(&self, slot: Slot) -> Option<&Connection> {
+        self.connections[slot].as_ref()
+    }
+
+    /// The segment's connection, which is opened if it is new.
+    pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
+        let key = key(segment.source, segment.destination);
+        if let Some(&slot) = self.slots.get(&key) {
+            if self.get(slot).is_some_and(|connection| !connection.is_superseded_by(segment)) {
+                return slot;
+            }
+            self.remove(slot, now, out);
+        }
+        if self.slots.len() >= self.limits.connections() {
+            self.make_room(now, out);
+        }
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.connections.push(None);
+            self.connections.len() - 1
+        });
+        self.connections[slot] = Some(Connection::open(slot, self.health.tcp_connections, segment, now, out));
+        self.health.tcp_connections += 1;
+        self.slots.insert(key, slot);
+        slot
+    }
+
+    /// Every change to a connection goes through here, so that held bytes are accounted for.
+    pub(super) fn update(&mut self, slot: Slot, change: impl FnOnce(&mut Connection)) {
+        let Some(connection) = &mut self.connections[slot] else { return };
+        let before = connection.held_bytes();
+        change(connection);
+        let after = connection.held_bytes();
+        self.held_bytes = self.held_bytes - before + after;
+        if before == 0 && after > 0 {
+            self.blocked.insert(slot);
+        } else if before > 0 && after == 0 {
+            self.blocked.remove(&slot);
+        }
+    }
+
+    /// Gives up holes and connections whose time or room has run out.
+    pub(super) fn expire(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let moment = now.stamp.moment;
+        if self.held_bytes > self.limits.reordered_bytes() {
+            self.relieve(now, out);
+        }
+        if moment < self.next_hole_check {
+            return;
+        }
+        self.next_hole_check = moment + HOLE_CHECK_INTERVAL;
+        for slot in self.blocked.clone() {
+            self.update(slot, |connection| {
+                let patience = if connection.two_way { TWO_WAY_HOLE } else { ONE_WAY_HOLE };
+                for side in Side::BOTH {
+                    while let Some(since) = connection.stream(side).blocked_since()
+                        && moment - since > patience
+                    {
+                        skip_hole(connection, side, Cause::Lost, now, out);
+                    }
+                }
+            });
+        }
+        if moment >= self.next_sweep {
+            self.next_sweep = moment + LINGER;
+            for slot in 0..self.connections.len() {
+                if self.get(slot).is_some_and(|old| old.state != State::Open && moment - old.last_seen > LINGER) {
+                    self.remove(slot, now, out);
+                }
+            }
+        }
+    }
+
+    /// Frees half of the budget, from the connections that hold most.
+    fn relieve(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let mut blocked: Vec<Slot> = self.blocked.iter().copied().collect();
+        blocked.sort_by_key(|&slot| self.get(slot).map(Connection::held_bytes));
+        while self.held_bytes > self.limits.reordered_bytes() / 2
+            && let Some(slot) = blocked.pop()
+        {
+            let mut holes = 0;
+            self.update(slot, |connection| {
+                for side in Side::BOTH {
+                    while connection.stream(side).hole_end().is_some() {
+                        skip_hole(connection, side, Cause::Limit, now, out);
+                        holes += 1;
+                    }
+                }
+            });
+            self.health.reached(Limit::ReorderedBytes, holes);
+        }
+    }
+
+    /// Drops a quarter of the table: what is closed, then what carried no AMQP, then what is quietest.
+    fn make_room(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let worth = |(slot, connection): (Slot, &Option<Connection>)| {
+            let connection = connection.as_ref()?;
+            let open = connection.state == State::Open;
+            Some((open, open && connection.carried_data() && !connection.ignored, connection.last_seen, slot))
+        };
+        let mut ranked: Vec<_> = self.connections.iter().enumerate().filter_map(worth).collect();
+        ranked.sort_unstable();
+        let spare = ranked.partition_point(|&(_, wanted, ..)| !wanted);
+        let quarter = ranked.len() / 4 + 1;
+        // A flood of SYNs must not push out real connections.
+        let count = if spare >= quarter / 8 { spare.clamp(1, quarter) } else { quarter };
+        for &(open, _, _, slot) in &ranked[..count] {
+            self.health.reached(Limit::Connections, open.into());
+            self.remove(slot, now, out);
+        }
+    }
+
+    fn remove(&mut self, slot: Slot, now: &Arrival, out: &mut impl Listener) {
+        self.update(slot, |connection| connection.forget(now, out));
+        if let Some(connection) = self.connections[slot].take() {
+            self.slots.remove(&key(connection.ends[0], connection.ends[1]));
+            self.free.push(slot);
+        }
+    }
+
+    pub(super) fn finish(&mut self, now: &Arrival, out: &mut impl Listener) {
+        for slot in 0..self.connections.len() {
+            self.remove(slot, now, out);
+        }
+    }
+}
+
+fn skip_hole(connection: &mut Connection, side: Side, cause: Cause, now: &Arrival, out: &mut impl Listener) {
+    if let Some(end) = connection.stream(side).hole_end() {
+        connection.give_up(side, end, cause, now, out);
+    }
+}

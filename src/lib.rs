@@ -1,6 +1,9 @@
 #![allow(dead_code, unused_imports)]
 mod amqp;
 mod base;
+mod broker;
+mod dumps;
+mod link;
 mod capture;
 mod decode;
 mod net;

@@ -4,11 +4,13 @@ mod health;
 mod limits;
 mod name;
 mod time;
+mod topic;
 
 pub(crate) use health::{Health, Limit};
 pub(crate) use limits::Limits;
 pub(crate) use name::{Name, printable, steers_terminals, text};
 pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp};
+pub(crate) use topic::topic_matches;
 
 pub(crate) type HashMap<K, V> = foldhash::HashMap<K, V>;
 pub(crate) type HashSet<K> = foldhash::HashSet<K>;
@@ -51,4 +53,11 @@ impl Protocol {
             Protocol::V10 => "1.0",
         }
     }
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(5672), failure_persistence: None, ..Config::default() }
 }

@@ -126,6 +126,11 @@ impl Fields {
         self
     }
 
+    pub(crate) fn with_all(mut self, other: Fields) -> Fields {
+        self.merge(other);
+        self
+    }
+
     pub(crate) fn set(&mut self, name: &'static str, value: impl Into<Field>) {
         match self.0.iter_mut().find(|(known, _)| *known == name) {
             Some((_, field)) => *field = value.into(),

@@ -97,6 +97,8 @@ pub(crate) struct Routing {
     pub(crate) complete: bool,
     /// No binding can be missing: they come from exported definitions, or this is the default exchange.
     pub(crate) certain: bool,
+    /// An exchange on the way picks at random, or delays.
+    pub(crate) erratic: bool,
     /// For a publish that reached no queue: the binding key most like its own.
     pub(crate) nearest: Option<Name>,
 }

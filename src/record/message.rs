@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Crossing, Link, Routing, Unlinked};
 use crate::amqp::v091::Properties;
-use crate::base::{Name, Nanos};
+use crate::base::{Moment, Name, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -179,6 +179,10 @@ pub(crate) struct Message {
     pub(crate) address: Option<Name>,
     pub(crate) outcome: Outcome,
     pub(crate) outcome_after: Option<Nanos>,
+    /// When the outcome became final, also if no peer answered.
+    pub(crate) settled_at: Option<Moment>,
+    /// When the commit of a publish was asked for. It enters no queue before that.
+    pub(crate) committed_from: Option<Moment>,
     /// The outcome rests on confirm numbers that were worked out, not counted from the channel's start.
     pub(crate) outcome_inferred: bool,
     /// The broker's words for a failure.
@@ -228,6 +232,8 @@ impl Message {
             address: None,
             outcome: Outcome::Unknown,
             outcome_after: None,
+            settled_at: None,
+            committed_from: None,
             outcome_inferred: false,
             reason: None,
             transactional: false,

@@ -36,14 +36,12 @@ pub(crate) enum Event {
     Frame(Box<Frame>),
 }
 
-/// What became of an earlier message.
+/// What became of a message whose own record could not wait for it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settled {
     pub(crate) of: Id,
     pub(crate) outcome: Outcome,
     pub(crate) after: Option<Nanos>,
-    /// The message's own record could not wait for this. Otherwise it only tells the linker when it happened.
-    pub(crate) late: bool,
 }
 
 /// A whole frame, with any secret in it already blanked.

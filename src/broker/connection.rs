@@ -1,0 +1,175 @@
+//! What all connections have in common: their client, what the capture lacks of them, and their end.
+
+use std::sync::Arc;
+
+use super::journal::{Journal, Pen};
+use super::v091;
+use crate::base::{MILLISECOND, Moment, Peer};
+use crate::decode::Decoded;
+use crate::record::{Action, Client, Command, Event, Fields};
+use crate::stream::item::{Notice, Obstacle, Opening, What};
+use crate::tcp::{Cause, Gap, Slot};
+
+pub(super) struct Connection {
+    slot: Slot,
+    client: Arc<Client>,
+    line: Line,
+    state: v091::Session,
+    warned_of_malformed: bool,
+}
+
+/// What is known of the transport, for the protocol's state to go by.
+#[derive(Debug)]
+pub(super) struct Line {
+    /// The direction that the capture lacks.
+    pub(super) unheard: Option<Peer>,
+    /// The client has at some time stopped reading.
+    pub(super) client_stalled: bool,
+    pub(super) opened_at: Moment,
+    pub(super) client_heard_at: Moment,
+    /// A `connection.close` or `connection.refused` record has been written.
+    pub(super) ended: bool,
+}
+
+fn client_of(connection: u64, opening: &Opening) -> Client {
+    let proxied = opening.wrapping.proxied_client;
+    Client {
+        connection,
+        protocol: opening.protocol,
+        address: proxied.unwrap_or(opening.client),
+        server: opening.server,
+        proxy: proxied.map(|_| opening.client),
+        packet_ends: [opening.client, opening.server],
+        tcp_stream: opening.tcp_stream,
+        user: None,
+        vhost: None,
+        name: None,
+        library: None,
+        cluster: None,
+        node: None,
+        joined_late: opening.joined_late,
+    }
+}
+
+pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacle, journal: &mut Journal) {
+    let (action, fields, count) = match obstacle {
+        Obstacle::Unsupported(name) => {
+            (Action::Unsupported, Fields::default().with("reason", name), &mut journal.health.unsupported_connections)
+        }
+        Obstacle::Encrypted(why) => {
+            let fields = Fields::default().with("reason", why).with("server_name", opening.wrapping.server_name.clone());
+            (Action::Encrypted, fields, &mut journal.health.encrypted_connections)
+        }
+    };
+    *count += 1;
+    Pen { journal, client: &mut Arc::new(client_of(number, &opening)), slot: 0 }.command(action, None, fields);
+}
+
+impl Connection {
+    pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
+        let mut client = client_of(number, &opening);
+        let consumers = journal.roster.identify(&mut client, journal.stamp.time);
+        let (mut client, now) = (Arc::new(client), journal.stamp.moment);
+        if opening.joined_late {
+            let fields = Fields::default().with("connection_name", client.name.clone());
+            Pen { journal, client: &mut client, slot }.command(Action::ConnectionJoined, None, fields);
+        }
+        Connection {
+            slot,
+            client,
+            line: Line {
+                unheard: opening.unheard,
+                client_stalled: false,
+                opened_at: now,
+                client_heard_at: now,
+                ended: false,
+            },
+            state: v091::Session::new(opening.wrapping, consumers),
+            warned_of_malformed: false,
+        }
+    }
+
+    pub(super) fn handle(&mut self, what: What<Decoded>, journal: &mut Journal) {
+        let Connection { slot, client, line, state, warned_of_malformed } = self;
+        let pen = &mut Pen { journal, client, slot: *slot };
+        let mut malformed = |from: Peer, reason: &'static str, pen: &mut Pen<'_>| {
+            pen.journal.health.malformed_frames += 1;
+            if !std::mem::replace(warned_of_malformed, true) {
+                pen.command(Action::Malformed, None, Fields::default().with("from", from.name()).with("reason", reason));
+            }
+        };
+        if let What::Frame(Peer::Client, _) = what {
+            line.client_heard_at = pen.moment();
+        }
+        match what {
+            What::Frame(_, Decoded::Heartbeat) => {}
+            What::Frame(_, Decoded::Copy(frame)) => _ = pen.write(Event::Frame(frame), Moment::EARLIEST),
+            What::Frame(from, Decoded::Malformed(reason)) => {
+                malformed(from, reason, pen);
+                state.lose_frames(from, pen);
+            }
+            What::Frame(from, decoded) => {
+                if let Decoded::Message(message) = &decoded {
+                    pen.journal.health.incomplete_messages += u64::from(message.identity.is_none());
+                }
+                state.handle(from, decoded, line, pen);
+            }
+            What::Notice(Notice::Malformed { from, reason }) => malformed(from, reason, pen),
+            What::Notice(Notice::Gap { from, gap, hides_frames }) => {
+                report_gap(from, gap, pen);
+                if from == Peer::Client {
+                    line.client_heard_at = pen.moment();
+                }
+                if hides_frames && gap.cause != Cause::Ended {
+                    state.lose_frames(from, pen);
+                }
+            }
+            What::Notice(Notice::TwoWay) => {
+                line.unheard = None;
+                state.hear_both(pen);
+            }
+            What::Notice(Notice::Window { peer, closed }) => line.client_stalled |= closed && peer == Peer::Client,
+            What::Notice(Notice::Closed { by, reset }) if !line.ended => {
+                line.ended = true;
+                let micros = |since: Moment| ((pen.moment() - since).max(0) / (MILLISECOND / 1000)) as u64;
+                let fields = Fields::default()
+                    .with("by", by.name())
+                    .with("transport", if reset { "reset" } else { "closed" })
+                    .with("client_silent_us", micros(line.client_heard_at));
+                let (action, trouble) = (Action::ConnectionClose, by == Peer::Broker);
+                state.hang_up(Command { action, channel: None, asked: pen.moment(), trouble, fields }, line, pen);
+            }
+            What::Notice(_) => {}
+        }
+    }
+
+    pub(super) fn wake(&mut self, channel: u16, journal: &mut Journal) {
+        self.state.wake(channel, &mut Pen { journal, client: &mut self.client, slot: self.slot });
+    }
+
+    pub(super) fn forget(mut self, journal: &mut Journal) {
+        let pen = &mut Pen { journal, client: &mut self.client, slot: self.slot };
+        self.state.finish(&self.line, pen);
+        let health = &mut journal.health;
+        health.amqp_connections += 1;
+        health.joined_late += u64::from(self.client.joined_late);
+        health.unnamed_connections += u64::from(self.client.user.is_none() && self.state.was_used());
+        health.one_way_connections += u64::from(self.line.unheard.is_some());
+    }
+}
+
+fn report_gap(from: Peer, gap: Gap, pen: &mut Pen<'_>) {
+    let cause = match gap.cause {
+        // The rest of a frame that began before the capture is no loss.
+        Cause::Joining => return,
+        Cause::Lost => "lost",
+        Cause::SnapLength => "snap-length",
+        Cause::Unreadable => "unreadable",
+        Cause::Ended => "ended",
+        Cause::Limit => "limit",
+    };
+    pen.journal.health.gaps += 1;
+    pen.journal.health.gap_bytes = pen.journal.health.gap_bytes.saturating_add(gap.len);
+    let fields = Fields::default().with("from", from.name()).with("bytes", gap.len).with("cause", cause);
+    pen.command(Action::Gap, None, fields);
+}

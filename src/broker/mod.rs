@@ -1,0 +1,100 @@
+//! Follows each connection as the broker does: who is logged in, what is consumed from where, and what
+//! becomes of each message. Records leave in capture order, once their outcome is known.
+
+mod connection;
+mod hold;
+mod journal;
+mod ledger;
+mod v091;
+
+use self::connection::Connection;
+use self::journal::Journal;
+use crate::base::{Health, Limit, Limits, Moment, Nanos};
+use crate::decode::{Decoded, Events};
+use crate::dumps::Roster;
+use crate::record::Record;
+use crate::stream::item::{Item, Notice, What};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) limits: Limits,
+    /// How long a record waits for its outcome.
+    pub(crate) patience: Nanos,
+    pub(crate) roster: Roster,
+}
+
+pub(crate) struct Broker {
+    connections: Vec<Option<Box<Connection>>>,
+    opened: u64,
+    journal: Journal,
+}
+
+impl Broker {
+    pub(crate) fn new(options: Options) -> Broker {
+        Broker {
+            connections: Vec::new(),
+            opened: 0,
+            journal: Journal::new(options.limits, options.patience, options.roster),
+        }
+    }
+
+    /// The latest moment seen.
+    pub(crate) fn now(&self) -> Moment {
+        self.journal.now
+    }
+
+    pub(crate) fn process(&mut self, events: Events, out: &mut Vec<Record>) {
+        self.journal.health.absorb(events.health);
+        for item in events.items {
+            self.journal.stamp = item.stamp;
+            self.journal.now = self.journal.now.max(item.stamp.moment);
+            self.ring_alarms();
+            self.handle(item);
+            self.journal.hold.release(self.journal.now, out);
+        }
+    }
+
+    fn ring_alarms(&mut self) {
+        while let Some((_, slot, channel)) = self.journal.alarms.pop_front_if(|(due, ..)| *due <= self.journal.now) {
+            if let Some(connection) = &mut self.connections[slot] {
+                connection.wake(channel, &mut self.journal);
+            }
+        }
+    }
+
+    fn handle(&mut self, Item { slot, what, .. }: Item<Decoded>) {
+        let journal = &mut self.journal;
+        match what {
+            What::Notice(Notice::Tick) => {}
+            What::Notice(Notice::Opened(opening)) => {
+                self.opened += 1;
+                self.connections.resize_with(self.connections.len().max(slot + 1), || None);
+                let connection = Connection::open(self.opened, slot, *opening, journal);
+                self.connections[slot] = Some(Box::new(connection));
+            }
+            What::Notice(Notice::Unreadable(opening, obstacle)) => {
+                self.opened += 1;
+                connection::report_unreadable(self.opened, *opening, obstacle, journal);
+            }
+            What::Notice(Notice::Forgotten) => {
+                if let Some(connection) = self.connections.get_mut(slot).and_then(Option::take) {
+                    connection.forget(journal);
+                }
+            }
+            what => {
+                if let Some(Some(connection)) = self.connections.get_mut(slot) {
+                    connection.handle(what, journal);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
+        for connection in self.connections.into_iter().flatten() {
+            connection.forget(&mut self.journal);
+        }
+        self.journal.hold.release(Moment::NEVER, out);
+        self.journal.health.reached(Limit::WaitingRecords, self.journal.hold.hurried);
+        self.journal.health
+    }
+}

@@ -1,0 +1,242 @@
+//! One channel: hands its frames to its publishes, deliveries and requests.
+
+use std::ops::ControlFlow;
+
+use super::deliveries::Deliveries;
+use super::is_error;
+use super::publishes::{Mode, Publishes};
+use super::requests::{self, Open, Requests};
+use crate::amqp::v091::method::Settlement;
+use crate::amqp::v091::spec::Method;
+use crate::base::{Moment, Name, Peer};
+use crate::broker::connection::Line;
+use crate::broker::journal::Pen;
+use crate::decode::Request;
+use crate::record::{Action, Command, Fields, Kind, Message, Outcome};
+
+pub(super) struct Channel {
+    number: u16,
+    pub(super) publishes: Publishes,
+    pub(super) deliveries: Deliveries,
+    requests: Requests,
+    /// What an empty queue name stands for.
+    last_declared: Option<Name>,
+    closing: bool,
+    /// A gap in the broker's frames came while a request was open, so its answer may be gone.
+    answer_in_doubt: bool,
+    /// The client's frames had a gap since its last request, so an answer may be to another.
+    request_in_doubt: bool,
+}
+
+impl Channel {
+    /// One whose opening was not seen.
+    pub(super) fn joined(number: u16) -> Box<Channel> {
+        Box::new(Channel {
+            number,
+            publishes: Publishes::new(Mode::Unknown),
+            deliveries: Deliveries::default(),
+            requests: Requests::default(),
+            last_declared: None,
+            closing: false,
+            answer_in_doubt: false,
+            request_in_doubt: false,
+        })
+    }
+
+    pub(super) fn message(&mut self, mut message: Box<Message>, line: &Line, pen: &mut Pen<'_>) {
+        match message.kind {
+            Kind::Publish => self.publishes.publish(message, line, pen),
+            Kind::Return => self.publishes.take_back(message, pen),
+            Kind::Deliver => self.deliveries.deliver(message, line, pen),
+            Kind::Get => {
+                let request = self.answered(Action::GetEmpty, pen);
+                message.queue = request.as_ref().and_then(|request| request.fields.text("queue").cloned());
+                self.deliveries.get(message, request.map(|request| request.fields.flag("no_ack")), line, pen);
+            }
+        }
+    }
+
+    pub(super) fn settle(&mut self, from: Peer, settlement: Settlement, pen: &mut Pen<'_>) {
+        match from {
+            Peer::Broker => self.publishes.confirm(settlement, self.number, pen),
+            Peer::Client => self.deliveries.settle(settlement, self.publishes.mode(), pen),
+        }
+    }
+
+    /// Breaks when the channel is gone.
+    pub(super) fn method(&mut self, from: Peer, request: Request, line: &Line, pen: &mut Pen<'_>) -> ControlFlow<()> {
+        let Request { method, fields, .. } = request;
+        match method {
+            Method::ChannelClose => self.close(from, fields, line, pen),
+            Method::ChannelCloseOk => {
+                self.end(line, pen);
+                return ControlFlow::Break(());
+            }
+            Method::BasicCancel | Method::ChannelFlow if from == Peer::Broker => {
+                let action = requests::asked_by(method).unwrap_or(Action::Cancel);
+                let fields = Fields::default().with("by", from.name()).with_all(fields);
+                let open = Open { action, fields, asked: pen.moment(), published: 0 };
+                self.conclude(open, action == Action::Cancel, pen);
+            }
+            _ if from == Peer::Client => self.ask(method, fields, line, pen),
+            _ => self.answer(method, fields, line, pen),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn reopen(&mut self, mode: Mode, line: &Line, pen: &mut Pen<'_>) {
+        self.end(line, pen);
+        *self = *Channel::joined(self.number);
+        self.publishes = Publishes::new(mode);
+    }
+
+    fn ask(&mut self, method: Method, mut fields: Fields, line: &Line, pen: &mut Pen<'_>) {
+        let Some(action) = requests::asked_by(method) else { return };
+        if std::mem::take(&mut self.answer_in_doubt) {
+            self.requests.give_up(usize::MAX, self.number, pen);
+        }
+        self.request_in_doubt = false;
+        if action != Action::QueueDeclare && fields.text("queue").is_some_and(|queue| queue.is_empty()) {
+            if action == Action::QueueBind && fields.text("routing_key").is_some_and(|key| key.is_empty()) {
+                fields.set("routing_key", self.last_declared.clone());
+            }
+            fields.set("queue", self.last_declared.clone());
+        }
+        match action {
+            Action::ChannelOpen => self.reopen(Mode::Plain, line, pen),
+            Action::ConfirmSelect => self.publishes.select_confirms(pen),
+            Action::TxSelect | Action::TxCommit | Action::TxRollback => {
+                self.publishes.select_transactions(pen);
+                self.deliveries.close_transaction(action, pen);
+            }
+            Action::Recover => self.deliveries.recover(pen),
+            Action::QueueDeclare => self.last_declared = fields.text("queue").filter(|name| !name.is_empty()).cloned(),
+            // Its answer may be lost, and deliveries would then have no queue.
+            Action::Consume => self.deliveries.consume(&fields, pen.moment()),
+            _ => {}
+        }
+        let waits = !fields.flag("nowait") && method != Method::BasicRecoverAsync && line.unheard.is_none();
+        let open = Open { action, fields, asked: pen.moment(), published: self.publishes.count() };
+        if waits || (action == Action::GetEmpty) {
+            self.requests.ask(open, self.number, pen);
+        } else if matches!(action, Action::TxCommit | Action::TxRollback) {
+            self.finish_transaction(None, open.published, open.asked, pen);
+            pen.report(open.into_command(self.number));
+        } else {
+            self.conclude(open, false, pen);
+        }
+    }
+
+    fn answered(&mut self, action: Action, pen: &mut Pen<'_>) -> Option<Open> {
+        if self.answer_in_doubt && self.request_in_doubt {
+            self.requests.give_up(usize::MAX, self.number, pen);
+        }
+        self.answer_in_doubt = false;
+        self.requests.answer(action, self.number, pen)
+    }
+
+    fn answer(&mut self, method: Method, fields: Fields, line: &Line, pen: &mut Pen<'_>) {
+        let Some(action) = requests::answered_by(method) else { return };
+        let mut open = self.answered(action, pen).unwrap_or_else(|| {
+            let fields = Fields::default().with("unasked", true);
+            Open { action, fields, asked: pen.moment(), published: self.publishes.count() }
+        });
+        open.fields.merge(fields);
+        match action {
+            Action::ChannelOpen if open.fields.flag("unasked") => self.reopen(Mode::Unknown, line, pen),
+            Action::TxSelect => self.publishes.select_transactions(pen),
+            Action::TxCommit | Action::TxRollback => {
+                if open.fields.flag("unasked") {
+                    self.publishes.select_transactions(pen);
+                    self.deliveries.close_transaction(action, pen);
+                }
+                let known = !open.fields.flag("unasked");
+                let (publishes, acks) = self.finish_transaction(known.then_some(action), open.published, open.asked, pen);
+                open.fields = open.fields.with("publishes", publishes).with("acks", acks);
+            }
+            _ => {}
+        }
+        self.conclude(open, false, pen);
+    }
+
+    /// `action` is `None` if the capture does not show how it ended. Counts its publishes and acks.
+    fn finish_transaction(&mut self, action: Option<Action>, published: u64, asked: Moment, pen: &mut Pen<'_>) -> (u64, u64) {
+        let outcome = match action {
+            Some(Action::TxCommit) => Outcome::Committed,
+            Some(_) => Outcome::RolledBack,
+            None => Outcome::Unknown,
+        };
+        (self.publishes.finish_transaction(outcome, published, asked, pen), self.deliveries.finish_transaction(outcome, pen))
+    }
+
+    fn conclude(&mut self, mut open: Open, trouble: bool, pen: &mut Pen<'_>) {
+        match open.action {
+            Action::QueueDeclare => self.last_declared = open.fields.text("queue").cloned(),
+            Action::Qos => self.deliveries.prefetch = open.fields.number("prefetch_count"),
+            Action::Consume => {
+                self.deliveries.consume(&open.fields, pen.moment());
+                open.fields.set("prefetch", self.deliveries.prefetch.or(self.publishes.seen_from_open().then_some(0)));
+            }
+            Action::Cancel => {
+                let queue = open.fields.text("consumer_tag").and_then(|tag| self.deliveries.cancel(tag));
+                open.fields.set("queue", queue);
+            }
+            _ => {}
+        }
+        pen.report(Command { trouble, ..open.into_command(self.number) });
+    }
+
+    fn close(&mut self, by: Peer, close: Fields, line: &Line, pen: &mut Pen<'_>) {
+        if std::mem::replace(&mut self.closing, true) {
+            return;
+        }
+        let mut fields = Fields::default().with("by", by.name()).with_all(close);
+        let ids = fields.number("class_id").zip(fields.number("method_id"));
+        if let Some(method) = ids.and_then(|(class, id)| Method::from_ids(class as u16, id as u16)) {
+            fields.set("method", method.name());
+        }
+        if let Some(refused) = ids.and_then(|(class, id)| self.requests.take_refused(class, id)) {
+            for key in ["queue", "exchange", "routing_key"] {
+                refused.fields.text(key).into_iter().for_each(|name| fields.set(key, name.clone()));
+            }
+        }
+        let unacked = self.hang_up((by == Peer::Broker).then_some(&fields), line, pen);
+        let (channel, trouble) = (Some(self.number), is_error(&fields));
+        let fields = fields.with("unacked", unacked);
+        pen.report(Command { action: Action::ChannelClose, channel, asked: pen.moment(), trouble, fields });
+    }
+
+    /// The channel or its connection is closing; `by_broker` is the broker's close. Counts unacked deliveries.
+    pub(super) fn hang_up(&mut self, by_broker: Option<&Fields>, line: &Line, pen: &mut Pen<'_>) -> u64 {
+        if let Some(close) = by_broker.filter(|close| is_error(close)) {
+            let commit_refused = close.number("class_id") == Some(90);
+            self.publishes.refuse(close, commit_refused, pen);
+        }
+        self.deliveries.abandon(line, pen)
+    }
+
+    pub(super) fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>) {
+        self.publishes.lose_frames(from, pen);
+        match from {
+            Peer::Client => {
+                self.request_in_doubt = true;
+                self.last_declared = None;
+                self.deliveries.lose_client_frames();
+            }
+            Peer::Broker => {
+                self.answer_in_doubt |= self.requests.iter().next().is_some();
+                self.deliveries.lose_broker_frames();
+                let ends_transaction = |open: &&Open| matches!(open.action, Action::TxCommit | Action::TxRollback);
+                if let Some(published) = self.requests.iter().filter(ends_transaction).map(|open| open.published).max() {
+                    self.finish_transaction(None, published, pen.moment(), pen);
+                }
+            }
+        }
+    }
+
+    pub(super) fn end(&mut self, line: &Line, pen: &mut Pen<'_>) {
+        self.requests.give_up(usize::MAX, self.number, pen);
+        self.publishes.end(line, pen);
+        self.deliveries.abandon(line, pen);
+    }
+}

@@ -1,0 +1,208 @@
+//! A channel's consumers, and the deliveries that it has not settled.
+
+use super::publishes::Mode;
+use crate::amqp::v091::method::{Settlement, Verdict};
+use crate::base::{HashMap, Moment, Name, Nanos, Peer, SECOND};
+use crate::broker::connection::Line;
+use crate::broker::journal::{Ending, Pen, Stub};
+use crate::broker::ledger::Ledger;
+use crate::dumps::ListedConsumer;
+use crate::record::{Action, Fields, Message, Outcome};
+
+/// A broker that has a message for a free consumer sends it well within this time.
+const IDLE: Nanos = SECOND;
+/// Per channel. More than this are leftovers whose cancellation was not captured.
+const MOST_CONSUMERS: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Deliveries {
+    consumers: HashMap<Name, Consumer>,
+    unsettled: Ledger<Delivery>,
+    last_tag: u64,
+    /// Deliveries up to this tag may have been settled in a gap.
+    doubted: u64,
+    /// Since when no delivery has come or been unsettled.
+    idle_since: Option<Moment>,
+    /// Settlements that take effect at the next commit, and those of the transaction that is ending.
+    uncommitted: Vec<Answer>,
+    committing: Vec<Answer>,
+    pub(super) prefetch: Option<u64>,
+}
+
+struct Consumer {
+    queue: Option<Name>,
+    auto_ack: Option<bool>,
+}
+
+struct Delivery {
+    stub: Stub,
+    /// Whether it needs an ack at all is unknown. Holds the consumer's tag, which an ack would tell about.
+    unsure_of: Option<Name>,
+}
+
+struct Answer {
+    tag: u64,
+    delivery: Delivery,
+    ending: Ending,
+}
+
+impl Deliveries {
+    pub(super) fn list(&mut self, listed: ListedConsumer) {
+        self.consumers.insert(listed.tag, Consumer { queue: Some(listed.queue), auto_ack: listed.auto_ack });
+    }
+
+    pub(super) fn consume(&mut self, fields: &Fields, now: Moment) {
+        let Some(tag) = fields.text("consumer_tag").filter(|tag| !tag.is_empty()) else { return };
+        let auto_ack = (!fields.flag("unasked")).then(|| fields.flag("no_ack"));
+        self.remember(tag.clone(), Consumer { queue: fields.text("queue").cloned(), auto_ack });
+        self.idle_since = self.idle_since.map(|_| now).or((self.unsettled.len() == 0).then_some(now));
+    }
+
+    fn remember(&mut self, tag: Name, consumer: Consumer) {
+        if self.consumers.len() == MOST_CONSUMERS {
+            self.consumers.clear();
+        }
+        self.consumers.insert(tag, consumer);
+    }
+
+    /// Gives the consumer's queue.
+    pub(super) fn cancel(&mut self, tag: &[u8]) -> Option<Name> {
+        self.consumers.remove(tag)?.queue
+    }
+
+    pub(super) fn deliver(&mut self, mut message: Box<Message>, line: &Line, pen: &mut Pen<'_>) {
+        if let Some(tag) = message.consumer_tag().filter(|tag| pen.client.joined_late && !self.consumers.contains_key(*tag))
+            && let Some(listed) = pen.journal.roster.consumer_by_tag(tag)
+        {
+            self.list(listed);
+        }
+        let consumer = message.consumer_tag().and_then(|tag| self.consumers.get(tag));
+        let auto_ack = consumer.and_then(|consumer| consumer.auto_ack);
+        message.queue = consumer.and_then(|consumer| consumer.queue.clone());
+        message.to_idle_consumer = auto_ack.is_some()
+            && !line.client_stalled
+            && self.idle_since.is_some_and(|since| pen.moment() - since >= IDLE);
+        self.get(message, auto_ack, line, pen);
+    }
+
+    pub(super) fn get(&mut self, message: Box<Message>, auto_ack: Option<bool>, line: &Line, pen: &mut Pen<'_>) {
+        self.idle_since = None;
+        let Some(tag) = message.delivery_tag else { return pen.finished(message, Outcome::Unknown) };
+        if tag <= self.last_tag {
+            // The channel was closed and opened again, unseen.
+            self.doubted = u64::MAX;
+            self.abandon(line, pen);
+            self.doubted = 0;
+        }
+        self.last_tag = tag;
+        if auto_ack == Some(true) {
+            self.note_if_idle(pen.moment());
+            return pen.finished(message, Outcome::AutoAcked);
+        }
+        if line.unheard == Some(Peer::Client) {
+            self.doubted = tag;
+        }
+        let unsure_of = auto_ack.is_none().then(|| message.consumer_tag().unwrap_or_default().into());
+        let provisional = if auto_ack.is_none() || line.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
+        self.unsettled.insert(tag, Delivery { stub: pen.unfinished(message, provisional), unsure_of });
+        if pen.is_crowded(self.unsettled.len())
+            && let Some((_, oldest)) = self.unsettled.take_first(u64::MAX)
+        {
+            pen.forget(oldest.stub);
+        }
+    }
+
+    fn note_if_idle(&mut self, now: Moment) {
+        self.idle_since = (self.unsettled.len() == 0 && self.uncommitted.is_empty()).then_some(now);
+    }
+
+    pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, pen: &mut Pen<'_>) {
+        let outcome = match settlement.verdict {
+            Verdict::Ack => Outcome::Acked,
+            Verdict::Requeue => Outcome::Requeued,
+            Verdict::Discard => Outcome::Rejected,
+        };
+        let named = self.unsettled.take(settlement.tag);
+        if let Some(tag) = named.as_ref().and_then(|named| named.unsure_of.clone()).filter(|tag| !tag.is_empty()) {
+            let queue = self.consumers.remove(&tag).and_then(|consumer| consumer.queue);
+            self.remember(tag, Consumer { queue, auto_ack: Some(false) });
+        }
+        if settlement.multiple {
+            let limit = if settlement.tag == 0 { u64::MAX } else { settlement.tag };
+            while let Some((tag, delivery)) = self.unsettled.take_first(limit) {
+                let outcome = if self.is_surely_open(tag, &delivery) { outcome } else { Outcome::Unknown };
+                self.answer(tag, delivery, outcome, mode, pen);
+            }
+        }
+        if let Some(delivery) = named {
+            self.answer(settlement.tag, delivery, outcome, mode, pen);
+        }
+        self.note_if_idle(pen.moment());
+    }
+
+    fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
+        let acks = |tag: &Name| self.consumers.get(tag).is_some_and(|consumer| consumer.auto_ack == Some(false));
+        tag > self.doubted && delivery.unsure_of.as_ref().is_none_or(acks)
+    }
+
+    fn answer(&mut self, tag: u64, delivery: Delivery, outcome: Outcome, mode: Mode, pen: &mut Pen<'_>) {
+        let ending = Ending { at: outcome.known().map(|_| pen.moment()), ..Ending::unanswered(outcome) };
+        if mode == Mode::Transactions && !pen.is_crowded(self.uncommitted.len()) {
+            self.uncommitted.push(Answer { tag, delivery, ending });
+        } else if mode == Mode::Transactions {
+            pen.forget(delivery.stub);
+        } else {
+            pen.settle(delivery.stub, ending);
+        }
+    }
+
+    pub(super) fn recover(&mut self, pen: &mut Pen<'_>) {
+        self.settle(Settlement { tag: 0, multiple: true, verdict: Verdict::Requeue }, Mode::Plain, pen);
+    }
+
+    /// The client asks to end the transaction; what it settles from here on belongs to the next.
+    pub(super) fn close_transaction(&mut self, action: Action, pen: &mut Pen<'_>) {
+        if action != Action::TxSelect {
+            self.finish_transaction(Outcome::Unknown, pen);
+            self.committing = std::mem::take(&mut self.uncommitted);
+        }
+    }
+
+    /// A rollback requeues nothing: the deliveries are unsettled again.
+    pub(super) fn finish_transaction(&mut self, outcome: Outcome, pen: &mut Pen<'_>) -> u64 {
+        let count = self.committing.len() as u64;
+        for Answer { tag, delivery, ending } in self.committing.drain(..) {
+            match outcome {
+                Outcome::Committed if tag > self.doubted => pen.settle(delivery.stub, ending),
+                Outcome::RolledBack => {
+                    self.unsettled.insert(tag, delivery).into_iter().for_each(|other| pen.forget(other.stub));
+                }
+                _ => pen.settle(delivery.stub, Ending::unanswered(Outcome::Unknown)),
+            }
+        }
+        count
+    }
+
+    pub(super) fn lose_client_frames(&mut self) {
+        self.doubted = self.last_tag;
+        self.idle_since = None;
+    }
+
+    pub(super) fn lose_broker_frames(&mut self) {
+        self.idle_since = None;
+    }
+
+    /// Nothing more will be settled. Counts the deliveries that are known to be unacked.
+    pub(super) fn abandon(&mut self, line: &Line, pen: &mut Pen<'_>) -> u64 {
+        self.finish_transaction(Outcome::Unknown, pen);
+        self.committing = std::mem::take(&mut self.uncommitted);
+        self.finish_transaction(Outcome::RolledBack, pen);
+        let mut unacked = 0;
+        while let Some((tag, delivery)) = self.unsettled.take_first(u64::MAX) {
+            let is_sure = self.is_surely_open(tag, &delivery) && line.unheard.is_none();
+            unacked += u64::from(is_sure);
+            pen.settle(delivery.stub, Ending::unanswered(if is_sure { Outcome::Unacked } else { Outcome::Unknown }));
+        }
+        unacked
+    }
+}

@@ -1,0 +1,333 @@
+//! A channel's publishes, until the broker confirms, returns, commits or refuses them.
+//!
+//! Confirm numbers are not on a publish; they are counted from `confirm.select`. Where that count is
+//! lost it is worked out again: the broker cannot confirm what was not sent, so each confirm gives a
+//! lower bound for the count, and the bound is exact whenever the broker has caught up.
+
+use super::blame;
+use crate::amqp::v091::method::{Settlement, Verdict};
+use crate::base::{Moment, Nanos, Peer, SECOND};
+use crate::broker::connection::Line;
+use crate::broker::journal::{Ending, Pen, REFUSAL_TIME, Stub};
+use crate::broker::ledger::Ledger;
+use crate::record::{Fields, Link, Message, Outcome, Publisher, Unlinked};
+
+/// How long a publish is remembered on a channel that is not known to answer.
+const MEMORY: Nanos = 5 * REFUSAL_TIME;
+/// How far past a returned message an identical one is looked for.
+const TWIN_DISTANCE: usize = 64;
+/// How far a return is searched for after one had no publish, so that many such cost little.
+const SHORT_SEARCH: usize = 1024;
+const MOST_GUESSED_CONFIRMS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Unknown,
+    Plain,
+    Confirms,
+    Transactions,
+}
+
+pub(super) struct Publishes {
+    mode: Mode,
+    seen_from_open: bool,
+    /// By their count on this channel, from 1.
+    open: Ledger<Sent>,
+    count: u64,
+    /// The newest is last. Each begins where a gap may have hidden publishes.
+    runs: Vec<Run>,
+    /// Confirms that wait for a good estimate of the newest run's numbers.
+    guessed: Vec<(Settlement, Moment)>,
+    /// Publishes up to this count may have had their answer in a gap.
+    doubted: u64,
+    /// Returns come in order: the next is of a later publish than this.
+    last_returned: u64,
+    return_missed: bool,
+    /// A bit for each exchange, by hash, that has taken a publish from this channel.
+    accepting: u64,
+    /// The broker has closed the channel and ignores what still comes.
+    refused: bool,
+}
+
+/// Publishes with no gap between them.
+#[derive(Clone, Copy)]
+struct Run {
+    first: u64,
+    /// A publish's confirm number less its count.
+    shift: Option<i64>,
+    exact: bool,
+}
+
+struct Sent {
+    stub: Stub,
+    /// Of its fingerprint and route; 0 if it is incomplete.
+    digest: u64,
+    exchange_bit: u8,
+    returnable: bool,
+}
+
+fn digest(message: &Message) -> u64 {
+    message.identity.map_or(0, |identity| (identity.fingerprint as u64 ^ message.route) | 1)
+}
+
+impl Publishes {
+    pub(super) fn new(mode: Mode) -> Publishes {
+        Publishes {
+            mode,
+            seen_from_open: mode == Mode::Plain,
+            open: Ledger::default(),
+            count: 0,
+            runs: vec![Run { first: 1, shift: None, exact: false }],
+            guessed: Vec::new(),
+            doubted: 0,
+            last_returned: 0,
+            return_missed: false,
+            accepting: 0,
+            refused: false,
+        }
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn seen_from_open(&self) -> bool {
+        self.seen_from_open
+    }
+
+    fn provisional(&self) -> Outcome {
+        if matches!(self.mode, Mode::Confirms | Mode::Transactions) { Outcome::Pending } else { Outcome::Sent }
+    }
+
+    pub(super) fn publish(&mut self, mut message: Box<Message>, line: &Line, pen: &mut Pen<'_>) {
+        if self.refused {
+            message.discarded = true;
+            return pen.finished(message, Outcome::Sent);
+        }
+        message.transactional = self.mode == Mode::Transactions;
+        let exchange_bit = message.exchange().unwrap_or_default().iter().fold(0u8, |sum, byte| sum.rotate_left(3) ^ byte);
+        let (digest, returnable) = (digest(&message), message.mandatory != Some(false));
+        let provisional = if line.unheard.is_some() { Outcome::Unknown } else { self.provisional() };
+        self.count += 1;
+        let stub = pen.unfinished(message, provisional);
+        self.open.insert(self.count, Sent { stub, digest, exchange_bit: exchange_bit % 64, returnable });
+        while let Some((count, oldest)) = self.open.first() {
+            let is_stale = oldest.stub.provisional != Outcome::Pending && pen.moment() - oldest.stub.at > MEMORY;
+            if !is_stale && !pen.is_crowded(self.open.len()) {
+                break;
+            }
+            self.accepting |= 1 << oldest.exchange_bit;
+            self.open.take(count).into_iter().for_each(|oldest| pen.forget(oldest.stub));
+        }
+    }
+
+    /// Gives the publishes after count `since` a new provisional outcome in place of `old`.
+    fn revise(&mut self, since: u64, old: Outcome, new: Outcome, pen: &mut Pen<'_>) {
+        for (_, sent) in self.open.onward_mut(since + 1).filter(|(_, sent)| sent.stub.provisional == old) {
+            pen.revise(&mut sent.stub, new);
+        }
+    }
+
+    pub(super) fn hear_broker(&mut self, pen: &mut Pen<'_>) {
+        self.revise(self.doubted, Outcome::Unknown, self.provisional(), pen);
+    }
+
+    pub(super) fn select_confirms(&mut self, pen: &mut Pen<'_>) {
+        // Selecting again does not restart the count.
+        if self.mode != Mode::Confirms {
+            self.conclude_guess(pen);
+            self.runs = vec![Run { first: self.count + 1, shift: Some(-(self.count as i64)), exact: true }];
+            self.mode = Mode::Confirms;
+        }
+    }
+
+    pub(super) fn select_transactions(&mut self, pen: &mut Pen<'_>) {
+        if self.mode == Mode::Plain {
+            self.close_all(|_, sent| sent.stub.provisional, pen);
+        }
+        self.mode = Mode::Transactions;
+    }
+
+    pub(super) fn finish_transaction(&mut self, outcome: Outcome, published: u64, asked: Moment, pen: &mut Pen<'_>) -> u64 {
+        let mut publishes = 0;
+        while let Some((count, sent)) = self.open.take_first(published) {
+            publishes += 1;
+            // A gap since then may have held the end of its own transaction.
+            let is_sure = outcome != Outcome::Unknown && count > self.doubted && count >= self.newest_run().first;
+            pen.peek(&sent.stub).into_iter().for_each(|message| message.committed_from = is_sure.then_some(asked));
+            let ending =
+                if is_sure { Ending::answered(outcome, pen.moment()) } else { Ending::unanswered(Outcome::Unknown) };
+            pen.settle(sent.stub, ending);
+        }
+        publishes
+    }
+
+    fn newest_run(&mut self) -> &mut Run {
+        let last = self.runs.len() - 1;
+        &mut self.runs[last]
+    }
+
+    pub(super) fn confirm(&mut self, settlement: Settlement, channel: u16, pen: &mut Pen<'_>) {
+        if std::mem::replace(&mut self.mode, Mode::Confirms) != Mode::Confirms {
+            self.revise(self.doubted, Outcome::Sent, Outcome::Pending, pen);
+        }
+        let bound = settlement.tag.min(i64::MAX as u64 / 2) as i64 - self.count as i64;
+        let run = self.newest_run();
+        let is_new_guess = run.shift.is_none();
+        if run.shift.is_none_or(|shift| shift < bound) {
+            (run.shift, run.exact) = (Some(bound), false);
+        }
+        if is_new_guess {
+            pen.set_alarm(channel);
+        } else if self.guessed.is_empty() {
+            return self.apply(settlement, pen.moment(), pen);
+        }
+        self.guessed.push((settlement, pen.moment()));
+        if self.guessed.len() == MOST_GUESSED_CONFIRMS {
+            self.conclude_guess(pen);
+        }
+    }
+
+    pub(super) fn conclude_guess(&mut self, pen: &mut Pen<'_>) {
+        for (settlement, at) in std::mem::take(&mut self.guessed) {
+            self.apply(settlement, at, pen);
+        }
+    }
+
+    fn apply(&mut self, Settlement { tag, multiple, verdict }: Settlement, at: Moment, pen: &mut Pen<'_>) {
+        let tag = if tag == 0 && multiple { i64::MAX / 2 } else { tag.min(i64::MAX as u64 / 2) as i64 };
+        let outcome = if verdict == Verdict::Ack { Outcome::Confirmed } else { Outcome::Nacked };
+        for place in 0..self.runs.len() {
+            let Run { first, shift: Some(shift), exact } = self.runs[place] else { continue };
+            let last = self.runs.get(place + 1).map_or(self.count, |next| next.first - 1);
+            let Some(named) = u64::try_from(tag - shift).ok().filter(|&named| named >= first) else { return };
+            // An estimate that is off by one would pin a nack on the wrong publish.
+            let is_trusted = exact || outcome == Outcome::Confirmed || self.open.len() == 1;
+            while let Some(count) = self.next_covered(first..=last.min(named), named, multiple) {
+                let Some(sent) = self.open.take(count) else { break };
+                // In a gap it may have been returned; or nacked, which a later range does not undo.
+                let is_sure = is_trusted && (count > self.doubted || (count == named && !sent.returnable));
+                self.accepting |= 1 << sent.exchange_bit;
+                let ending = Ending { inferred: !exact, ..Ending::answered(outcome, at) };
+                pen.settle(sent.stub, if is_sure { ending } else { Ending::unanswered(Outcome::Unknown) });
+            }
+            if named <= last {
+                return;
+            }
+        }
+    }
+
+    fn next_covered(&self, range: std::ops::RangeInclusive<u64>, named: u64, multiple: bool) -> Option<u64> {
+        let (count, _) = self.open.onward(if multiple { *range.start() } else { named }).next()?;
+        range.contains(&count).then_some(count)
+    }
+
+    pub(super) fn take_back(&mut self, mut message: Box<Message>, pen: &mut Pen<'_>) {
+        let wanted = digest(&message);
+        let reach = if self.return_missed { SHORT_SEARCH } else { usize::MAX };
+        let fits = |(_, sent): &(u64, &Sent)| sent.returnable && sent.digest == wanted && wanted != 0;
+        let found = self.open.onward(self.last_returned + 1).take(reach).find(fits).map(|(count, _)| count);
+        self.return_missed = found.is_none();
+        if let Some((count, sent)) = found.and_then(|count| Some((count, self.open.take(count)?))) {
+            self.last_returned = count;
+            let has_twin = self.open.onward(count).take(TWIN_DISTANCE).any(|other| fits(&other));
+            let publisher = Publisher { id: sent.stub.id, client: pen.client.clone(), latency: pen.moment() - sent.stub.at };
+            message.link = if has_twin { Link::Order(publisher) } else { Link::Unique(publisher) };
+            let reason = message.reply_text().map(Into::into);
+            pen.settle(sent.stub, Ending { reason, ..Ending::answered(Outcome::Returned, pen.moment()) });
+        } else {
+            if wanted == 0 {
+                message.link = Link::Missing(Unlinked::Incomplete);
+            }
+            // It may be of any publish that it cannot be compared with.
+            let maybe = |(_, sent): &(u64, &Sent)| sent.returnable && (wanted == 0 || sent.digest == 0);
+            let suspects: Vec<u64> = self.open.onward(0).take(SHORT_SEARCH).filter(maybe).map(|(count, _)| count).collect();
+            for sent in suspects.into_iter().filter_map(|count| self.open.take(count)) {
+                pen.settle(sent.stub, Ending::unanswered(Outcome::Unknown));
+            }
+        }
+        pen.finished(message, Outcome::Returned);
+    }
+
+    /// The broker closes the channel or connection over an error.
+    pub(super) fn refuse(&mut self, close: &Fields, commit_refused: bool, pen: &mut Pen<'_>) {
+        self.conclude_guess(pen);
+        self.refused = true;
+        let is_publish = (close.number("class_id"), close.number("method_id")) == (Some(60), Some(40));
+        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused) else { return };
+        let now = pen.moment();
+        let mut suspects = Vec::new();
+        for (count, sent) in self.open.onward(0) {
+            if pen.peek(&sent.stub).is_some_and(|message| blame::fits(text, message)) {
+                suspects.push((count, sent.stub.at, self.accepting >> sent.exchange_bit & 1 == 1));
+            }
+        }
+        // An exchange that took earlier publishes has gone away, and nothing shows after which.
+        let went_away = blame::names_only_exchange(text)
+            && suspects.first().is_some_and(|&(_, at, accepted)| accepted || now - at > SECOND);
+        let culprit = match suspects[..] {
+            [(count, ..)] if is_publish => Some(count),
+            [(count, ..), ..] if is_publish && !went_away && blame::has_clue(text) => Some(count),
+            _ => None,
+        };
+        let Some(culprit) = culprit else {
+            let recent = suspects.into_iter().filter(|&(_, at, _)| commit_refused || now - at <= REFUSAL_TIME);
+            for sent in recent.filter_map(|(count, ..)| self.open.take(count)) {
+                pen.settle(sent.stub, Ending::unanswered(Outcome::Unknown));
+            }
+            return;
+        };
+        for (_, later) in self.open.onward(culprit) {
+            pen.peek(&later.stub).into_iter().for_each(|message| message.discarded = true);
+        }
+        if let Some(sent) = self.open.take(culprit) {
+            pen.settle(sent.stub, Ending { reason: Some(text.clone()), ..Ending::answered(Outcome::ChannelError, now) });
+        }
+    }
+
+    pub(super) fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>) {
+        self.conclude_guess(pen);
+        if from == Peer::Broker {
+            self.revise(self.doubted, Outcome::Sent, Outcome::Unknown, pen);
+            self.doubted = self.count;
+            return;
+        }
+        if self.mode == Mode::Plain {
+            self.mode = Mode::Unknown;
+        }
+        let (first, oldest) = (self.count + 1, self.open.first().map_or(self.count + 1, |(count, _)| count));
+        let spent = self.runs.iter().rposition(|run| run.first <= oldest).unwrap_or(0);
+        self.runs.drain(..spent.max(self.runs.len().saturating_sub(TWIN_DISTANCE)));
+        self.runs.retain(|run| run.first < first);
+        self.runs.push(Run { first, shift: None, exact: false });
+    }
+
+    fn close_all(&mut self, outcome: impl Fn(u64, &Sent) -> Outcome, pen: &mut Pen<'_>) {
+        while let Some((count, sent)) = self.open.take_first(u64::MAX) {
+            let ending = Ending::unanswered(outcome(count, &sent));
+            pen.settle(sent.stub, ending);
+        }
+    }
+
+    pub(super) fn end(&mut self, line: &Line, pen: &mut Pen<'_>) {
+        self.conclude_guess(pen);
+        let (doubted, mode, runs) = (self.doubted, self.mode, std::mem::take(&mut self.runs));
+        // Whether an answer for it would have been recognised.
+        let is_followed = |count: u64| match (mode, runs.iter().rposition(|run| run.first <= count)) {
+            (Mode::Confirms, Some(place)) => runs[place].exact,
+            (Mode::Transactions, place) => place == Some(runs.len() - 1),
+            _ => true,
+        };
+        let outcome = |count: u64, sent: &Sent| match sent.stub.provisional {
+            Outcome::Pending if count > doubted && line.unheard.is_none() && is_followed(count) => Outcome::Sent,
+            Outcome::Pending => Outcome::Unknown,
+            provisional => provisional,
+        };
+        self.close_all(outcome, pen);
+        self.runs = runs;
+    }
+}

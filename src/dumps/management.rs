@@ -1,0 +1,59 @@
+//! Fetches the dumps from RabbitMQ's management API.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::{DumpError, Dumps, Topic, read_bounded};
+
+const USER_VARIABLE: &str = "RABBITMQ_USERNAME";
+const PASSWORD_VARIABLE: &str = "RABBITMQ_PASSWORD";
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The URL's own credentials, else the environment's.
+fn authorization(url: &Url) -> Option<String> {
+    let part = |own: Option<&str>, variable| match own.filter(|own| !own.is_empty()) {
+        Some(own) => Some(percent_decode_str(own).collect::<Vec<u8>>()),
+        None => std::env::var_os(variable).map(|value| value.into_encoded_bytes()),
+    };
+    let pair = [part(Some(url.username()), USER_VARIABLE)?, part(url.password(), PASSWORD_VARIABLE)?];
+    Some(format!("Basic {}", BASE64_STANDARD.encode(pair.join(&b':'))))
+}
+
+impl Dumps {
+    pub(crate) fn fetch(&mut self, address: &str) -> Result<(), DumpError> {
+        // A password with a stray `/`, `?` or `#` would end up in the part of the URL that messages show.
+        let parsed = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let Some(url) = parsed.filter(|url| !url[url::Position::BeforePath..].contains('@')) else {
+            let cause = "it should look like http://user:password@host:15672, with the password percent-encoded".into();
+            return Err(DumpError { origin: "--management".into(), cause });
+        };
+        let prefix = url.path().trim_end_matches('/').trim_end_matches("/api");
+        let base = format!("{}{prefix}", url.origin().ascii_serialization());
+        let origin = format!("--management {base}");
+        let failure = |cause: String| DumpError { origin: origin.clone(), cause };
+        let authorization = authorization(&url).ok_or_else(|| {
+            failure(format!("give a user and password in the URL, or in {USER_VARIABLE} and {PASSWORD_VARIABLE}"))
+        })?;
+        let agent = ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).build().new_agent();
+        for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
+            let request = agent.get(format!("{base}/api/{}", topic.name())).header("Authorization", &authorization);
+            match request.call() {
+                Ok(response) => {
+                    let bytes = read_bounded(response.into_body().into_reader()).map_err(|error| error.to_string());
+                    bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(failure)?;
+                }
+                Err(ureq::Error::StatusCode(401 | 403)) if topic == Topic::Definitions => self.remarks.push(format!(
+                    "{origin} gave no definitions: only a user with the administrator tag may read them."
+                )),
+                Err(ureq::Error::StatusCode(401 | 403)) => {
+                    return Err(failure("the broker refused the login; the user needs the monitoring tag".into()));
+                }
+                Err(error) => return Err(failure(format!("/api/{}: {error}", topic.name()))),
+            }
+        }
+        Ok(())
+    }
+}

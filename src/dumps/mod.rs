@@ -1,0 +1,108 @@
+//! What the wire lacks, from the broker's own lists of connections, consumers and definitions.
+
+mod definitions;
+mod management;
+mod roster;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+pub(crate) use definitions::{Binding, Definitions, Policy};
+pub(crate) use roster::{ListedConsumer, Roster};
+
+use crate::base::{Name, printable};
+
+/// A list of a million connections is far below this.
+const LARGEST_DUMP: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Connections,
+    Consumers,
+    Definitions,
+}
+
+impl Topic {
+    /// Also its flag and its path in the management API.
+    fn name(self) -> &'static str {
+        ["connections", "consumers", "definitions"][self as usize]
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {origin}: {cause}")]
+pub(crate) struct DumpError {
+    origin: String,
+    cause: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dumps {
+    pub(crate) roster: Roster,
+    pub(crate) definitions: Vec<Definitions>,
+    /// Sentences about what the dumps lack.
+    pub(crate) remarks: Vec<String>,
+}
+
+impl Dumps {
+    pub(crate) fn read(&mut self, topic: Topic, path: &Path) -> Result<(), DumpError> {
+        let origin = format!("--{} {}", topic.name(), printable(path.as_os_str().as_encoded_bytes()));
+        let bytes = std::fs::File::open(path).and_then(read_bounded).map_err(|error| error.to_string());
+        bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(|cause| DumpError { origin, cause })
+    }
+
+    /// Takes one JSON document or several in a row, as a loop over pages or vhosts saves them.
+    pub(crate) fn add(&mut self, topic: Topic, bytes: &[u8], origin: &str) -> Result<(), String> {
+        let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
+        if has_bad_bytes || text.contains('\0') {
+            return Err("it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
+        }
+        let documents: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
+        let documents = documents.map_err(|error| match error.is_eof() {
+            true => format!("its JSON is cut short ({error})"),
+            false => format!("it is not JSON ({error}); save it with curl, or with rabbitmqctl --formatter json"),
+        })?;
+        if documents.is_empty() {
+            return Err("it is empty".into());
+        }
+        if let Some(refusal) = documents.iter().find(|document| document["error"].is_string()) {
+            let reason = refusal["reason"].as_str().or(refusal["error"].as_str()).unwrap_or_default();
+            return Err(format!("it holds the broker's refusal, not a list: {}", printable(reason.as_bytes())));
+        }
+        if topic == Topic::Definitions {
+            for document in &documents {
+                self.definitions.push(Definitions::parse(document)?);
+            }
+            return Ok(());
+        }
+        let rows: Vec<&Value> = documents.iter().flat_map(rows).collect();
+        let promised = documents.iter().filter_map(|page| page["filtered_count"].as_u64()).max().unwrap_or(0);
+        if promised > rows.len() as u64 {
+            self.remarks.push(format!("{origin} holds {} of {promised} entries; the other pages are missing.", rows.len()));
+        }
+        match topic {
+            Topic::Connections => self.roster.add_connections(&rows),
+            _ => self.roster.add_consumers(&rows),
+        }
+    }
+}
+
+fn read_bounded(source: impl std::io::Read) -> std::io::Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    source.take(LARGEST_DUMP).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == LARGEST_DUMP {
+        return Err(std::io::Error::other("it is larger than 1 GiB"));
+    }
+    Ok(bytes)
+}
+
+/// The entries of a list, of a page, or of a document that is one entry.
+fn rows(document: &Value) -> &[Value] {
+    document.as_array().or(document["items"].as_array()).map_or(std::slice::from_ref(document), Vec::as_slice)
+}
+
+fn name(value: &Value) -> Option<Name> {
+    value.as_str().map(Name::from)
+}

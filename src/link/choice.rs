@@ -1,0 +1,338 @@
+//! Chooses a delivery's publish: first by what the two must have in common, then by queue order.
+
+use smallvec::SmallVec;
+
+use super::comebacks::Comebacks;
+use super::deaths::{deaths, first_death};
+use super::index::{Bucket, Fate, Index, Publish, Publishes, Serial, Shape};
+use super::line::{Slot, Turn};
+use super::queue::{Queue, Rebindings};
+use super::realm::{Realm, UNKNOWN_REALM};
+use super::suspects::{Past, Suspects};
+use super::twins::{Class, Twins};
+use super::{Blindness, RACE};
+use crate::base::{Moment, Name, Nanos};
+use crate::record::{Link, Message, Trait, Unlinked};
+
+/// Beyond so many classes with one fingerprint, only the one of the very same shape is looked for.
+const MOST_COMPARED_CLASSES: usize = 256;
+const MOST_STREAM_LINKS: usize = 1 << 16;
+
+/// The delivery in hand.
+pub(super) struct Wanted<'a> {
+    pub(super) message: &'a Message,
+    pub(super) fingerprint: [u64; 2],
+    pub(super) shape: Shape,
+    pub(super) now: Moment,
+    /// Its publish was sent by then, on the run's clock.
+    pub(super) until: Moment,
+    /// It came from another broker, which may have changed all but the fingerprint.
+    pub(super) has_crossed: bool,
+    /// For a dead letter, the route by which it was published.
+    pub(super) first_route: Option<u64>,
+    pub(super) rivals: (usize, usize),
+}
+
+pub(super) struct Choice<'a> {
+    pub(super) wanted: Wanted<'a>,
+    pub(super) realm: &'a mut Realm,
+    pub(super) comebacks: &'a mut Comebacks,
+    pub(super) blindness: &'a Blindness,
+    /// How far apart two files' clocks may still be.
+    pub(super) blur: Nanos,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Yes,
+    Maybe,
+    No,
+}
+
+impl Wanted<'_> {
+    fn fits(&self, published: &Shape, is_class: bool) -> bool {
+        let (own, marks) = (if is_class { self.shape.class() } else { self.shape }, self.message.marks);
+        if self.has_crossed {
+            return true;
+        }
+        let died_since = own.has_died && !published.has_died;
+        let route = if died_since { self.first_route.unwrap_or(0) } else { own.route };
+        let may_differ = |place: usize| {
+            own.is_v10 != published.is_v10
+                || (own.has_died && (place == Trait::Expiration as usize || place == Trait::CarbonCopies as usize))
+                || (marks.from_stream && (place == Trait::Structure as usize || place == Trait::CarbonCopies as usize))
+                || (marks.restamped && place == Trait::Timestamp as usize)
+        };
+        (own.realm == published.realm || own.realm == UNKNOWN_REALM || published.realm == UNKNOWN_REALM)
+            && (route == published.route || route == 0 || published.route == 0 || (own.has_died && !died_since && self.died_by(published.route)))
+            && (own.traits == published.traits
+                || (0..own.traits.0.len()).all(|place| own.traits.0[place] == published.traits.0[place] || may_differ(place)))
+    }
+
+    fn died_by(&self, route: u64) -> bool {
+        deaths(self.message).any(|death| death.route() == Some(route))
+    }
+
+    fn accepts(&self, publish: &Publish) -> bool {
+        publish.fingerprint == self.fingerprint && publish.fate != Fate::Refused && self.fits(&publish.shape, false)
+    }
+
+    /// Whether it comes straight from its publish, for the first time.
+    fn is_fresh(&self) -> bool {
+        !self.has_crossed && !self.shape.has_died && self.message.redelivered != Some(true) && !self.message.marks.from_stream
+    }
+
+    fn fitting_classes(&self, twins: &Twins) -> (SmallVec<[Shape; 2]>, bool) {
+        let marks = self.message.marks;
+        let is_vague = self.shape.realm == UNKNOWN_REALM || self.shape.route == 0 || self.shape.is_v10 || twins.has_vague_classes;
+        let is_changed = self.has_crossed || self.shape.has_died || marks.restamped || marks.from_stream;
+        let has_begun = |shape: &Shape| twins.classes.get(shape).is_some_and(|class| class.feed.sent_by(self.until).len() > 0);
+        if (is_vague || is_changed) && twins.classes.len() <= MOST_COMPARED_CLASSES {
+            let mut shapes: SmallVec<[Shape; 2]> = twins.classes.keys().copied().filter(|shape| self.fits(shape, true)).filter(has_begun).collect();
+            shapes.sort_by_key(|shape| twins.classes[shape].first);
+            return (shapes, false);
+        }
+        let route = self.first_route.unwrap_or(self.shape.route);
+        let same = Shape { route, has_died: false, ..self.shape.class() };
+        (Some(same).into_iter().filter(has_begun).collect(), self.has_crossed || (is_vague && twins.has_vague_classes && same.route == 0))
+    }
+}
+
+fn reach(publish: &Publish, name: &Name, queue: &Queue, exchanges: &Rebindings, class_has_bcc: bool) -> Reach {
+    let rebound = |from, to| queue.rebindings.during(from, to) || exchanges.during(from, to);
+    let is_new = publish.sent < queue.declared_at && queue.declared_at != Moment::NEVER;
+    match publish.routing.as_deref() {
+        _ if rebound(publish.sent, publish.placed.min(publish.sent + RACE)) => Reach::Maybe,
+        Some(routing) if routing.erratic => Reach::Maybe,
+        Some(routing) if routing.queues.binary_search(name).is_ok() => Reach::Yes,
+        Some(routing) if routing.complete && queue.declared_at <= publish.sent && !queue.is_misjudged => Reach::No,
+        _ if is_new || class_has_bcc || rebound(publish.sent, Moment::NEVER) => Reach::Maybe,
+        Some(routing) if routing.possible.binary_search(name).is_ok() => Reach::Yes,
+        // With bindings unknown and unchanged, identical publishes all go the same way.
+        _ if rebound(Moment::EARLIEST, Moment::NEVER) => Reach::Maybe,
+        _ => Reach::Yes,
+    }
+}
+
+impl Choice<'_> {
+    /// Also gives the publish, if it is known which.
+    pub(super) fn make(&mut self, index: &mut Index) -> (Link, Option<Serial>) {
+        let Index { publishes, buckets, forgotten_until, .. } = index;
+        let twins = match buckets.get_mut(&self.wanted.fingerprint[0]) {
+            None => return (Link::Missing(Unlinked::NotCaptured), None),
+            Some(Bucket::One(serial)) => return self.sole(*serial, publishes),
+            Some(Bucket::Twins(twins)) => twins,
+        };
+        let (shapes, may_be_more) = self.wanted.fitting_classes(twins);
+        if let ([shape], false) = (&shapes[..], may_be_more)
+            && let Some(class) = twins.classes.get_mut(shape)
+        {
+            if class.feed.sent_by(self.wanted.until).len() == 1 && publishes.get(class.first).is_some() {
+                let serial = class.feed.sent_by(self.wanted.until).copied().next().unwrap_or(class.first);
+                return self.sole(serial, publishes);
+            }
+            if let Some(chosen) = self.by_order(class, publishes, *forgotten_until) {
+                return chosen;
+            }
+        }
+        let mut suspects = Suspects::new(self.wanted.now);
+        for shape in &shapes {
+            self.add_class(&twins.classes[shape], publishes, &mut suspects);
+        }
+        if may_be_more {
+            suspects.add_rest();
+        }
+        if let Some(name) = self.wanted.message.queue.as_ref().filter(|_| !self.wanted.has_crossed) {
+            let is_clean = !self.turn(name).has_strangers;
+            // Whichever it was, the lines of this queue have not seen it leave.
+            self.realm.queue(name).doubt(self.wanted.until);
+            if is_clean && shapes.len() > 1 {
+                return (suspects.verdict(Link::Unique), None);
+            }
+        }
+        if !self.wanted.has_crossed {
+            suspects.add_stranger();
+        }
+        (suspects.verdict(Link::Unique), None)
+    }
+
+    fn add_class(&self, class: &Class, publishes: &Publishes, suspects: &mut Suspects) {
+        let sent = class.feed.sent_by(self.wanted.until);
+        if sent.len() > Link::LISTED_CANDIDATES {
+            suspects.add_rest_of(class);
+        }
+        let latest = sent.rev().take(Link::LISTED_CANDIDATES).map(|&serial| publishes.get(serial));
+        latest.filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish))).for_each(|publish| suspects.add(publish));
+    }
+
+    /// One captured publish fits. It is the one, unless the queue shows that it cannot be.
+    fn sole(&mut self, serial: Serial, publishes: &mut Publishes) -> (Link, Option<Serial>) {
+        let Wanted { message, now, until, .. } = self.wanted;
+        let left_behind = message.message_count.map(u64::from).filter(|&count| count > 0);
+        let hides_backlog = left_behind.is_some_and(|count| count > publishes.count_after(serial, until));
+        let Some(publish) = publishes.get_mut(serial).filter(|publish| publish.sent <= until && self.wanted.accepts(publish)) else {
+            return (Link::Missing(Unlinked::NotCaptured), None);
+        };
+        if let Some(name) = message.queue.as_ref().filter(|_| self.wanted.is_fresh()) {
+            let keeps_order = !self.realm.has_priorities && message.exchange() != Some(name);
+            let queue = self.realm.queue(name);
+            let is_behind = queue.backlog.is_some_and(|(_, counted_at)| publish.sent > counted_at);
+            if publish.takers.contains(&queue.id) || is_behind || (hides_backlog && queue.empty_at.is_none()) {
+                let mut suspects = Suspects::new(now);
+                suspects.add(Some(publish));
+                suspects.add_stranger();
+                return (suspects.verdict(Link::Unique), None);
+            }
+            publish.note_taker(queue.id);
+            let routing = publish.routing.as_deref();
+            if keeps_order && routing.is_none_or(|routing| !routing.erratic) {
+                queue.overtake(publish.sent - self.blur, now);
+            }
+            if routing.is_some_and(|routing| routing.complete && routing.queues.binary_search(name).is_err())
+                && !queue.rebindings.during(publish.sent, now)
+            {
+                queue.is_misjudged = true;
+                self.realm.router.distrust(message.exchange().unwrap_or_default());
+            }
+        }
+        (Link::Unique(publish.publisher(now)), Some(serial))
+    }
+
+    fn turn(&mut self, name: &Name) -> Turn {
+        let queue = self.realm.queue(name);
+        let turn = queue.turn(self.wanted.until);
+        Turn {
+            doubt_before: turn.doubt_before.max(self.blindness.deliveries_until),
+            rivals_before: self.wanted.rivals.0,
+            rivals_after: self.wanted.rivals.1,
+            has_strangers: turn.has_strangers || queue.empty_at < self.blindness.publishes_until,
+            ..turn
+        }
+    }
+
+    /// `None` if the queue's order says nothing.
+    fn by_order(&mut self, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+        let Wanted { message, now, .. } = self.wanted;
+        let name = message.queue.as_ref().filter(|_| !self.wanted.has_crossed && self.wanted.shape.realm != UNKNOWN_REALM)?;
+        let turn = self.turn(name);
+        let rejection = deaths(message).find(|death| death.is_rejection());
+        let given_up = deaths(message).find(|death| death.reason() == b"delivery_limit");
+        let was_republished = publishes.get(class.first).is_some_and(|first| first.shape.has_died);
+        let (from, suspects) = if message.marks.from_stream {
+            return self.by_offset(name, turn, class, publishes, forgotten);
+        } else if message.redelivered == Some(true) {
+            (name.clone(), self.take_requeued(name))
+        } else if was_republished {
+            return None;
+        } else if let Some(death) = rejection {
+            let (from, queue) = (Name::from(death.queue()), self.realm.queue(name).id);
+            let place = (self.wanted.fingerprint[0], self.realm.queue(&from).id);
+            let turn = Turn { gone_before: Moment::EARLIEST, ..turn };
+            (from, self.comebacks.take_rejected(place, death.count(), queue, now, &turn))
+        } else if let Some(death) = given_up {
+            let from = Name::from(death.queue());
+            let suspects = self.take_requeued(&from);
+            (from, suspects)
+        } else {
+            return self.by_line(name, turn, class, publishes, forgotten);
+        };
+        self.came_back(&from, turn, suspects, publishes.get(class.first))
+    }
+
+    fn take_requeued(&mut self, name: &Name) -> Suspects {
+        let place = (self.wanted.fingerprint[0], self.realm.queue(name).id);
+        self.comebacks.take_requeued(place, self.wanted.now, self.wanted.until)
+    }
+
+    /// Adds what loss or forgetting may have kept from the list of messages that `from` got back.
+    fn came_back(&mut self, from: &Name, turn: Turn, mut suspects: Suspects, first: Option<&Publish>) -> Option<(Link, Option<Serial>)> {
+        let queue = self.realm.queue(from);
+        let is_whole = !self.comebacks.has_undecided((self.wanted.fingerprint[0], queue.id))
+            && self.comebacks.cleared_at.is_none_or(|at| queue.empty_at > Some(at))
+            && self.blindness.deliveries_until == Moment::EARLIEST;
+        if suspects.is_empty() || !is_whole {
+            return None;
+        }
+        if first.is_some_and(|first| first.may_come_back) {
+            suspects.add(first);
+        }
+        if turn.has_strangers {
+            suspects.add_stranger();
+        }
+        Some((suspects.verdict(Link::Order), None))
+    }
+
+    /// A stream is read again and again. Its order is known as far as it has been read from its start.
+    fn by_offset(&mut self, name: &Name, turn: Turn, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+        let (offset, now) = (stream_offset(self.wanted.message)?, self.wanted.now);
+        let queue = self.realm.queue(name);
+        if let Some(past) = queue.links_by_offset.get(&offset) {
+            return Some((past.link_at(now), None));
+        }
+        if offset != queue.next_offset {
+            return None;
+        }
+        let turn = Turn { rivals_before: 0, rivals_after: 0, ..turn };
+        self.by_line(name, turn, class, publishes, forgotten)
+    }
+
+    /// Keeps a stream's links by offset.
+    pub(super) fn note_offset(&mut self, link: &Link, serial: Option<Serial>, publishes: &mut Publishes) {
+        let (Some(name), Some(offset)) = (&self.wanted.message.queue, stream_offset(self.wanted.message)) else { return };
+        let queue = self.realm.queue(name);
+        if offset == queue.next_offset && queue.links_by_offset.len() < MOST_STREAM_LINKS {
+            queue.next_offset += 1;
+            queue.links_by_offset.insert(offset, Past { link: link.clone(), at: self.wanted.now });
+            serial.and_then(|serial| publishes.get_mut(serial)).into_iter().for_each(|publish| publish.note_taker(queue.id));
+        }
+    }
+
+    /// The next of its class to leave the queue: this one, or for an expired message the one that it expired in.
+    fn by_line(&mut self, name: &Name, mut turn: Turn, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+        let Wanted { message, now, .. } = self.wanted;
+        let key = (self.realm.queue(name).id, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
+        let expired_in = first_death(message).map(|death| Name::from(death.queue()));
+        if let Some(first) = &expired_in {
+            let is_contested = self.realm.queue(first).has_readers();
+            turn.gone_before = Moment::EARLIEST;
+            turn.doubt_before = if is_contested { Moment::NEVER } else { turn.doubt_before.max(self.realm.queue(first).purged_at) };
+        }
+        let source_name = expired_in.as_ref().unwrap_or(name);
+        let (queue, exchanges) = (self.realm.queues.get(source_name)?, &self.realm.rebindings);
+        let has_bcc = class.has_bcc;
+        turn.doubt_before = turn.doubt_before.max(class.doubt_before);
+        let (watch, feed) = class.watch(key, turn.gone_before, now, forgotten);
+        turn.has_strangers |= watch.blind_until.is_some_and(|until| queue.empty_at <= Some(until));
+        let pick = watch.line.take(feed, &turn, |slot| {
+            let publish = publishes.get(slot.item).filter(|publish| publish.fate != Fate::Refused && !publish.takers.contains(&queue.id))?;
+            let reach = reach(publish, source_name, queue, exchanges, has_bcc);
+            let is_sure = reach == Reach::Yes && publish.fate == Fate::Entered;
+            let sure_until = if !is_sure { Moment::EARLIEST } else if expired_in.is_some() { Moment::NEVER } else { slot.sure_until };
+            (reach != Reach::No).then(|| Slot { placed: publish.placed + self.blur, sure_until, ..slot.clone() })
+        });
+        let mut suspects = Suspects::new(now);
+        let possible = pick.items.iter().map(|&serial| publishes.get(serial));
+        possible.filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish))).for_each(|publish| suspects.add(publish));
+        if suspects.is_empty() {
+            // The model was wrong, or this message's publish was not captured.
+            self.realm.queue(name).fed_unseen |= !turn.has_strangers && pick.items.is_empty();
+            return None;
+        }
+        if pick.more {
+            suspects.add_rest_of(class);
+        }
+        if turn.has_strangers {
+            suspects.add_stranger();
+        }
+        let link = suspects.verdict(Link::Order);
+        let serial = link.publisher().and(pick.items.first().copied()).filter(|_| pick.items.len() == 1);
+        if let Some(publish) = serial.and_then(|serial| publishes.get_mut(serial)).filter(|_| self.wanted.is_fresh()) {
+            publish.note_taker(key.0);
+        }
+        Some((link, serial))
+    }
+}
+
+fn stream_offset(message: &Message) -> Option<i64> {
+    message.marks.from_stream.then(|| message.properties().headers().integer(b"x-stream-offset"))?
+}

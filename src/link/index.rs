@@ -1,0 +1,166 @@
+//! The recent publishes, by fingerprint. The oldest are forgotten when it is full.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::realm::RealmId;
+use super::twins::Twins;
+use crate::base::{HashMap, Moment};
+use crate::record::{Client, Id, Publisher, Routing, Traits};
+
+/// Counts indexed publishes from 0.
+pub(super) type Serial = u64;
+
+/// Room is reserved up front, so that growing never needs twice the memory.
+const MOST_RESERVED: usize = 1 << 20;
+const MOST_TAKERS: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Publish {
+    pub(super) id: Id,
+    pub(super) client: Arc<Client>,
+    pub(super) fingerprint: [u64; 2],
+    pub(super) seen: Moment,
+    /// It entered its queues between these two.
+    pub(super) sent: Moment,
+    pub(super) placed: Moment,
+    pub(super) expires: Moment,
+    pub(super) shape: Shape,
+    pub(super) channel: u16,
+    pub(super) fate: Fate,
+    pub(super) has_bcc: bool,
+    /// It was delivered, and what became of that is unknown.
+    pub(super) may_come_back: bool,
+    pub(super) routing: Option<Arc<Routing>>,
+    /// The queues from which it is known to have been delivered.
+    pub(super) takers: SmallVec<[u32; 2]>,
+}
+
+/// What tells messages with one fingerprint apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub(super) realm: RealmId,
+    pub(super) route: u64,
+    pub(super) traits: Traits,
+    pub(super) is_v10: bool,
+    /// It carries `x-death`. A publish does if a client sends a dead letter again.
+    pub(super) has_died: bool,
+}
+
+/// Whether the broker took it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Entered,
+    Maybe,
+    Refused,
+}
+
+pub(super) enum Bucket {
+    One(Serial),
+    Twins(Box<Twins>),
+}
+
+pub(super) struct Publishes {
+    ring: VecDeque<Publish>,
+    first: Serial,
+}
+
+pub(super) struct Index {
+    pub(super) publishes: Publishes,
+    pub(super) buckets: HashMap<u64, Bucket>,
+    capacity: usize,
+    /// When the newest of the forgotten publishes was sent.
+    pub(super) forgotten_until: Option<Moment>,
+}
+
+pub(super) fn split(fingerprint: u128) -> [u64; 2] {
+    [fingerprint as u64, (fingerprint >> 64) as u64]
+}
+
+pub(super) fn channel_key(client: &Client, channel: u16) -> u64 {
+    client.connection << 16 | u64::from(channel)
+}
+
+impl Publish {
+    pub(super) fn publisher(&self, now: Moment) -> Publisher {
+        Publisher { id: self.id, client: self.client.clone(), latency: now - self.seen }
+    }
+
+    pub(super) fn note_taker(&mut self, queue: u32) {
+        if self.takers.len() < MOST_TAKERS {
+            self.takers.push(queue);
+        } else {
+            self.fate = Fate::Maybe;
+        }
+    }
+}
+
+impl Publishes {
+    pub(super) fn get(&self, serial: Serial) -> Option<&Publish> {
+        self.ring.get(serial.checked_sub(self.first)? as usize)
+    }
+
+    pub(super) fn get_mut(&mut self, serial: Serial) -> Option<&mut Publish> {
+        self.ring.get_mut(serial.checked_sub(self.first)? as usize)
+    }
+
+    pub(super) fn by_id(&mut self, id: Id) -> Option<&mut Publish> {
+        let place = self.ring.binary_search_by_key(&id, |publish| publish.id).ok()?;
+        self.ring.get_mut(place)
+    }
+
+    /// How many came after this one and by `moment`.
+    pub(super) fn count_after(&self, serial: Serial, moment: Moment) -> u64 {
+        (self.first + self.ring.partition_point(|publish| publish.seen <= moment) as u64).saturating_sub(serial + 1)
+    }
+
+    pub(super) fn forgotten(&self) -> u64 {
+        self.first
+    }
+}
+
+impl Index {
+    pub(super) fn new(capacity: usize) -> Index {
+        let ring = VecDeque::with_capacity(capacity.min(MOST_RESERVED));
+        Index { publishes: Publishes { ring, first: 0 }, buckets: HashMap::default(), capacity, forgotten_until: None }
+    }
+
+    pub(super) fn insert(&mut self, publish: Publish) {
+        if self.publishes.ring.len() == self.capacity {
+            self.forget_oldest();
+        }
+        let serial = self.publishes.first + self.publishes.ring.len() as u64;
+        match self.buckets.entry(publish.fingerprint[0]) {
+            Entry::Vacant(vacant) => _ = vacant.insert(Bucket::One(serial)),
+            Entry::Occupied(mut occupied) => {
+                if let Bucket::One(first) = *occupied.get() {
+                    let mut twins = Box::<Twins>::default();
+                    self.publishes.get(first).into_iter().for_each(|publish| twins.add(first, publish));
+                    occupied.insert(Bucket::Twins(twins));
+                }
+                if let Bucket::Twins(twins) = occupied.into_mut() {
+                    twins.add(serial, &publish);
+                }
+            }
+        }
+        self.publishes.ring.push_back(publish);
+    }
+
+    fn forget_oldest(&mut self) {
+        let Some(oldest) = self.publishes.ring.pop_front() else { return };
+        self.publishes.first += 1;
+        self.forgotten_until = self.forgotten_until.max(Some(oldest.sent));
+        if let Entry::Occupied(mut bucket) = self.buckets.entry(oldest.fingerprint[0]) {
+            let is_empty = match bucket.get_mut() {
+                Bucket::One(_) => true,
+                Bucket::Twins(twins) => twins.forget(&oldest),
+            };
+            if is_empty {
+                bucket.remove();
+            }
+        }
+    }
+}

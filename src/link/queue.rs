@@ -1,0 +1,227 @@
+//! What the wire has shown about the contents of one queue.
+
+use std::collections::VecDeque;
+
+use super::RACE;
+use super::line::Turn;
+use super::suspects::Past;
+use crate::amqp::v091::Table;
+use crate::base::{HashMap, MILLISECOND, Moment, Nanos, SECOND};
+use crate::dumps::Policy;
+use crate::record::{Kind, Link, Message};
+
+/// How long a message that has left the queue may take to reach the wire.
+const IN_FLIGHT: Nanos = SECOND;
+/// Longer limits are not followed message by message.
+const LONGEST_FOLLOWED_LIMIT: i64 = 100_000;
+const KEPT_REBINDINGS: usize = 32;
+
+#[derive(Debug)]
+pub(super) struct Queue {
+    /// Unique in the run, and kept when the queue is deleted and declared again.
+    pub(super) id: u32,
+    /// From then on its bindings are taken to be known.
+    pub(super) declared_at: Moment,
+    /// All that it holds was published after this.
+    pub(super) empty_at: Option<Moment>,
+    /// It gets messages whose publishes are not captured.
+    pub(super) fed_unseen: bool,
+    /// So many messages, published before that moment, are ahead of all later ones.
+    pub(super) backlog: Option<(u64, Moment)>,
+    /// Consumers are served strictly by turns, from one list.
+    pub(super) is_plain: bool,
+    /// It got a message that its known bindings do not explain.
+    pub(super) is_misjudged: bool,
+    pub(super) purged_at: Moment,
+    pub(super) has_consumers: bool,
+    pub(super) auto_delete: bool,
+    pub(super) consumers: usize,
+    pub(super) rebindings: Rebindings,
+    /// For a stream: the offset up to which it has been read without a break, and the links found on the way.
+    pub(super) next_offset: i64,
+    pub(super) links_by_offset: HashMap<i64, Past>,
+    only_reader: Option<u64>,
+    is_shared: bool,
+    gone_before: Moment,
+    doubt_before: Moment,
+    /// A `gone_before` that holds once deliveries in flight at the second moment have been seen.
+    leaving: Option<(Moment, Moment)>,
+    time_to_live: Option<Nanos>,
+    max_length: Option<usize>,
+    /// It drops messages by a measure that is not followed.
+    leaks: bool,
+    /// When the latest `max_length` messages were sent and placed.
+    arrivals: VecDeque<(Moment, Moment)>,
+}
+
+/// When bindings changed: from each request to its answer.
+#[derive(Debug, Default)]
+pub(super) struct Rebindings(VecDeque<(Moment, Moment)>);
+
+impl Rebindings {
+    pub(super) fn note(&mut self, asked: Moment, answered: Moment) {
+        if self.0.len() == KEPT_REBINDINGS
+            && let Some((first_asked, _)) = self.0.pop_front()
+        {
+            self.0[0].0 = first_asked;
+        }
+        self.0.push_back((asked, answered));
+    }
+
+    pub(super) fn during(&self, from: Moment, to: Moment) -> bool {
+        self.0.iter().rev().take_while(|&&(_, answered)| answered >= from).any(|&(asked, _)| asked <= to)
+    }
+}
+
+impl Queue {
+    pub(super) fn new(id: u32) -> Queue {
+        Queue {
+            id,
+            declared_at: Moment::NEVER,
+            empty_at: None,
+            fed_unseen: false,
+            backlog: None,
+            is_plain: true,
+            is_misjudged: false,
+            purged_at: Moment::EARLIEST,
+            has_consumers: false,
+            auto_delete: false,
+            consumers: 0,
+            rebindings: Rebindings::default(),
+            next_offset: 0,
+            links_by_offset: HashMap::default(),
+            only_reader: None,
+            is_shared: false,
+            gone_before: Moment::EARLIEST,
+            doubt_before: Moment::EARLIEST,
+            leaving: None,
+            time_to_live: None,
+            max_length: None,
+            leaks: false,
+            arrivals: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn configure(&mut self, arguments: Table<'_>, policy: Option<&Policy>) {
+        let definition = policy.map(Policy::definition).unwrap_or_default();
+        // Where both set a limit, the lower one holds.
+        let limit = |name: &[u8]| [arguments.integer(name), definition.integer(&name[2..])].into_iter().flatten().min();
+        let drops = arguments.text(b"x-overflow").or(definition.text(b"overflow")).is_none_or(|how| how == b"drop-head");
+        let max_length = limit(b"x-max-length").filter(|_| drops);
+        self.time_to_live = limit(b"x-message-ttl").map(|millis| millis.saturating_mul(MILLISECOND));
+        self.max_length = max_length.filter(|length| (1..=LONGEST_FOLLOWED_LIMIT).contains(length)).map(|length| length as usize);
+        self.is_plain &= arguments.get(b"x-single-active-consumer").is_none() && arguments.get(b"x-max-priority").is_none();
+        let has_limit = max_length.is_some() || self.time_to_live.is_some();
+        self.leaks = (drops && limit(b"x-max-length-bytes").is_some())
+            || (max_length.is_some() && (self.max_length.is_none() || !self.is_plain))
+            || (has_limit && policy.is_some_and(Policy::is_vague));
+        if self.leaks {
+            (self.time_to_live, self.max_length) = (None, None);
+        }
+    }
+
+    pub(super) fn is_bounded(&self) -> bool {
+        self.max_length.is_some()
+    }
+
+    /// A message enters a queue that drops its oldest when full.
+    pub(super) fn arrive(&mut self, sent: Moment, placed: Moment) {
+        self.arrivals.push_back((sent, placed));
+        while self.max_length.is_some_and(|length| self.arrivals.len() > length) {
+            let Some((_, dropped_placed)) = self.arrivals.pop_front() else { break };
+            self.doubt_before = self.doubt_before.max(dropped_placed);
+            self.lose_before(self.arrivals[0].0, placed);
+        }
+    }
+
+    /// At `at`, nothing that was placed before `moment` is left.
+    pub(super) fn drain_before(&mut self, moment: Moment, at: Moment) {
+        self.empty_at = self.empty_at.max(Some(moment));
+        self.backlog.take_if(|(_, counted_at)| *counted_at <= moment);
+        self.lose_before(moment, at);
+    }
+
+    fn lose_before(&mut self, moment: Moment, at: Moment) {
+        self.catch_up(at);
+        if self.has_consumers {
+            self.leaving.get_or_insert((moment, at));
+        } else {
+            self.gone_before = self.gone_before.max(moment);
+        }
+    }
+
+    fn catch_up(&mut self, now: Moment) {
+        if let Some((moment, _)) = self.leaving.take_if(|(_, at)| now - *at > IN_FLIGHT) {
+            self.gone_before = self.gone_before.max(moment);
+        }
+    }
+
+    /// It was emptied, or found empty, at some time between a request and its answer.
+    pub(super) fn empty(&mut self, asked: Moment, answered: Moment, by_force: bool) {
+        self.drain_before(asked, answered);
+        if by_force {
+            self.doubt_before = self.doubt_before.max(answered);
+            self.purged_at = answered;
+            self.arrivals.clear();
+        }
+    }
+
+    /// What was sent before this may have left unseen.
+    pub(super) fn doubt(&mut self, moment: Moment) {
+        self.doubt_before = self.doubt_before.max(moment);
+    }
+
+    pub(super) fn has_readers(&self) -> bool {
+        self.only_reader.is_some()
+    }
+
+    /// Gives the queue's id.
+    pub(super) fn begin_delivery(&mut self, message: &Message, channel: u64, now: Moment) -> u32 {
+        self.is_shared |= *self.only_reader.get_or_insert(channel) != channel;
+        self.has_consumers |= message.kind == Kind::Deliver;
+        self.is_plain &= !message.marks.from_stream;
+        // A consumer that had been waiting shows that there was no backlog.
+        if message.to_idle_consumer && self.empty_at.is_none() && !self.is_shared && self.consumers <= 1 {
+            self.overtake(now - 10 * RACE, now);
+        }
+        self.id
+    }
+
+    pub(super) fn end_delivery(&mut self, message: &Message, now: Moment) {
+        if message.marks.from_stream || message.redelivered == Some(true) {
+            return;
+        }
+        match &mut self.backlog {
+            Some((left @ 2.., _)) => *left -= 1,
+            &mut Some((_, counted_at)) => self.drain_before(counted_at - RACE, now),
+            None => self.fed_unseen |= self.empty_at.is_some() && matches!(message.link, Link::Missing(_)),
+        }
+        self.backlog.take_if(|_| self.empty_at.is_some());
+        if message.message_count == Some(0) {
+            self.drain_before(now - RACE, now);
+        }
+    }
+
+    /// A first delivery shows that all that entered before it has left.
+    pub(super) fn overtake(&mut self, sent: Moment, now: Moment) {
+        if self.is_plain {
+            self.drain_before(sent, now);
+            if !self.is_shared {
+                self.gone_before = self.gone_before.max(sent);
+            }
+        }
+    }
+
+    pub(super) fn turn(&mut self, now: Moment) -> Turn {
+        self.catch_up(now);
+        let expired_before = self.time_to_live.map_or(Moment::EARLIEST, |life| now - life);
+        Turn {
+            now,
+            gone_before: self.gone_before.max(expired_before - IN_FLIGHT),
+            doubt_before: if self.leaks { Moment::NEVER } else { self.doubt_before.max(expired_before) },
+            rivals_before: 0,
+            rivals_after: 0,
+            has_strangers: self.fed_unseen || self.empty_at.is_none(),
+        }
+    }
+}

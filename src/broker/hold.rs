@@ -45,6 +45,10 @@ impl Hold {
         }
     }
 
+    pub(super) fn oldest(&self) -> Option<Moment> {
+        self.queue.front().map(|head| head.record.stamp.moment)
+    }
+
     pub(super) fn release(&mut self, now: Moment, out: &mut Vec<Record>) {
         while let Some(head) = self.queue.front() {
             if head.until > now {

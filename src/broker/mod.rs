@@ -38,9 +38,9 @@ impl Broker {
         }
     }
 
-    /// The latest moment seen.
-    pub(crate) fn now(&self) -> Moment {
-        self.journal.now
+    /// All records from before this have left.
+    pub(crate) fn horizon(&self) -> Moment {
+        self.journal.hold.oldest().unwrap_or(self.journal.now)
     }
 
     pub(crate) fn process(&mut self, events: Events, out: &mut Vec<Record>) {

@@ -102,7 +102,7 @@ impl Files {
         self.progress.clone()
     }
 
-    pub(crate) fn next_batch(&mut self) -> Option<Batch> {
+    fn merge(&mut self) -> Option<Batch> {
         let mut merged = Batch::default();
         while let Some(earliest) = self.earliest() {
             let alone = self.open.len() == 1;
@@ -156,8 +156,14 @@ impl Files {
             }
         }
     }
+}
 
-    pub(crate) fn finish(self) -> Health {
+impl super::Source for Files {
+    fn next_batch(&mut self) -> Option<Batch> {
+        self.merge()
+    }
+
+    fn finish(self: Box<Self>) -> Health {
         self.health
     }
 }

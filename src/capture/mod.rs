@@ -11,7 +11,7 @@ use std::ops::Range;
 pub(crate) use file::{FileReader, Input};
 pub(crate) use merge::Files;
 
-use crate::base::{Nanos, Timestamp};
+use crate::base::{Health, Nanos, Timestamp};
 
 /// Large enough that handing a batch over costs nothing, small enough to stay in the cache.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
@@ -53,6 +53,13 @@ impl Batch {
         self.bytes.extend_from_slice(data);
         self.packets.push(Packet { range: start..self.bytes.len(), ..packet });
     }
+}
+
+pub(crate) trait Source: Send {
+    /// `None` at the end.
+    fn next_batch(&mut self) -> Option<Batch>;
+
+    fn finish(self: Box<Self>) -> Health;
 }
 
 /// Why a capture file cannot be used at all.

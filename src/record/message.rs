@@ -259,6 +259,15 @@ impl Message {
         self.routing_key.of(&self.bytes)
     }
 
+    /// The routing key that Firehose gives it.
+    pub(crate) fn trace_key(&self) -> Option<Vec<u8>> {
+        match self.kind {
+            Kind::Publish => Some([b"publish.", self.exchange().unwrap_or(b"?")].concat()),
+            Kind::Deliver | Kind::Get => Some([b"deliver.", self.queue.as_deref().unwrap_or(b"?")].concat()),
+            Kind::Return => None,
+        }
+    }
+
     pub(crate) fn consumer_tag(&self) -> Option<&[u8]> {
         self.consumer_tag.of(&self.bytes)
     }

@@ -1,0 +1,66 @@
+//! `amqp-pcap analyze`: capture files.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::Failure;
+use super::flags::Flags;
+use super::session::Session;
+use crate::capture::Input;
+use crate::pipeline::{Pace, open_files};
+use crate::report::Show;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  amqp-pcap analyze dump.pcap -x orders          what went through an exchange, and who sent it
+  amqp-pcap analyze dump.pcap -q invoices        what a queue delivered, and to whom
+  amqp-pcap analyze node-*.pcap --json           one trace of a whole cluster
+  ssh mq1 tcpdump -Uw - port 5672 | amqp-pcap analyze -")]
+pub(super) struct Analyze {
+    /// pcap or pcapng files, plain, gzip or zstd, in any order; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Analyze {
+    pub(super) fn run(self) -> Result<ExitCode, Failure> {
+        let Analyze { files, flags } = self;
+        let target = flags.output.path().and_then(|path| path.canonicalize().ok());
+        if target.is_some() && files.iter().any(|file| file.canonicalize().ok() == target) {
+            return Err(Failure::Usage("-o would overwrite a capture that is being read".into()));
+        }
+        let inputs: Vec<Input> = files.into_iter().map(Input::from_argument).collect();
+        let total: Option<u64> = inputs.iter().map(|input| input.regular_file().map(|(_, len)| len)).sum();
+        let (mut plan, mut remarks) = flags.plan(Pace::Files, inputs.iter().map(Input::name).collect())?;
+        let source = open_files(inputs, &mut plan, &mut remarks).map_err(Failure::job)?;
+        let shares_screen = flags.output.is_terminal() && flags.output.show == Show::Messages;
+        let is_wanted = !flags.output.quiet && !shares_screen && std::io::stderr().is_terminal();
+        let progress = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
+        if is_wanted && total.is_some() {
+            follow(progress.clone(), source.progress());
+        }
+        Session { flags: &flags, plan, remarks, progress }.run(Box::new(source))
+    }
+}
+
+/// The bar appears only once a run turns out to be long.
+fn follow(bar: ProgressBar, read: Arc<AtomicU64>) {
+    let style = ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left");
+    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(700));
+        bar.set_draw_target(ProgressDrawTarget::stderr());
+        while !bar.is_finished() {
+            bar.set_position(read.load(Ordering::Relaxed));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    });
+}

@@ -1,0 +1,148 @@
+//! The flags that all commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ColorChoice};
+use ipnet::IpNet;
+
+use super::values;
+use crate::filter::When;
+use crate::output::Format;
+use crate::record::Outcome;
+use crate::report::Show;
+
+#[derive(Debug, Args)]
+pub(super) struct Flags {
+    #[command(flatten)]
+    pub(super) output: OutputFlags,
+    #[command(flatten)]
+    pub(super) filter: FilterFlags,
+    #[command(flatten)]
+    pub(super) context: ContextFlags,
+    #[command(flatten)]
+    pub(super) running: RunningFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutputFlags {
+    /// How to write records
+    #[arg(long, value_enum, default_value_t, hide_default_value = true)]
+    pub(super) format: Format,
+    /// The same as --format jsonl
+    #[arg(long, conflicts_with = "format")]
+    pub(super) json: bool,
+    /// What to write
+    #[arg(long, value_enum, value_name = "VIEW", default_value_t, hide_default_value = true)]
+    pub(super) show: Show,
+    /// Kinds of event to write
+    #[arg(long, value_name = "KINDS", value_delimiter = ',',
+        value_parser = ["message", "connection", "command", "transaction", "problem", "all"])]
+    pub(super) events: Vec<String>,
+    /// Write only these record keys, such as user,queue,publish.user
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    pub(super) fields: Vec<String>,
+    /// How much of each body to write: a size, 0 or `all` [default: 256; all in RabbitMQ's formats]
+    #[arg(long, value_name = "N", value_parser = values::payload_bytes)]
+    pub(super) payload_bytes: Option<usize>,
+    /// Unpack gzip, deflate and zstd bodies for writing and searching
+    #[arg(long)]
+    pub(super) decode: bool,
+    /// Write to a file
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    /// When to colour text
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    pub(super) color: ColorChoice,
+    /// No progress bar and no closing summary
+    #[arg(long)]
+    pub(super) quiet: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Filters (names take globs; any value of one flag, and every flag)")]
+pub(super) struct FilterFlags {
+    /// Messages through this exchange; '' or amq.default is the default exchange
+    #[arg(short = 'x', long, value_name = "NAME")]
+    pub(super) exchange: Vec<String>,
+    /// Messages delivered by this queue
+    #[arg(short, long, value_name = "NAME")]
+    pub(super) queue: Vec<String>,
+    /// Messages with this routing key
+    #[arg(short = 'k', long, value_name = "KEY")]
+    pub(super) routing_key: Vec<String>,
+    /// What this user did
+    #[arg(short, long, value_name = "NAME")]
+    pub(super) user: Vec<String>,
+    /// What happened in this vhost
+    #[arg(long, value_name = "NAME")]
+    pub(super) vhost: Vec<String>,
+    /// What this address or network did
+    #[arg(long, value_name = "IP|CIDR", value_delimiter = ',', value_parser = values::network)]
+    pub(super) client: Vec<IpNet>,
+    /// Messages that ended so, such as rejected,returned
+    #[arg(long, value_delimiter = ',', value_parser = values::outcome)]
+    pub(super) outcome: Vec<Outcome>,
+    /// Messages with this header
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(super) header: Vec<String>,
+    /// Messages whose body or properties match this regular expression
+    #[arg(short = 'e', long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub(super) regexp: Vec<String>,
+    /// Messages whose body or properties hold this text
+    #[arg(short = 'F', long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(super) fixed_string: Vec<String>,
+    /// Let -e and -F ignore case
+    #[arg(short, long)]
+    pub(super) ignore_case: bool,
+    /// A Firehose pattern, such as publish.# or deliver.orders
+    #[arg(long)]
+    pub(super) pattern: Vec<String>,
+    /// From this time on: 16:40, 2026-12-25 16:40:13 or RFC 3339; UTC unless an offset is given
+    #[arg(long, value_name = "TIME", value_parser = values::when)]
+    pub(super) since: Option<When>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = values::when)]
+    pub(super) until: Option<When>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "What the wire lacks")]
+pub(super) struct ContextFlags {
+    /// The broker's /api/connections, to name clients that logged in before the capture
+    #[arg(long, value_name = "FILE")]
+    pub(super) connections: Vec<PathBuf>,
+    /// The broker's /api/consumers, to name the queues of earlier consumers
+    #[arg(long, value_name = "FILE")]
+    pub(super) consumers: Vec<PathBuf>,
+    /// The broker's /api/definitions, for routing
+    #[arg(long, value_name = "FILE")]
+    pub(super) definitions: Vec<PathBuf>,
+    /// Fetch all three. Credentials are in the URL, or in RABBITMQ_USERNAME and RABBITMQ_PASSWORD
+    #[arg(long, value_name = "URL")]
+    pub(super) management: Vec<String>,
+    /// The OAuth 2 claims that name a user, best first
+    #[arg(long, value_name = "CLAIMS", value_delimiter = ',', default_values = crate::decode::Options::USER_CLAIMS)]
+    pub(super) user_claims: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Running")]
+pub(super) struct RunningFlags {
+    /// Threads for parsing and rendering [default: one a core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(super) threads: Option<u16>,
+    /// Memory to stay within
+    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = values::memory)]
+    pub(super) memory: usize,
+    /// Stop after writing this many messages
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(super) count: Option<u64>,
+    /// Stop after running this long, such as 30s or 5m
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub(super) duration: Option<Duration>,
+    /// Exit with status 3 if anything was lost, malformed or unreadable
+    #[arg(long)]
+    pub(super) strict: bool,
+}

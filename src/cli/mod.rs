@@ -1,0 +1,47 @@
+//! The command line.
+
+mod analyze;
+mod flags;
+mod plan;
+mod session;
+mod values;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Traces AMQP messages on the wire: who published, who consumed, and what became of each
+#[derive(Debug, Parser)]
+#[command(name = "amqp-pcap", version, max_term_width = 120)]
+enum Command {
+    /// Trace the messages in capture files
+    Analyze(analyze::Analyze),
+}
+
+#[derive(Debug)]
+enum Failure {
+    Job(String),
+    Usage(String),
+}
+
+impl Failure {
+    fn job(error: impl ToString) -> Failure {
+        Failure::Job(error.to_string())
+    }
+}
+
+/// Runs the `amqp-pcap` command on the arguments of this process.
+pub fn run_command_line() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Analyze(command) => command.run(),
+    };
+    outcome.unwrap_or_else(|failure| {
+        let (status, message) = match failure {
+            Failure::Job(message) => (1, message),
+            Failure::Usage(message) => (2, message),
+        };
+        let _ = writeln!(std::io::stderr(), "amqp-pcap: {message}");
+        ExitCode::from(status)
+    })
+}

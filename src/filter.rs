@@ -1,0 +1,156 @@
+//! Which records the user wants. Filters apply after linking, so a delivery still names its publisher.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use regex::bytes::RegexSet;
+
+use crate::amqp::v091::Value;
+use crate::base::{Name, Timestamp, topic_matches};
+use crate::record::{Category, Command, Event, Id, Kind, Message, Outcome, Record};
+
+/// Selected records that may still get a late outcome.
+const MOST_REMEMBERED: usize = 1 << 20;
+
+/// Any of some globs; anything if there are none.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Globs(Option<RegexSet>);
+
+impl Globs {
+    pub(crate) fn new(patterns: &[String]) -> Result<Globs, String> {
+        let translate = |pattern: &String| {
+            let glob = globset::GlobBuilder::new(pattern).backslash_escape(true).allow_unclosed_class(true).build();
+            // Names hold `[` and `{` too, so a name always matches itself.
+            let literal = format!("^{}$", regex::escape(pattern));
+            glob.ok().map(|glob| format!("(?s){}", glob.regex())).into_iter().chain([literal])
+        };
+        let set = (!patterns.is_empty()).then(|| RegexSet::new(patterns.iter().flat_map(translate)));
+        set.transpose().map(Globs).map_err(|error| error.to_string())
+    }
+
+    fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn admits(&self, name: Option<&[u8]>) -> bool {
+        self.0.as_ref().is_none_or(|set| name.is_some_and(|name| set.is_match(name)))
+    }
+
+    fn admits_exchange(&self, name: Option<&[u8]>) -> bool {
+        self.admits(name) || (name.is_some_and(<[u8]>::is_empty) && self.admits(Some(b"amq.default")))
+    }
+}
+
+/// A moment as people type it. A time of day is on the day of the record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum When {
+    At(Timestamp),
+    TimeOfDay(jiff::civil::Time),
+}
+
+impl When {
+    fn compare(self, time: Timestamp) -> std::cmp::Ordering {
+        match self {
+            When::At(own) => own.cmp(&time),
+            When::TimeOfDay(own) => own.cmp(&jiff::tz::Offset::UTC.to_datetime(time.civil()).time()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub(crate) categories: Vec<Category>,
+    pub(crate) exchanges: Globs,
+    pub(crate) queues: Globs,
+    pub(crate) routing_keys: Globs,
+    pub(crate) users: Globs,
+    pub(crate) vhosts: Globs,
+    pub(crate) clients: Vec<IpNet>,
+    pub(crate) outcomes: Vec<Outcome>,
+    /// Without a value, the header only has to be there.
+    pub(crate) headers: Vec<(Name, Globs)>,
+    /// Firehose's topic patterns.
+    pub(crate) patterns: Vec<String>,
+    pub(crate) since: Option<When>,
+    pub(crate) until: Option<When>,
+    pub(crate) searches: bool,
+    pub(crate) awaited: BTreeSet<Id>,
+}
+
+fn header_text(value: Value<'_>) -> Option<Vec<u8>> {
+    Some(match value {
+        Value::Text(bytes) | Value::Bytes(bytes) => bytes.into(),
+        Value::Bool(flag) => flag.to_string().into(),
+        Value::Integer { value, .. } => value.to_string().into(),
+        Value::Timestamp(seconds) => seconds.to_string().into(),
+        Value::Float(value) => value.to_string().into(),
+        Value::Double(value) => value.to_string().into(),
+        _ => return None,
+    })
+}
+
+impl Filter {
+    fn picks_messages(&self) -> bool {
+        self.searches || !self.outcomes.is_empty() || !self.headers.is_empty() || !self.patterns.is_empty()
+    }
+
+    fn picks_names(&self) -> bool {
+        self.exchanges.is_set() || self.queues.is_set() || self.routing_keys.is_set()
+    }
+
+    /// Whether it can leave out a message.
+    pub(crate) fn is_narrow(&self) -> bool {
+        let picks_clients = self.users.is_set() || self.vhosts.is_set() || !self.clients.is_empty();
+        self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
+    }
+
+    pub(crate) fn select(&mut self, record: &mut Record) {
+        let is_wanted = self.categories.contains(&record.category());
+        record.selected = match &record.event {
+            _ if !self.is_narrow() => is_wanted,
+            Event::Outcome(settled) => self.awaited.remove(&settled.of),
+            _ if !is_wanted || !self.admits_client(record) => false,
+            Event::Message(message) => self.admits_message(message),
+            Event::Command(command) => !self.picks_messages() && self.admits_command(command),
+            Event::Frame(_) => !self.picks_messages() && !self.picks_names(),
+        };
+        let may_change = |message: &Message| message.settled_at.is_none() && message.outcome != Outcome::AutoAcked;
+        if record.selected && self.is_narrow() && record.message().is_some_and(may_change) {
+            self.awaited.insert(record.id);
+            if self.awaited.len() > MOST_REMEMBERED {
+                self.awaited.pop_first();
+            }
+        }
+    }
+
+    fn admits_client(&self, Record { client, stamp, .. }: &Record) -> bool {
+        self.users.admits(client.user.as_deref())
+            && self.vhosts.admits(client.vhost.as_deref())
+            && (self.clients.is_empty() || self.clients.iter().any(|net| net.contains(&client.address.ip())))
+            && self.since.is_none_or(|since| since.compare(stamp.time).is_le())
+            && self.until.is_none_or(|until| until.compare(stamp.time).is_ge())
+    }
+
+    fn admits_message(&self, message: &Message) -> bool {
+        let has_header = |(name, value): &(Name, Globs)| {
+            message.properties().headers().get(name).is_some_and(|own| value.admits(header_text(own).as_deref()))
+        };
+        let fits_pattern = |key: Vec<u8>| self.patterns.iter().any(|pattern| topic_matches(pattern.as_bytes(), &key));
+        // A pending one may yet end as wanted, and leaving it out would hide that.
+        let has_outcome = self.outcomes.is_empty() || self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
+        (message.found || !self.searches)
+            && has_outcome
+            && self.exchanges.admits_exchange(message.exchange())
+            && self.routing_keys.admits(message.routing_key())
+            && self.queues.admits(message.queue.as_deref().filter(|_| message.kind != Kind::Publish))
+            && (self.headers.is_empty() || self.headers.iter().any(has_header))
+            && (self.patterns.is_empty() || message.trace_key().is_some_and(fits_pattern))
+    }
+
+    fn admits_command(&self, command: &Command) -> bool {
+        let name = |key| command.fields.text(key).map(|name| &**name);
+        ["exchange", "source", "destination"].into_iter().any(|key| self.exchanges.admits_exchange(name(key)))
+            && self.queues.admits(name("queue"))
+            && self.routing_keys.admits(name("routing_key"))
+    }
+}

@@ -1,0 +1,199 @@
+//! The trace record, as `docs/records.md` describes it.
+
+use std::sync::Arc;
+
+use super::Options;
+use super::json::{Entries, Hex, List, Object, Plain, Shown, ToJson};
+use crate::base::{HashMap, Nanos, SECOND, Timestamp};
+use crate::decode::identity;
+use crate::record::{Body, Client, Event, Hop, Kind, Link, Message, Record};
+
+/// Renders a batch. What many records share is rendered once.
+pub(crate) struct Jsonl<'a> {
+    options: &'a Options,
+    /// By the address of the client, which the value keeps alive.
+    clients: HashMap<usize, Fragments>,
+    second: Option<i64>,
+    time: Vec<u8>,
+}
+
+struct Fragments {
+    _client: Arc<Client>,
+    own: Vec<u8>,
+    as_publisher: Vec<u8>,
+}
+
+fn micros(nanos: Nanos) -> i64 {
+    nanos / 1000
+}
+
+fn identity(client: &Client, object: &mut Object<'_>) {
+    object.put("client_ip", Shown(client.address.ip())).put("client_port", client.address.port()).put("user", &client.user);
+}
+
+impl Fragments {
+    fn new(client: &Arc<Client>) -> Fragments {
+        let (mut own, mut as_publisher) = (Vec::new(), Vec::new());
+        let object = &mut Object(&mut own);
+        object.put("protocol", client.protocol.name()).put("connection", client.connection);
+        identity(client, object);
+        object
+            .put("vhost", &client.vhost)
+            .put_some("connection_name", client.name.as_ref())
+            .put_some("proxy_ip", client.proxy.map(|proxy| Shown(proxy.ip())))
+            .put_some("proxy_port", client.proxy.map(|proxy| proxy.port()))
+            .put("server_ip", Shown(client.server.ip()))
+            .put("server_port", client.server.port())
+            .put_some("node", client.node.as_ref());
+        identity(client, &mut Object(&mut as_publisher));
+        Fragments { _client: client.clone(), own, as_publisher }
+    }
+}
+
+impl<'a> Jsonl<'a> {
+    pub(crate) fn new(options: &'a Options) -> Jsonl<'a> {
+        Jsonl { options, clients: HashMap::default(), second: None, time: Vec::new() }
+    }
+
+    fn fragments(&mut self, client: &Arc<Client>) -> &Fragments {
+        self.clients.entry(Arc::as_ptr(client).addr()).or_insert_with(|| Fragments::new(client))
+    }
+
+    fn time(&mut self, time: Timestamp) -> &[u8] {
+        let (second, mut fraction) = (time.0.div_euclid(SECOND), micros(time.0.rem_euclid(SECOND)));
+        if self.second.replace(second) != Some(second) {
+            self.time = time.rfc3339().into_bytes();
+        }
+        for digit in self.time.iter_mut().rev().skip(1).take(6) {
+            (*digit, fraction) = (b'0' + (fraction % 10) as u8, fraction / 10);
+        }
+        &self.time
+    }
+
+    /// The record as a tree, for those who pick keys from it.
+    pub(crate) fn value(&mut self, record: &Record) -> serde_json::Value {
+        let mut line = Vec::new();
+        self.write(record, &mut line);
+        serde_json::from_slice(&line).unwrap_or_default()
+    }
+
+    pub(crate) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
+        let object = &mut Object::begin(out);
+        let files = &self.options.files;
+        object
+            .put_some("id", (record.id > 0).then_some(record.id))
+            .put("event", Plain(record.event_name().as_bytes()))
+            .put("time", Plain(self.time(record.stamp.time)))
+            .put("packet", (record.stamp.packet > 0).then_some(record.stamp.packet))
+            .put_some("file", files.get(record.stamp.file as usize).filter(|_| files.len() > 1));
+        object.0.extend_from_slice(&self.fragments(&record.client).own);
+        match &record.event {
+            Event::Message(message) => self.message(message, object),
+            Event::Outcome(settled) => {
+                object.put("of", settled.of).put("outcome", settled.outcome.known());
+                object.put_some("outcome_us", settled.after.map(micros));
+            }
+            Event::Command(command) => {
+                object.put_some("channel", command.channel);
+                command.fields.iter().for_each(|(name, field)| _ = object.put(name, field));
+            }
+            Event::Frame(_) => {}
+        }
+        object.end();
+        out.push(b'\n');
+    }
+
+    fn message(&mut self, message: &Message, object: &mut Object<'_>) {
+        object.put("channel", message.channel).put("exchange", message.exchange()).put("routing_key", message.routing_key());
+        object.put_some("address", message.address.as_ref());
+        match message.kind {
+            Kind::Publish => {
+                let queues = message.routing.as_ref().and_then(|routing| routing.known_queues());
+                object.put("mandatory", message.mandatory).put("routed_queues", queues.map(|queues| List(queues.iter())))
+            }
+            Kind::Return => object.put("reply_code", message.reply_code).put("reply_text", message.reply_text()),
+            Kind::Deliver | Kind::Get => object
+                .put("queue", &message.queue)
+                .put_some("consumer_tag", message.consumer_tag())
+                .put("delivery_tag", message.delivery_tag)
+                .put("redelivered", message.redelivered)
+                .put_some("message_count", message.message_count),
+        };
+        object.put("properties", message.known_properties()).put("body_size", message.body_size);
+        object.put_some("decoded_size", message.decoded_size);
+        if self.options.payload_bytes > 0 {
+            let (body, is_cut) = message.body(self.options.payload_bytes);
+            match body {
+                Body::Text(text) => object.put("body", text).put("body_encoding", Plain(b"text")),
+                Body::Binary(bytes) => object.put("body", Hex(bytes)).put("body_encoding", Plain(b"hex")),
+            };
+            object.put_if("body_truncated", is_cut);
+        }
+        object
+            .put("fingerprint", message.identity.map(|identity| Fingerprint(identity.fingerprint)))
+            .put_if("incomplete", message.identity.is_none())
+            .put("outcome", message.outcome.known().map(|name| Plain(name.as_bytes())))
+            .put_some("outcome_us", message.outcome_after.map(micros))
+            .put_if("outcome_inferred", message.outcome_inferred)
+            .put_some("reason", message.reason.as_ref())
+            .put_if("discarded", message.discarded);
+        if message.kind != Kind::Publish {
+            self.link("publish", &message.link, object);
+            if let Link::Missing(reason) = message.link {
+                object.put("unlinked", reason.name());
+            }
+        }
+        if let Some(crossing) = &message.crossing {
+            self.link("origin", &crossing.origin, object);
+            object.put("hops", List(crossing.hops.iter()));
+        }
+    }
+
+    fn link(&mut self, key: &str, link: &Link, object: &mut Object<'_>) {
+        match link {
+            Link::Missing(_) => object.put(key, None::<u8>),
+            Link::Unique(publisher) | Link::Order(publisher) => {
+                let client = &self.fragments(&publisher.client).as_publisher;
+                let how: &[u8] = if matches!(link, Link::Unique(_)) { b"unique" } else { b"order" };
+                let entries = Entries(|object| {
+                    object.put("id", publisher.id).put("match", Plain(how)).0.extend_from_slice(client);
+                    object.put("latency_us", micros(publisher.latency));
+                });
+                object.put(key, entries)
+            }
+            Link::Ambiguous(candidates) => {
+                let entries = Entries(|object| {
+                    object.put("id", None::<u8>).put("match", Plain(b"ambiguous"));
+                    object.put("client_ip", candidates.ip.map(Shown)).put("client_port", None::<u8>);
+                    object.put("user", &candidates.user).put("candidates", List(candidates.ids.iter()));
+                    object.put_if("more_candidates", candidates.more).put_if("or_uncaptured", candidates.or_uncaptured);
+                });
+                object.put(key, entries)
+            }
+        };
+    }
+}
+
+struct Fingerprint(u128);
+
+impl ToJson for Fingerprint {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'"');
+        out.extend_from_slice(identity::VERSION.as_bytes());
+        let colon = out.len();
+        Hex(&self.0.to_be_bytes()).write(out);
+        out[colon] = b':';
+    }
+}
+
+impl ToJson for Hop {
+    fn write(&self, out: &mut Vec<u8>) {
+        let object = &mut Object::begin(out);
+        object.put("via", self.role.name()).put("id", self.record).put("queue", &self.queue);
+        if let Some(carrier) = &self.carrier {
+            identity(carrier, object);
+            object.put("vhost", &carrier.vhost).put("server_ip", Shown(carrier.server.ip()));
+        }
+        object.end();
+    }
+}

@@ -1,0 +1,190 @@
+//! One readable line for each record.
+
+use std::fmt::{self, Display, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::Options;
+use super::json::ToJson;
+use crate::base::{Nanos, printable};
+use crate::link::deaths;
+use crate::record::{Body, Category, Command, Event, Field, Kind, Link, Message, Outcome, Record};
+
+const DIM: Style = Style::new().dimmed();
+const GOOD: Style = AnsiColor::Green.on_default();
+const DOUBT: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// A span of time, to two or three figures.
+pub(crate) fn duration(nanos: Nanos) -> String {
+    let millis = nanos as f64 / 1e6;
+    match millis.abs() {
+        ..0.9995 => format!("{}us", nanos / 1000),
+        ..9.95 => format!("{millis:.1}ms"),
+        ..999.5 => format!("{millis:.0}ms"),
+        ..99_950.0 => format!("{:.1}s", millis / 1e3),
+        _ => format!("{:.0}s", millis / 1e3),
+    }
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string().replace(' ', "")
+}
+
+/// A name, or `?`.
+pub(crate) fn or_unknown(name: Option<&[u8]>) -> std::borrow::Cow<'_, str> {
+    name.map_or("?".into(), printable)
+}
+
+/// `exchange/key`.
+pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
+    let exchange = exchange.map(|name| if name.is_empty() { b"amq.default" } else { name });
+    format!("{}/{}", or_unknown(exchange), or_unknown(key))
+}
+
+/// Who published, as far as the link tells.
+pub(crate) struct Source<'a>(pub(crate) &'a Link);
+
+impl Display for Source<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Link::Missing(_) => out.write_str("?"),
+            Link::Unique(publisher) | Link::Order(publisher) => {
+                write!(out, "{}@{}", or_unknown(publisher.client.user.as_deref()), publisher.client.address.ip())?;
+                out.write_str(if matches!(self.0, Link::Order(_)) { " (by order)" } else { "" })
+            }
+            Link::Ambiguous(candidates) => {
+                let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
+                let more = if candidates.more { "+" } else { "" };
+                let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
+                write!(out, "{}@{ip} (one of {}{more}{stranger})", or_unknown(candidates.user.as_deref()), candidates.ids.len())
+            }
+        }
+    }
+}
+
+struct Line<'a> {
+    out: &'a mut Vec<u8>,
+    color: bool,
+    /// Characters left on a terminal's line.
+    room: Option<usize>,
+    cell: &'a mut String,
+}
+
+impl Line<'_> {
+    fn cell(&mut self, style: Style, width: usize, content: impl Display) {
+        self.cell.clear();
+        let _ = write!(self.cell, "{content}");
+        let len = self.cell.chars().count();
+        self.cell.extend(std::iter::repeat_n(' ', width.saturating_sub(len) + 1));
+        self.room = self.room.map(|room| room.saturating_sub(len.max(width) + 1));
+        if self.color {
+            self.out.extend_from_slice(format!("{style}{}{style:#}", self.cell).as_bytes());
+        } else {
+            self.out.extend_from_slice(self.cell.as_bytes());
+        }
+    }
+
+    fn outcome(&mut self, outcome: Outcome) {
+        let style = match outcome {
+            _ if outcome.is_failure() => BAD,
+            Outcome::Unacked | Outcome::Pending | Outcome::Unknown => DOUBT,
+            Outcome::Sent => Style::new(),
+            _ => GOOD,
+        };
+        self.cell(style, 10, outcome.known().unwrap_or("?"));
+    }
+
+    fn message(&mut self, record: &Record, message: &Message, payload_bytes: usize) {
+        let route = route(message.exchange(), message.routing_key());
+        match (message.kind, &message.queue, &message.address) {
+            (Kind::Deliver | Kind::Get, Some(queue), _) => self.cell(Style::new(), 24, queue),
+            (_, _, Some(address)) if message.route == 0 => self.cell(Style::new(), 24, address),
+            (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, format_args!("? via {route}")),
+            _ => self.cell(Style::new(), 24, route),
+        }
+        let measure = match message.link.publisher() {
+            Some(publisher) => format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency)),
+            None => message.body_size.map_or("?".into(), size),
+        };
+        self.cell(DIM, 0, format_args!("{measure:>8}"));
+        self.outcome(message.outcome);
+        if message.outcome == Outcome::Pending {
+            self.cell(DIM, 0, format_args!("#{}", record.id));
+        }
+        if message.kind != Kind::Publish {
+            let style = if message.link.publisher().is_some() { Style::new() } else { DOUBT };
+            self.cell(style, 0, format_args!("from {}", Source(&message.link)));
+        }
+        if let Some(crossing) = &message.crossing {
+            crossing.hops.iter().for_each(|hop| self.cell(Style::new(), 0, format_args!("via {}", hop.role.name())));
+        }
+        if let Some(death) = deaths(message).next() {
+            self.cell(DOUBT, 0, format_args!("[{} in {}]", printable(death.reason()), printable(death.queue())));
+        }
+        let marks = [(message.redelivered == Some(true), "[redelivered]"), (message.identity.is_none(), "[incomplete]"), (message.discarded, "[discarded]")];
+        marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
+        if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
+            self.cell(BAD, 0, format_args!("[{}]", printable(reason)));
+        }
+        // Otherwise the publish has shown it.
+        if message.link.publisher().is_none() || self.room.is_none() {
+            self.body(message, payload_bytes);
+        }
+    }
+
+    fn body(&mut self, message: &Message, payload_bytes: usize) {
+        let (body, mut is_cut) = message.body(payload_bytes);
+        let mut shown = match body {
+            _ if payload_bytes == 0 => return,
+            Body::Text(text) => printable(text.as_bytes()),
+            Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
+        };
+        if let Some((end, _)) = self.room.and_then(|room| shown.char_indices().nth(room.saturating_sub(4).max(16))) {
+            shown.to_mut().truncate(end);
+            is_cut = true;
+        }
+        self.cell(DIM, 0, format_args!("{shown}{}", if is_cut { "..." } else { "" }));
+    }
+
+    fn command(&mut self, command: &Command) {
+        command.channel.into_iter().for_each(|channel| self.cell(DIM, 0, format_args!("channel={channel}")));
+        for (name, field) in command.fields.iter() {
+            match field {
+                Field::Unknown | Field::Flag(false) => {}
+                Field::Table(entries) if entries.is_empty() => {}
+                Field::Flag(true) => self.cell(Style::new(), 0, name),
+                _ => {
+                    let mut json = Vec::new();
+                    field.write(&mut json);
+                    self.cell(Style::new(), 0, format_args!("{name}={}", printable(&json)));
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn write(record: &Record, options: &Options, cell: &mut String, out: &mut Vec<u8>) {
+    let mut line = Line { out, color: options.color, room: options.width, cell };
+    line.cell(DIM, 0, record.stamp.time.time_of_day());
+    let style = match (record.message().map(|message| message.kind), record.category()) {
+        (Some(Kind::Publish), _) => AnsiColor::Cyan.on_default(),
+        (Some(Kind::Return), _) | (_, Category::Problem) => BAD,
+        (Some(_), _) => AnsiColor::Magenta.on_default(),
+        (None, _) => AnsiColor::Blue.on_default(),
+    };
+    line.cell(style, 7, record.event_name());
+    line.cell(Style::new().bold(), 26, &record.client);
+    match &record.event {
+        Event::Message(message) => line.message(record, message, options.payload_bytes),
+        Event::Command(command) => line.command(command),
+        Event::Outcome(settled) => {
+            line.cell(Style::new(), 24, format_args!("of #{}", settled.of));
+            line.cell(DIM, 0, format_args!("{:>8}", settled.after.map(duration).unwrap_or_default()));
+            line.outcome(settled.outcome);
+        }
+        Event::Frame(_) => {}
+    }
+    out.truncate(out.trim_ascii_end().len());
+    out.push(b'\n');
+}

@@ -1,0 +1,129 @@
+//! Runs the stages: read, frame, decode, trace, render, write.
+//!
+//! Framing and tracing hold all the state and see batches in order. Decoding and rendering are pure
+//! functions of a batch. So one thread and many give the same bytes.
+
+mod parallel;
+mod skew;
+mod tracer;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use self::tracer::Tracer;
+use crate::base::{Health, MILLISECOND, SECOND};
+use crate::capture::{BATCH_BYTES, Files, Input, OpenError, Source};
+use crate::decode::{self, Inspection, decode};
+use crate::dumps::Dumps;
+use crate::filter::Filter;
+use crate::record::{Category, Record};
+use crate::stream::item::Items;
+use crate::stream::{self, Framing};
+use crate::{broker, link, output};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    pub(crate) framing: stream::Options,
+    pub(crate) decoding: decode::Options,
+    pub(crate) broker: broker::Options,
+    pub(crate) linking: link::Options,
+    pub(crate) filter: Filter,
+    /// `None` if only reports read the records.
+    pub(crate) output: Option<output::Options>,
+    /// Stop after so many selected records.
+    pub(crate) count: Option<u64>,
+    /// Once set, the source is read no further and all that is under way is flushed.
+    pub(crate) stop: Arc<AtomicBool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Files,
+    /// Someone is watching, so records wait only briefly for their outcomes.
+    Live,
+}
+
+impl Plan {
+    pub(crate) const PREVIEW_BYTES: usize = 256;
+
+    /// Selects every record and renders none.
+    pub(crate) fn new(inspection: Inspection, dumps: Dumps, pace: Pace) -> Plan {
+        let (limits, is_live) = (inspection.limits, pace == Pace::Live);
+        let patience = if is_live { 700 * MILLISECOND } else { 30 * SECOND };
+        Plan {
+            framing: stream::Options { limits, kept_body_bytes: inspection.needed_bytes(), copy_frames: false },
+            decoding: decode::Options { inspection, ..decode::Options::default() },
+            broker: broker::Options { limits, patience, roster: dumps.roster },
+            linking: link::Options { limits, definitions: dumps.definitions.into(), clock_error: 0, is_live },
+            filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
+            output: None,
+            count: None,
+            stop: Arc::default(),
+        }
+    }
+}
+
+/// Opens files as one source, on one clock.
+pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<String>) -> Result<Files, OpenError> {
+    let paths: Vec<_> = inputs.iter().map(|input| input.regular_file().map(|(path, _)| path)).collect();
+    let mut skews = skew::estimate(&paths, &inputs.iter().map(Input::name).collect::<Vec<_>>());
+    plan.linking.clock_error = skews.error;
+    remarks.append(&mut skews.remarks);
+    Files::open(inputs.into_iter().zip(skews.ahead).collect(), BATCH_BYTES)
+}
+
+/// Records in capture order, and the selected ones rendered.
+pub(crate) struct Rendered {
+    pub(crate) records: Vec<Record>,
+    pub(crate) bytes: Vec<u8>,
+}
+
+fn render(records: Vec<Record>, output: Option<&output::Options>) -> Rendered {
+    Rendered { bytes: output.map(|output| output.render(&records)).unwrap_or_default(), records }
+}
+
+/// All stages on the caller's thread.
+pub(crate) struct Serial {
+    /// `None` once the source has ended.
+    stages: Option<(Box<dyn Source>, Framing, Tracer)>,
+    plan: Plan,
+    pub(crate) health: Health,
+}
+
+impl Serial {
+    pub(crate) fn new(source: Box<dyn Source>, plan: Plan) -> Serial {
+        let stages = Some((source, Framing::new(plan.framing.clone()), Tracer::new(&plan)));
+        Serial { stages, plan, health: Health::default() }
+    }
+}
+
+impl Iterator for Serial {
+    type Item = Rendered;
+
+    fn next(&mut self) -> Option<Rendered> {
+        let (source, framing, tracer) = self.stages.as_mut()?;
+        let trace = |tracer: &mut Tracer, items: Items| tracer.process(decode(items, &self.plan.decoding));
+        let records = match (!self.plan.stop.load(Ordering::Relaxed)).then(|| source.next_batch()).flatten() {
+            Some(batch) => trace(tracer, framing.process(&batch)),
+            None => {
+                let (source, framing, mut tracer) = self.stages.take()?;
+                let (items, health) = framing.finish();
+                let mut records = trace(&mut tracer, items);
+                [source.finish(), health, tracer.finish(&mut records)].into_iter().for_each(|part| self.health.absorb(part));
+                records
+            }
+        };
+        Some(render(records, self.plan.output.as_ref()))
+    }
+}
+
+/// Ends early, with its error, when `write` fails.
+pub(crate) fn run(source: Box<dyn Source>, plan: Plan, threads: usize, write: impl FnMut(Rendered) -> io::Result<()>) -> io::Result<Health> {
+    if threads > 1 {
+        return parallel::run(source, plan, threads, write);
+    }
+    let mut serial = Serial::new(source, plan);
+    serial.try_for_each(write)?;
+    Ok(serial.health)
+}

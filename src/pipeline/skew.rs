@@ -1,0 +1,113 @@
+//! Estimates how far the clocks of several captures are apart, from the start of each.
+//!
+//! No message is delivered before it is published. So the least delay from a publish in one file to its
+//! delivery in another bounds their difference from one side, and traffic the other way from the other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use crate::base::{HashMap, MILLISECOND, Nanos, Timestamp};
+use crate::capture::{BATCH_BYTES, Files, Input, Source};
+use crate::decode::{self, Decoded, decode};
+use crate::output::text::duration;
+use crate::record::Kind;
+use crate::stream::item::{Notice, What};
+use crate::stream::{self, Framing};
+
+const SAMPLED_BATCHES: usize = 64;
+const SAMPLED_MESSAGES: usize = 20_000;
+/// What two clocks are taken to differ by even when nothing shows it.
+const LEAST_ERROR: Nanos = MILLISECOND;
+const MOST_ERROR: Nanos = 250 * MILLISECOND;
+
+#[derive(Debug, Default)]
+pub(crate) struct Skews {
+    /// How far each file's clock is ahead.
+    pub(crate) ahead: Vec<Nanos>,
+    /// What may be left after correction.
+    pub(crate) error: Nanos,
+    pub(crate) remarks: Vec<String>,
+}
+
+#[derive(Default)]
+struct Sample {
+    brokers: BTreeSet<IpAddr>,
+    /// `None` where a fingerprint was published more than once.
+    published: HashMap<u128, Option<Timestamp>>,
+    delivered: HashMap<u128, Timestamp>,
+}
+
+fn sample(path: &PathBuf) -> Sample {
+    let mut sample = Sample::default();
+    let Ok(mut files) = Files::open(vec![(Input::Path(path.clone()), 0)], BATCH_BYTES) else { return sample };
+    let (mut framing, options) = (Framing::new(stream::Options::default()), decode::Options::default());
+    let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);
+    for item in batches.flat_map(|batch| decode(framing.process(&batch), &options).items) {
+        match item.what {
+            What::Notice(Notice::Opened(opening)) => _ = sample.brokers.insert(opening.server.ip()),
+            What::Frame(_, Decoded::Message(message)) => match (message.identity, message.kind) {
+                (Some(own), Kind::Publish) => {
+                    sample.published.entry(own.fingerprint).and_modify(|time| *time = None).or_insert(Some(item.stamp.time));
+                }
+                (Some(own), Kind::Deliver | Kind::Get) => _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time),
+                _ => {}
+            },
+            _ => {}
+        }
+        if sample.published.len() + sample.delivered.len() >= SAMPLED_MESSAGES {
+            break;
+        }
+    }
+    sample
+}
+
+/// One lookalike from before the capture must not move a clock, so it takes two messages to show a delay.
+fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
+    let delay = |(fingerprint, delivered): (&u128, &Timestamp)| {
+        let published = (*from.published.get(fingerprint)?).filter(|_| !to.published.contains_key(fingerprint))?;
+        Some(delivered.0.saturating_sub(published.0))
+    };
+    let mut delays: Vec<Nanos> = to.delivered.iter().filter_map(delay).collect();
+    delays.sort_unstable();
+    delays.windows(2).find(|pair| pair[1].saturating_sub(pair[0]) < MOST_ERROR).map(|pair| pair[0])
+}
+
+/// `paths` has `None` for what cannot be read twice. Files that show the same brokers share a clock.
+pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String]) -> Skews {
+    let mut skews = Skews { ahead: vec![0; paths.len()], ..Skews::default() };
+    if paths.len() < 2 {
+        return skews;
+    }
+    let mut clocks: BTreeMap<BTreeSet<IpAddr>, (Vec<usize>, Sample)> = BTreeMap::new();
+    for (chunk, paths) in paths.chunks(8).enumerate() {
+        let samples: Vec<Sample> = paths.par_iter().map(|path| path.as_ref().map(sample).unwrap_or_default()).collect();
+        for (offset, sample) in samples.into_iter().enumerate().filter(|(_, sample)| !sample.brokers.is_empty()) {
+            clocks.entry(sample.brokers.clone()).or_insert((Vec::new(), sample)).0.push(chunk * 8 + offset);
+        }
+    }
+    let mut clocks: Vec<_> = clocks.into_values().collect();
+    clocks.sort_by_key(|(files, _)| files[0]);
+    for (place, (files, own)) in clocks.iter().enumerate().skip(1) {
+        let (mut least, mut most) = (Nanos::MIN, Nanos::MAX);
+        for (earlier_files, earlier) in &clocks[..place] {
+            let base = skews.ahead[earlier_files[0]];
+            most = least_delay(earlier, own).map_or(most, |delay| most.min(base.saturating_add(delay)));
+            least = least_delay(own, earlier).map_or(least, |delay| least.max(base.saturating_sub(delay)));
+        }
+        skews.error = skews.error.max(LEAST_ERROR);
+        if least <= 0 && 0 <= most {
+            continue;
+        }
+        let width = most.saturating_sub(least).saturating_abs();
+        let ahead = if width < MOST_ERROR { least.midpoint(most) } else if most < 0 { most } else { least };
+        skews.error = skews.error.max(width.min(MOST_ERROR) / 2);
+        files.iter().for_each(|&file| skews.ahead[file] = ahead);
+        let (how, way) = (if width < MOST_ERROR { "about" } else { "at least" }, if ahead > 0 { "ahead of" } else { "behind" });
+        let (name, reference, amount) = (&names[files[0]], &names[clocks[0].0[0]], duration(ahead.saturating_abs()));
+        skews.remarks.push(format!("The clock of {name} is {how} {amount} {way} that of {reference}; order and latencies allow for it."));
+    }
+    skews
+}

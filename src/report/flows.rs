@@ -1,0 +1,157 @@
+//! Message counts along each way: publisher, route, queue, consumer.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+
+use super::rows::{Awaited, Latencies, Outcomes, Party, Rows, counted, table};
+use crate::base::{Limits, Name};
+use crate::output::text::{or_unknown, route};
+use crate::record::{Event, Kind, Link, Message, Outcome, Record};
+
+/// Names that brokers make up, one for each client or call.
+const GENERATED: [&str; 2] = ["amq.gen-*", "amq.rabbitmq.reply-to.*"];
+const SHOWN: usize = 10;
+
+pub(super) struct Flows {
+    pub(super) rows: Rows<Flow>,
+    awaited: Awaited<(usize, Outcome)>,
+    /// Of all messages, whether selected or not.
+    publishes: u64,
+    deliveries: u64,
+    matched: [u64; 2],
+    linked: u64,
+    ambiguous: u64,
+}
+
+pub(super) struct Flow {
+    pub(super) publisher: Option<Party>,
+    pub(super) exchange: Option<Name>,
+    key: Option<Name>,
+    pub(super) queue: Option<Name>,
+    /// `None` for a row of publishes.
+    pub(super) consumer: Option<Party>,
+    connection_name: Option<Name>,
+    pub(super) outcomes: Outcomes,
+    /// From publish to confirm, or to delivery.
+    latencies: Latencies,
+}
+
+pub(super) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
+    let is_generated = |pattern: &&str| name.is_some_and(|name| name.starts_with(&pattern.as_bytes()[..pattern.len() - 1]));
+    GENERATED.into_iter().find(is_generated).map(str::as_bytes).or(name)
+}
+
+impl Flows {
+    pub(super) fn new(limits: Limits) -> Flows {
+        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits.unsettled_messages()));
+        Flows { rows, awaited, publishes: 0, deliveries: 0, matched: [0; 2], linked: 0, ambiguous: 0 }
+    }
+
+    pub(super) fn observe(&mut self, record: &Record) {
+        match &record.event {
+            Event::Message(message) if message.kind != Kind::Return => {
+                let is_delivery = message.kind.is_delivery();
+                *if is_delivery { &mut self.deliveries } else { &mut self.publishes } += 1;
+                if record.selected {
+                    self.matched[usize::from(is_delivery)] += 1;
+                    self.count(record, message);
+                }
+            }
+            Event::Outcome(settled) => {
+                if let Some((place, old)) = self.awaited.take(settled.of) {
+                    self.rows.all[place].outcomes.revise(old, settled.outcome);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, record: &Record, message: &Message) {
+        let (own, source) = (&*record.client, message.link.publisher());
+        self.linked += u64::from(source.is_some());
+        self.ambiguous += u64::from(matches!(message.link, Link::Ambiguous(_)));
+        let (publisher, consumer, latency) = match message.kind {
+            Kind::Publish => (Some(own), None, message.outcome_after),
+            _ => (source.map(|source| &*source.client), Some(own), source.map(|source| source.latency)),
+        };
+        let (exchange, key, queue) = (message.exchange(), folded(message.routing_key()), folded(message.queue.as_deref()));
+        let new = || Flow {
+            publisher: publisher.map(Party::of),
+            exchange: exchange.map(Name::from),
+            key: key.map(Name::from),
+            queue: queue.map(Name::from),
+            consumer: consumer.map(Party::of),
+            connection_name: own.name.clone(),
+            outcomes: Outcomes::default(),
+            latencies: Latencies::default(),
+        };
+        if let Some((place, flow)) = self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new) {
+            flow.outcomes.add(message.outcome);
+            latency.into_iter().for_each(|latency| flow.latencies.add(latency));
+            self.awaited.note(record.id, message, (place, message.outcome));
+        }
+    }
+
+    pub(super) fn busiest(&self) -> Vec<&Flow> {
+        let mut flows: Vec<&Flow> = self.rows.all.iter().collect();
+        flows.sort_by_key(|flow| Reverse(flow.outcomes.total()));
+        flows
+    }
+
+    /// `None` if there were no messages.
+    pub(super) fn headline(&self, is_filtered: bool) -> Option<String> {
+        let [publishes, deliveries] = self.matched;
+        let totals = [counted(self.publishes, "publish"), counted(self.deliveries, "delivery")];
+        let mut line = match is_filtered {
+            _ if self.publishes + self.deliveries == 0 => return None,
+            true => format!("{publishes} of {} and {deliveries} of {} matched.", totals[0], totals[1]),
+            false => format!("{} and {}.", totals[0], totals[1]),
+        };
+        if deliveries > 0 {
+            let others = [(self.ambiguous, "ambiguous"), (deliveries - self.linked - self.ambiguous, "without a captured publish")];
+            let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+            line += &format!(" Deliveries: {} tied to their publish{}.", self.linked, others.collect::<String>());
+        }
+        Some(line)
+    }
+
+    pub(super) fn text(&self) -> String {
+        let flows = self.busiest();
+        let section = |is_delivery: bool, header: [&str; 5]| {
+            let own: Vec<_> = flows.iter().filter(|flow| flow.consumer.is_some() == is_delivery).collect();
+            let row = |flow: &&&Flow| {
+                let count = flow.outcomes.total().to_string();
+                vec![flow.way(), count, flow.latencies.shown(50), flow.latencies.shown(99), flow.outcomes.to_string()]
+            };
+            match own.len() {
+                0 => String::new(),
+                ..=SHOWN => format!("\n{}", table(&header, own.iter().map(row))),
+                len => format!("\n{}... and {} more\n", table(&header, own[..SHOWN].iter().map(row)), len - SHOWN),
+            }
+        };
+        section(false, ["PUBLISHED", "COUNT", "CONFIRM p50", "p99", "OUTCOMES"]) + &section(true, ["DELIVERED", "COUNT", "WAIT p50", "p99", "OUTCOMES"])
+    }
+}
+
+impl Flow {
+    fn way(&self) -> String {
+        let publisher = self.publisher.as_ref().map_or("?".into(), Party::to_string);
+        let route = route(self.exchange.as_deref(), self.key.as_deref());
+        let name = self.connection_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        match &self.consumer {
+            Some(consumer) => format!("{publisher} -> {route} -> {} -> {consumer}{name}", or_unknown(self.queue.as_deref())),
+            None => format!("{publisher}{name} -> {route}"),
+        }
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let party = |party: &Option<Party>| party.as_ref().map(|party| json!({"user": party.user, "client_ip": party.ip}));
+        json!({
+            "of": if self.consumer.is_some() { "deliveries" } else { "publishes" },
+            "publisher": party(&self.publisher), "exchange": self.exchange, "routing_key": self.key, "queue": self.queue,
+            "consumer": party(&self.consumer), "count": self.outcomes.total(), "outcomes": self.outcomes.json(),
+            "p50_us": self.latencies.micros(50), "p99_us": self.latencies.micros(99),
+        })
+    }
+}

@@ -92,11 +92,6 @@ impl Span {
         Span { start: (part.as_ptr().addr() - whole.as_ptr().addr()) as u32, len: part.len() as u32 }
     }
 
-    pub(crate) fn append(whole: &mut Vec<u8>, part: &[u8]) -> Span {
-        whole.extend_from_slice(part);
-        Span { start: (whole.len() - part.len()) as u32, len: part.len() as u32 }
-    }
-
     fn of(self, whole: &[u8]) -> Option<&[u8]> {
         whole.get(self.start as usize..)?.get(..self.len as usize)
     }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use super::rows::counted;
 use crate::base::Health;
+use crate::net::link_name;
 use crate::output::text::size;
 use crate::record::{Action, Event, Field, Record};
 
@@ -44,8 +45,7 @@ impl Trust {
         say(health.cut_packets, "packet", "cut short by a snap length. Capture with tcpdump -s 0.");
         say(health.unreadable_packets, "packet", "with headers that make no sense, left out.");
         for (link, &count) in &health.unknown_links {
-            let name = pcap_parser::Linktype(i32::from(*link));
-            say(count, "packet", &format!("of link type {link} ({name}), which cannot be read. Capture on an Ethernet interface or on `any`."));
+            say(count, "packet", &format!("of {}, which cannot be read. Capture on an Ethernet interface or on `any`.", link_name(*link)));
         }
         let gaps = format!("in AMQP connections, {} in all. What lay in them is missing; see the capture.gap records.", size(health.gap_bytes));
         say(health.gaps, "gap", &gaps);

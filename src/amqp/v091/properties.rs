@@ -108,29 +108,6 @@ impl<'a> Properties<'a> {
     pub(crate) fn is_exhausted(&self) -> bool {
         self.flags == 0 && self.values.is_empty()
     }
-
-    /// The encoded form of properties given in flag order. Strings are cut to 255 bytes.
-    pub(crate) fn write<'v>(properties: impl IntoIterator<Item = (Property, Value<'v>)>, out: &mut Vec<u8>) {
-        let (start, mut flags) = (out.len(), 0);
-        out.extend([0, 0]);
-        for (property, value) in properties {
-            flags |= property.flag();
-            match value {
-                Value::Table(Table(entries)) => {
-                    out.extend((entries.len() as u32).to_be_bytes());
-                    out.extend_from_slice(entries);
-                }
-                Value::Integer { value, .. } => out.push(value as u8),
-                Value::Timestamp(seconds) => out.extend(seconds.to_be_bytes()),
-                other => {
-                    let text = other.text().unwrap_or_default();
-                    out.push(text.len().min(255) as u8);
-                    out.extend(text.iter().take(255));
-                }
-            }
-        }
-        out[start..start + 2].copy_from_slice(&flags.to_be_bytes());
-    }
 }
 
 impl<'a> Iterator for Properties<'a> {

@@ -138,11 +138,11 @@ impl Value<'_> {
         let name = &name[..name.len().min(255)];
         out.push(name.len() as u8);
         out.extend_from_slice(name);
-        self.write(out);
+        self.encode(out);
     }
 
     /// Appends an array item. Every integer is written with 64 bits.
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         let mut put = |tag: u8, head: &[u8], tail: &[u8]| {
             out.push(tag);
             out.extend_from_slice(head);

@@ -137,7 +137,8 @@ impl Filter {
         };
         let fits_pattern = |key: Vec<u8>| self.patterns.iter().any(|pattern| topic_matches(pattern.as_bytes(), &key));
         // A pending one may yet end as wanted, and leaving it out would hide that.
-        let has_outcome = self.outcomes.is_empty() || self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
+        let has_outcome =
+            self.outcomes.is_empty() || self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
         (message.found || !self.searches)
             && has_outcome
             && self.exchanges.admits_exchange(message.exchange())

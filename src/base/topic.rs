@@ -15,7 +15,9 @@ pub(crate) fn topic_matches(pattern: &[u8], key: &[u8]) -> bool {
                 at_pattern += 1;
                 retry = Some((at_pattern, at_key + 1));
             }
-            (Some(&word), _) if word == b"*" || word == key[at_key] => (at_pattern, at_key) = (at_pattern + 1, at_key + 1),
+            (Some(&word), _) if word == b"*" || word == key[at_key] => {
+                (at_pattern, at_key) = (at_pattern + 1, at_key + 1)
+            }
             (_, Some(next)) => {
                 (at_pattern, at_key) = next;
                 retry = Some((at_pattern, at_key + 1));
@@ -31,7 +33,15 @@ mod tests {
     #[test]
     fn matches_as_a_topic_exchange_does() {
         let matches = |(pattern, key): (&str, &str)| super::topic_matches(pattern.as_bytes(), key.as_bytes());
-        let yes = [("#", ""), ("", ""), ("a.#", "a"), ("a.*", "a."), ("#.b.#.c", "b.x.b.c"), ("*.*", "a.b"), ("a.#.c", "a.c.c")];
+        let yes = [
+            ("#", ""),
+            ("", ""),
+            ("a.#", "a"),
+            ("a.*", "a."),
+            ("#.b.#.c", "b.x.b.c"),
+            ("*.*", "a.b"),
+            ("a.#.c", "a.c.c"),
+        ];
         let no = [("*", ""), ("a.*", "a"), ("a", "a.b"), ("#.b", "b.a"), ("order.*", "orders.created"), ("", "a")];
         assert_eq!(yes.map(matches), [true; 7]);
         assert_eq!(no.map(matches), [false; 6]);

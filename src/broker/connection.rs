@@ -57,7 +57,8 @@ pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacl
             (Action::Unsupported, Fields::default().with("reason", name), &mut journal.health.unsupported_connections)
         }
         Obstacle::Encrypted(why) => {
-            let fields = Fields::default().with("reason", why).with("server_name", opening.wrapping.server_name.clone());
+            let fields =
+                Fields::default().with("reason", why).with("server_name", opening.wrapping.server_name.clone());
             (Action::Encrypted, fields, &mut journal.health.encrypted_connections)
         }
     };
@@ -95,7 +96,11 @@ impl Connection {
         let mut malformed = |from: Peer, reason: &'static str, pen: &mut Pen<'_>| {
             pen.journal.health.malformed_frames += 1;
             if !std::mem::replace(warned_of_malformed, true) {
-                pen.command(Action::Malformed, None, Fields::default().with("from", from.name()).with("reason", reason));
+                pen.command(
+                    Action::Malformed,
+                    None,
+                    Fields::default().with("from", from.name()).with("reason", reason),
+                );
             }
         };
         if let What::Frame(Peer::Client, _) = what {

@@ -167,6 +167,10 @@ impl Pen<'_> {
     }
 
     pub(super) fn set_alarm(&mut self, channel: u16) {
-        self.journal.alarms.push_back((self.journal.now + ALARM_DELAY.min(self.journal.patience / 2), self.slot, channel));
+        self.journal.alarms.push_back((
+            self.journal.now + ALARM_DELAY.min(self.journal.patience / 2),
+            self.slot,
+            channel,
+        ));
     }
 }

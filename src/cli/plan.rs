@@ -18,7 +18,11 @@ use crate::report::Show;
 impl ContextFlags {
     pub(super) fn dumps(&self) -> Result<Dumps, Failure> {
         let mut dumps = Dumps::default();
-        for (topic, paths) in [(Topic::Connections, &self.connections), (Topic::Consumers, &self.consumers), (Topic::Definitions, &self.definitions)] {
+        for (topic, paths) in [
+            (Topic::Connections, &self.connections),
+            (Topic::Consumers, &self.consumers),
+            (Topic::Definitions, &self.definitions),
+        ] {
             paths.iter().try_for_each(|path| dumps.read(topic, path)).map_err(Failure::job)?;
         }
         self.management.iter().try_for_each(|url| dumps.fetch(url)).map_err(Failure::job)?;
@@ -44,7 +48,9 @@ impl OutputFlags {
         if self.show != Show::Messages && !matches!(format, Format::Text | Format::Jsonl) {
             return Err(Failure::Usage("--show works with --format text or jsonl".into()));
         }
-        if !self.fields.is_empty() && (self.show != Show::Messages || !matches!(format, Format::Text | Format::Jsonl | Format::Csv)) {
+        if !self.fields.is_empty()
+            && (self.show != Show::Messages || !matches!(format, Format::Text | Format::Jsonl | Format::Csv))
+        {
             return Err(Failure::Usage("--fields works on records, with --format text, jsonl or csv".into()));
         }
         let fields = match (format, self.fields.is_empty()) {
@@ -52,10 +58,15 @@ impl OutputFlags {
             _ => self.fields.iter().map(|field| field.trim().into()).collect(),
         };
         let wants_whole_bodies = matches!(format, Format::TracingText | Format::TracingJson | Format::Firehose);
-        let is_colorful = self.is_terminal() && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
+        let is_colorful =
+            self.is_terminal() && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
         Ok(output::Options {
             format,
-            payload_bytes: self.payload_bytes.unwrap_or(if wants_whole_bodies { usize::MAX } else { Plan::PREVIEW_BYTES }),
+            payload_bytes: self.payload_bytes.unwrap_or(if wants_whole_bodies {
+                usize::MAX
+            } else {
+                Plan::PREVIEW_BYTES
+            }),
             fields,
             files,
             color: self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && is_colorful),
@@ -77,7 +88,10 @@ impl FilterFlags {
         let patterns = self.regexp.iter().cloned().chain(self.fixed_string.iter().map(|text| regex::escape(text)));
         let patterns: Vec<String> = patterns.map(|pattern| format!("(?:{pattern})")).collect();
         let build = || regex::bytes::RegexBuilder::new(&patterns.join("|")).case_insensitive(self.ignore_case).build();
-        (!patterns.is_empty()).then(build).transpose().map_err(|error| Failure::Usage(format!("-e: {error}\nUse -F for plain text.")))
+        (!patterns.is_empty())
+            .then(build)
+            .transpose()
+            .map_err(|error| Failure::Usage(format!("-e: {error}\nUse -F for plain text.")))
     }
 
     fn filter(&self, categories: Vec<Category>) -> Result<Filter, String> {
@@ -108,7 +122,8 @@ impl Flags {
     /// Also gives remarks on the dumps.
     pub(super) fn plan(&self, pace: Pace, files: Vec<String>) -> Result<(Plan, Vec<String>), Failure> {
         let (limits, output) = (Limits::new(self.running.memory), self.output.options(files)?);
-        let (search, filter) = (self.filter.search()?, self.filter.filter(self.output.categories()).map_err(Failure::Usage)?);
+        let (search, filter) =
+            (self.filter.search()?, self.filter.filter(self.output.categories()).map_err(Failure::Usage)?);
         let shows_records = self.output.show == Show::Messages;
         let preview_bytes = if shows_records { output.payload_bytes } else { 0 };
         let mut dumps = self.context.dumps()?;

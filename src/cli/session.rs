@@ -58,8 +58,15 @@ impl Session<'_> {
     fn trace(self, source: Box<dyn Source>, mut out: File) -> io::Result<Health> {
         let Session { flags, plan, mut remarks, progress } = self;
         stop_when_asked(&plan, flags)?;
-        let threads = flags.running.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-        let options = report::Options { show: flags.output.show, limits: plan.framing.limits, is_filtered: plan.filter.is_narrow() };
+        let threads = flags
+            .running
+            .threads
+            .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+        let options = report::Options {
+            show: flags.output.show,
+            limits: plan.framing.limits,
+            is_filtered: plan.filter.is_narrow(),
+        };
         let (mut reports, stop, is_file) = (Reports::new(options), plan.stop.clone(), !plan.linking.is_live);
         let mut document = plan.output.as_ref().map(|options| Document::begin(options, &mut out)).transpose()?;
         let outcome = pipeline::run(source, plan, threads, |rendered| {

@@ -31,7 +31,9 @@ pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
 
 pub(super) fn outcome(text: &str) -> Result<Outcome, String> {
     let found = Outcome::ALL.into_iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-    found.map(|(outcome, _)| outcome).ok_or_else(|| format!("give one of {}", Outcome::ALL.map(|(_, name)| name).join(", ")))
+    found
+        .map(|(outcome, _)| outcome)
+        .ok_or_else(|| format!("give one of {}", Outcome::ALL.map(|(_, name)| name).join(", ")))
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -45,5 +47,8 @@ pub(super) fn when(text: &str) -> Result<When, &'static str> {
     let civil = || Offset::UTC.to_timestamp(text.parse().ok()?).ok();
     let time_of_day = || text.parse().or(format!("0{text}").parse()).ok().map(When::TimeOfDay);
     let instant = text.parse::<jiff::Timestamp>().ok().or_else(civil);
-    instant.map(|time| When::At(time.into())).or_else(time_of_day).ok_or("give a time such as 16:40, 2026-12-25 16:40:13 or 2026-12-25T17:40:13+01:00")
+    instant
+        .map(|time| When::At(time.into()))
+        .or_else(time_of_day)
+        .ok_or("give a time such as 16:40, 2026-12-25 16:40:13 or 2026-12-25T17:40:13+01:00")
 }

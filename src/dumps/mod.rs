@@ -79,7 +79,8 @@ impl Dumps {
         let rows: Vec<&Value> = documents.iter().flat_map(rows).collect();
         let promised = documents.iter().filter_map(|page| page["filtered_count"].as_u64()).max().unwrap_or(0);
         if promised > rows.len() as u64 {
-            self.remarks.push(format!("{origin} holds {} of {promised} entries; the other pages are missing.", rows.len()));
+            self.remarks
+                .push(format!("{origin} holds {} of {promised} entries; the other pages are missing.", rows.len()));
         }
         match topic {
             Topic::Connections => self.roster.add_connections(&rows),

@@ -117,7 +117,9 @@ impl Roster {
         client.node = self.nodes.get(&client.server).cloned();
         if !client.joined_late {
             // Whoever was listed before this connection began has given up the port.
-            let is_later = |listed: &ListedConnection| listed.connected_at.is_some_and(|at| at.0 > seen.0.saturating_add(CLOCK_TOLERANCE));
+            let is_later = |listed: &ListedConnection| {
+                listed.connected_at.is_some_and(|at| at.0 > seen.0.saturating_add(CLOCK_TOLERANCE))
+            };
             self.connections.get_mut(&client.address).into_iter().for_each(|listed| listed.retain(is_later));
             self.consumers.remove(&client.address);
             return Vec::new();

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::comebacks::Comebacks;
+use super::comebacks::{Comebacks, attempts};
 use super::deaths::{deaths, first_death};
 use super::index::{Bucket, Fate, Index, Publish, Publishes, Serial, Shape};
 use super::line::{Slot, Turn};
@@ -10,7 +10,7 @@ use super::queue::{Queue, Rebindings};
 use super::realm::{Realm, UNKNOWN_REALM};
 use super::suspects::{Past, Suspects};
 use super::twins::{Class, Twins};
-use super::{Blindness, RACE};
+use super::{Blindness, RACE, STRAGGLING};
 use crate::base::{Moment, Name, Nanos};
 use crate::record::{Link, Message, Trait, Unlinked};
 
@@ -40,6 +40,8 @@ pub(super) struct Choice<'a> {
     pub(super) blindness: &'a Blindness,
     /// How far apart two files' clocks may still be.
     pub(super) blur: Nanos,
+    /// The queue has delivered just as many of these twins as the capture shows entering it.
+    pub(super) is_accounted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,9 +66,13 @@ impl Wanted<'_> {
                 || (marks.restamped && place == Trait::Timestamp as usize)
         };
         (own.realm == published.realm || own.realm == UNKNOWN_REALM || published.realm == UNKNOWN_REALM)
-            && (route == published.route || route == 0 || published.route == 0 || (own.has_died && !died_since && self.died_by(published.route)))
+            && (route == published.route
+                || route == 0
+                || published.route == 0
+                || (own.has_died && !died_since && self.died_by(published.route)))
             && (own.traits == published.traits
-                || (0..own.traits.0.len()).all(|place| own.traits.0[place] == published.traits.0[place] || may_differ(place)))
+                || (0..own.traits.0.len())
+                    .all(|place| own.traits.0[place] == published.traits.0[place] || may_differ(place)))
     }
 
     fn died_by(&self, route: u64) -> bool {
@@ -79,22 +85,31 @@ impl Wanted<'_> {
 
     /// Whether it comes straight from its publish, for the first time.
     fn is_fresh(&self) -> bool {
-        !self.has_crossed && !self.shape.has_died && self.message.redelivered != Some(true) && !self.message.marks.from_stream
+        !self.has_crossed
+            && !self.shape.has_died
+            && self.message.redelivered != Some(true)
+            && !self.message.marks.from_stream
     }
 
     fn fitting_classes(&self, twins: &Twins) -> (SmallVec<[Shape; 2]>, bool) {
         let marks = self.message.marks;
-        let is_vague = self.shape.realm == UNKNOWN_REALM || self.shape.route == 0 || self.shape.is_v10 || twins.has_vague_classes;
+        let is_vague =
+            self.shape.realm == UNKNOWN_REALM || self.shape.route == 0 || self.shape.is_v10 || twins.has_vague_classes;
         let is_changed = self.has_crossed || self.shape.has_died || marks.restamped || marks.from_stream;
-        let has_begun = |shape: &Shape| twins.classes.get(shape).is_some_and(|class| class.feed.sent_by(self.until).len() > 0);
+        let has_begun =
+            |shape: &Shape| twins.classes.get(shape).is_some_and(|class| class.feed.sent_by(self.until).len() > 0);
         if (is_vague || is_changed) && twins.classes.len() <= MOST_COMPARED_CLASSES {
-            let mut shapes: SmallVec<[Shape; 2]> = twins.classes.keys().copied().filter(|shape| self.fits(shape, true)).filter(has_begun).collect();
+            let mut shapes: SmallVec<[Shape; 2]> =
+                twins.classes.keys().copied().filter(|shape| self.fits(shape, true)).filter(has_begun).collect();
             shapes.sort_by_key(|shape| twins.classes[shape].first);
             return (shapes, false);
         }
         let route = self.first_route.unwrap_or(self.shape.route);
         let same = Shape { route, has_died: false, ..self.shape.class() };
-        (Some(same).into_iter().filter(has_begun).collect(), self.has_crossed || (is_vague && twins.has_vague_classes && same.route == 0))
+        (
+            Some(same).into_iter().filter(has_begun).collect(),
+            self.has_crossed || (is_vague && twins.has_vague_classes && same.route == 0),
+        )
     }
 }
 
@@ -123,6 +138,7 @@ impl Choice<'_> {
             Some(Bucket::One(serial)) => return self.sole(*serial, publishes),
             Some(Bucket::Twins(twins)) => twins,
         };
+        self.is_accounted = self.account(twins, publishes);
         let (shapes, may_be_more) = self.wanted.fitting_classes(twins);
         if let ([shape], false) = (&shapes[..], may_be_more)
             && let Some(class) = twins.classes.get_mut(shape)
@@ -156,13 +172,31 @@ impl Choice<'_> {
         (suspects.verdict(Link::Unique), None)
     }
 
+    /// A first consumer with no prefetch limit gets all that a queue holds at once. If that burst has as many
+    /// twins as were routed there, none of them is from before the capture.
+    fn account(&mut self, twins: &mut Twins, publishes: &Publishes) -> bool {
+        let Some(name) = &self.wanted.message.queue else { return false };
+        let Some(queue) = self.realm.queues.get(name).filter(|queue| queue.empty_at.is_none()) else { return false };
+        if queue.awaits_burst() {
+            let reaches = |publish: &Publish| {
+                publish.fate == Fate::Entered && reach(publish, name, queue, &self.realm.rebindings, true) == Reach::Yes
+            };
+            let sent = twins.classes.values().flat_map(|class| class.feed.sent_by(self.wanted.until));
+            let routed = sent.filter(|&&serial| publishes.get(serial).is_some_and(reaches)).count();
+            twins.account(queue.id, routed, self.wanted.now + STRAGGLING / 2);
+        }
+        twins.is_accounted(queue.id)
+    }
+
     fn add_class(&self, class: &Class, publishes: &Publishes, suspects: &mut Suspects) {
         let sent = class.feed.sent_by(self.wanted.until);
         if sent.len() > Link::LISTED_CANDIDATES {
             suspects.add_rest_of(class);
         }
         let latest = sent.rev().take(Link::LISTED_CANDIDATES).map(|&serial| publishes.get(serial));
-        latest.filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish))).for_each(|publish| suspects.add(publish));
+        latest
+            .filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish)))
+            .for_each(|publish| suspects.add(publish));
     }
 
     /// One captured publish fits. It is the one, unless the queue shows that it cannot be.
@@ -170,7 +204,9 @@ impl Choice<'_> {
         let Wanted { message, now, until, .. } = self.wanted;
         let left_behind = message.message_count.map(u64::from).filter(|&count| count > 0);
         let hides_backlog = left_behind.is_some_and(|count| count > publishes.count_after(serial, until));
-        let Some(publish) = publishes.get_mut(serial).filter(|publish| publish.sent <= until && self.wanted.accepts(publish)) else {
+        let Some(publish) =
+            publishes.get_mut(serial).filter(|publish| publish.sent <= until && self.wanted.accepts(publish))
+        else {
             return (Link::Missing(Unlinked::NotCaptured), None);
         };
         if let Some(name) = message.queue.as_ref().filter(|_| self.wanted.is_fresh()) {
@@ -205,15 +241,22 @@ impl Choice<'_> {
             doubt_before: turn.doubt_before.max(self.blindness.deliveries_until),
             rivals_before: self.wanted.rivals.0,
             rivals_after: self.wanted.rivals.1,
-            has_strangers: turn.has_strangers || queue.empty_at < self.blindness.publishes_until,
+            has_strangers: (turn.has_strangers && (queue.fed_unseen || !self.is_accounted))
+                || queue.empty_at < self.blindness.publishes_until,
             ..turn
         }
     }
 
     /// `None` if the queue's order says nothing.
-    fn by_order(&mut self, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+    fn by_order(
+        &mut self,
+        class: &mut Class,
+        publishes: &mut Publishes,
+        forgotten: Option<Moment>,
+    ) -> Option<(Link, Option<Serial>)> {
         let Wanted { message, now, .. } = self.wanted;
-        let name = message.queue.as_ref().filter(|_| !self.wanted.has_crossed && self.wanted.shape.realm != UNKNOWN_REALM)?;
+        let name =
+            message.queue.as_ref().filter(|_| !self.wanted.has_crossed && self.wanted.shape.realm != UNKNOWN_REALM)?;
         let turn = self.turn(name);
         let rejection = deaths(message).find(|death| death.is_rejection());
         let given_up = deaths(message).find(|death| death.reason() == b"delivery_limit");
@@ -241,11 +284,17 @@ impl Choice<'_> {
 
     fn take_requeued(&mut self, name: &Name) -> Suspects {
         let place = (self.wanted.fingerprint[0], self.realm.queue(name).id);
-        self.comebacks.take_requeued(place, self.wanted.now, self.wanted.until)
+        self.comebacks.take_requeued(place, attempts(self.wanted.message), self.wanted.now, self.wanted.until)
     }
 
     /// Adds what loss or forgetting may have kept from the list of messages that `from` got back.
-    fn came_back(&mut self, from: &Name, turn: Turn, mut suspects: Suspects, first: Option<&Publish>) -> Option<(Link, Option<Serial>)> {
+    fn came_back(
+        &mut self,
+        from: &Name,
+        turn: Turn,
+        mut suspects: Suspects,
+        first: Option<&Publish>,
+    ) -> Option<(Link, Option<Serial>)> {
         let queue = self.realm.queue(from);
         let is_whole = !self.comebacks.has_undecided((self.wanted.fingerprint[0], queue.id))
             && self.comebacks.cleared_at.is_none_or(|at| queue.empty_at > Some(at))
@@ -263,7 +312,14 @@ impl Choice<'_> {
     }
 
     /// A stream is read again and again. Its order is known as far as it has been read from its start.
-    fn by_offset(&mut self, name: &Name, turn: Turn, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+    fn by_offset(
+        &mut self,
+        name: &Name,
+        turn: Turn,
+        class: &mut Class,
+        publishes: &mut Publishes,
+        forgotten: Option<Moment>,
+    ) -> Option<(Link, Option<Serial>)> {
         let (offset, now) = (stream_offset(self.wanted.message)?, self.wanted.now);
         let queue = self.realm.queue(name);
         if let Some(past) = queue.links_by_offset.get(&offset) {
@@ -278,24 +334,37 @@ impl Choice<'_> {
 
     /// Keeps a stream's links by offset.
     pub(super) fn note_offset(&mut self, link: &Link, serial: Option<Serial>, publishes: &mut Publishes) {
-        let (Some(name), Some(offset)) = (&self.wanted.message.queue, stream_offset(self.wanted.message)) else { return };
+        let (Some(name), Some(offset)) = (&self.wanted.message.queue, stream_offset(self.wanted.message)) else {
+            return;
+        };
         let queue = self.realm.queue(name);
         if offset == queue.next_offset && queue.links_by_offset.len() < MOST_STREAM_LINKS {
             queue.next_offset += 1;
             queue.links_by_offset.insert(offset, Past { link: link.clone(), at: self.wanted.now });
-            serial.and_then(|serial| publishes.get_mut(serial)).into_iter().for_each(|publish| publish.note_taker(queue.id));
+            serial
+                .and_then(|serial| publishes.get_mut(serial))
+                .into_iter()
+                .for_each(|publish| publish.note_taker(queue.id));
         }
     }
 
     /// The next of its class to leave the queue: this one, or for an expired message the one that it expired in.
-    fn by_line(&mut self, name: &Name, mut turn: Turn, class: &mut Class, publishes: &mut Publishes, forgotten: Option<Moment>) -> Option<(Link, Option<Serial>)> {
+    fn by_line(
+        &mut self,
+        name: &Name,
+        mut turn: Turn,
+        class: &mut Class,
+        publishes: &mut Publishes,
+        forgotten: Option<Moment>,
+    ) -> Option<(Link, Option<Serial>)> {
         let Wanted { message, now, .. } = self.wanted;
         let key = (self.realm.queue(name).id, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
         let expired_in = first_death(message).map(|death| Name::from(death.queue()));
         if let Some(first) = &expired_in {
             let is_contested = self.realm.queue(first).has_readers();
             turn.gone_before = Moment::EARLIEST;
-            turn.doubt_before = if is_contested { Moment::NEVER } else { turn.doubt_before.max(self.realm.queue(first).purged_at) };
+            turn.doubt_before =
+                if is_contested { Moment::NEVER } else { turn.doubt_before.max(self.realm.queue(first).purged_at) };
         }
         let source_name = expired_in.as_ref().unwrap_or(name);
         let (queue, exchanges) = (self.realm.queues.get(source_name)?, &self.realm.rebindings);
@@ -304,15 +373,25 @@ impl Choice<'_> {
         let (watch, feed) = class.watch(key, turn.gone_before, now, forgotten);
         turn.has_strangers |= watch.blind_until.is_some_and(|until| queue.empty_at <= Some(until));
         let pick = watch.line.take(feed, &turn, |slot| {
-            let publish = publishes.get(slot.item).filter(|publish| publish.fate != Fate::Refused && !publish.takers.contains(&queue.id))?;
+            let publish = publishes
+                .get(slot.item)
+                .filter(|publish| publish.fate != Fate::Refused && !publish.takers.contains(&queue.id))?;
             let reach = reach(publish, source_name, queue, exchanges, has_bcc);
             let is_sure = reach == Reach::Yes && publish.fate == Fate::Entered;
-            let sure_until = if !is_sure { Moment::EARLIEST } else if expired_in.is_some() { Moment::NEVER } else { slot.sure_until };
+            let sure_until = if !is_sure {
+                Moment::EARLIEST
+            } else if expired_in.is_some() {
+                Moment::NEVER
+            } else {
+                slot.sure_until
+            };
             (reach != Reach::No).then(|| Slot { placed: publish.placed + self.blur, sure_until, ..slot.clone() })
         });
         let mut suspects = Suspects::new(now);
         let possible = pick.items.iter().map(|&serial| publishes.get(serial));
-        possible.filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish))).for_each(|publish| suspects.add(publish));
+        possible
+            .filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish)))
+            .for_each(|publish| suspects.add(publish));
         if suspects.is_empty() {
             // The model was wrong, or this message's publish was not captured.
             self.realm.queue(name).fed_unseen |= !turn.has_strangers && pick.items.is_empty();

@@ -6,7 +6,7 @@ use super::RACE;
 use super::line::{Feed, Line, Slot, Turn};
 use super::suspects::{Past, Suspects};
 use crate::base::{HashMap, Moment};
-use crate::record::{Id, Link, Outcome};
+use crate::record::{Id, Link, Message, Outcome};
 
 const SCAN: usize = 64;
 
@@ -22,12 +22,14 @@ pub(super) struct Departure {
     pub(super) channel: u64,
     /// How often that queue had it rejected before.
     pub(super) rejections: i64,
+    /// How often a quorum queue had delivered it before.
+    pub(super) attempts: i64,
 }
 
 #[derive(Default)]
 struct Pool {
     /// With the earliest time at which each can be back.
-    members: VecDeque<(Moment, Past)>,
+    members: VecDeque<(Moment, Departure)>,
     /// Those that a redelivery could not be told from. Any of them may still be here.
     blur: Option<Past>,
 }
@@ -72,7 +74,7 @@ impl Comebacks {
             // A broker notices a lost connection before the capture is sure of it.
             Outcome::Requeued | Outcome::Unacked => {
                 let back_at = if outcome == Outcome::Unacked { settled_at - RACE } else { settled_at };
-                self.pools.entry(place).or_default().members.push_back((back_at, departure.past));
+                self.pools.entry(place).or_default().members.push_back((back_at, departure));
             }
             Outcome::Rejected => {
                 let (item, sent, sure_until) = (departure.past, settled_at, Moment::NEVER);
@@ -104,13 +106,21 @@ impl Comebacks {
         self.undecided_by_place.contains_key(&place)
     }
 
-    /// A redelivery takes one of the messages that were given back by `until`.
-    pub(super) fn take_requeued(&mut self, place: Place, now: Moment, until: Moment) -> Suspects {
+    /// A redelivery takes one of the messages that were given back by `until`, after fewer `attempts` if that is said.
+    pub(super) fn take_requeued(
+        &mut self,
+        place: Place,
+        attempts: Option<i64>,
+        now: Moment,
+        until: Moment,
+    ) -> Suspects {
         let mut suspects = Suspects::new(now);
         let Some(pool) = self.pools.get_mut(&place) else { return suspects };
-        let mut back = pool.members.iter().take(SCAN).enumerate().filter(|(_, (at, _))| *at <= until).peekable();
+        let fits =
+            |(at, member): &(Moment, Departure)| *at <= until && attempts.is_none_or(|own| member.attempts < own);
+        let mut back = pool.members.iter().take(SCAN).enumerate().filter(|(_, member)| fits(member)).peekable();
         let Some(&(first, _)) = back.peek() else { return suspects };
-        back.map(|(_, (_, past))| past).chain(&pool.blur).for_each(|past| suspects.add_past(past));
+        back.map(|(_, (_, member))| &member.past).chain(&pool.blur).for_each(|past| suspects.add_past(past));
         if pool.members.len() > SCAN {
             suspects.add_rest();
         }
@@ -119,7 +129,7 @@ impl Comebacks {
         suspects.add_past(&past);
         pool.members.remove(first);
         self.len -= 1;
-        let has_rival = pool.members.iter().take(SCAN).any(|(at, _)| *at <= until) || pool.members.len() >= SCAN;
+        let has_rival = pool.members.iter().take(SCAN).any(fits) || pool.members.len() >= SCAN || pool.blur.is_some();
         pool.blur = has_rival.then_some(past);
         if pool.members.is_empty() {
             self.pools.remove(&place);
@@ -139,4 +149,10 @@ impl Comebacks {
         }
         suspects
     }
+}
+
+/// A quorum queue's count of earlier deliveries.
+pub(super) fn attempts(message: &Message) -> Option<i64> {
+    let headers = (message.redelivered == Some(true)).then(|| message.properties().headers())?;
+    headers.integer(b"x-acquired-count").or(headers.integer(b"x-delivery-count")).filter(|&count| count > 0)
 }

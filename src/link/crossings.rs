@@ -57,7 +57,8 @@ impl Crossings {
         let (carrier, queue) = (Some(record.client.clone()), message.queue.clone());
         hops.push(Hop { role, carrier, record: Some(record.id), queue });
         let [young, old] = &mut self.generations;
-        let alike = young.entry(identity.fingerprint).or_insert_with(|| old.remove(&identity.fingerprint).unwrap_or_default());
+        let alike =
+            young.entry(identity.fingerprint).or_insert_with(|| old.remove(&identity.fingerprint).unwrap_or_default());
         if alike.latest.len() == MOST_ALIKE {
             alike.latest.remove(0);
             alike.has_more = true;
@@ -81,7 +82,12 @@ impl Crossings {
     }
 
     /// How this message got here, if a link carried one like it from a realm that `is_source` accepts.
-    pub(super) fn find(&self, fingerprint: u128, now: Moment, is_source: impl Fn(RealmId) -> bool) -> Option<Arc<Crossing>> {
+    pub(super) fn find(
+        &self,
+        fingerprint: u128,
+        now: Moment,
+        is_source: impl Fn(RealmId) -> bool,
+    ) -> Option<Arc<Crossing>> {
         let alike = self.generations.iter().filter(|all| !all.is_empty()).find_map(|all| all.get(&fingerprint))?;
         let fitting: SmallVec<[&Carried; 4]> = alike.latest.iter().filter(|carried| is_source(carried.from)).collect();
         let last = fitting.last()?;
@@ -90,7 +96,8 @@ impl Crossings {
         if alike.has_more {
             suspects.add_rest();
         }
-        let origin = suspects.verdict(if matches!(last.origin.link, Link::Unique(_)) { Link::Unique } else { Link::Order });
+        let origin =
+            suspects.verdict(if matches!(last.origin.link, Link::Unique(_)) { Link::Unique } else { Link::Order });
         let mut hops = last.hops.clone();
         // After a failover the link has had it twice, and nothing shows which copy this is.
         if let (Some(hop), 2..) = (hops.last_mut(), fitting.len()) {

@@ -127,7 +127,12 @@ impl<T: Clone> Line<T> {
     }
 
     /// The messages that this delivery can be. `admit` says whether and how one enters this queue.
-    pub(super) fn take(&mut self, feed: &Feed<T>, turn: &Turn, admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>) -> Pick<T> {
+    pub(super) fn take(
+        &mut self,
+        feed: &Feed<T>,
+        turn: &Turn,
+        admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>,
+    ) -> Pick<T> {
         let unseen_from = self.fill(feed, turn, admit);
         self.drop_departed(turn);
         let (places, more) = self.contenders(turn, unseen_from);
@@ -145,11 +150,19 @@ impl<T: Clone> Line<T> {
     }
 
     /// Gives the time from which the feed may have rivals that are not in view.
-    fn fill(&mut self, feed: &Feed<T>, turn: &Turn, mut admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>) -> Option<Moment> {
+    fn fill(
+        &mut self,
+        feed: &Feed<T>,
+        turn: &Turn,
+        mut admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>,
+    ) -> Option<Moment> {
         self.cursor = self.cursor.max(feed.dropped);
-        while let Some(next) = feed.slots.get((self.cursor - feed.dropped) as usize).filter(|next| next.sent <= turn.now) {
+        while let Some(next) =
+            feed.slots.get((self.cursor - feed.dropped) as usize).filter(|next| next.sent <= turn.now)
+        {
             if self.slots.len() >= self.most_taken + LOOKAHEAD && self.slots[0].0.placed >= turn.gone_before {
-                return (feed.has_several_channels || !self.slots[self.most_taken].0.is_sure(turn)).then_some(next.sent);
+                return (feed.has_several_channels || !self.slots[self.most_taken].0.is_sure(turn))
+                    .then_some(next.sent);
             }
             self.cursor += 1;
             if let Some(slot) = admit(next).filter(|slot| slot.placed >= turn.gone_before) {
@@ -184,7 +197,8 @@ impl<T: Clone> Line<T> {
 
     fn drop_departed(&mut self, turn: &Turn) {
         self.drop_gone(turn);
-        if self.most_taken > 0 && self.slots.get(self.most_taken - 1).is_none_or(|(slot, _)| slot.sent > self.last_turn) {
+        if self.most_taken > 0 && self.slots.get(self.most_taken - 1).is_none_or(|(slot, _)| slot.sent > self.last_turn)
+        {
             self.most_taken = self.slots.partition_point(|(slot, _)| slot.sent <= self.last_turn);
             self.least_taken = self.least_taken.min(self.most_taken);
         }
@@ -223,7 +237,9 @@ impl<T: Clone> Line<T> {
         let more = place >= self.slots.len() && unseen_from.is_some_and(|sent| !outruns(&sure, sent));
         let least = self.least_taken.saturating_sub(turn.rivals_before);
         // One that is left needs as many that can have entered before it as have left.
-        places.retain(|place| *place >= least || self.slots.get(least).is_some_and(|(other, _)| other.sent <= self.slots[*place].0.placed));
+        places.retain(|place| {
+            *place >= least || self.slots.get(least).is_some_and(|(other, _)| other.sent <= self.slots[*place].0.placed)
+        });
         (places, more)
     }
 

@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(crate) use deaths::deaths;
 
 use self::choice::{Choice, Wanted};
-use self::comebacks::{Comebacks, Departure};
+use self::comebacks::{Comebacks, Departure, attempts};
 use self::crossings::Crossings;
 use self::index::{Bucket, Fate, Index, Publish, Shape, channel_key, split};
 use self::realm::{RealmId, Realms, UNKNOWN_REALM};
@@ -30,7 +30,8 @@ use crate::amqp::v091::Property;
 use crate::base::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, Peer, Protocol, SECOND};
 use crate::dumps::Definitions;
 use crate::record::{
-    Action, Client, Command, Crossing, Event, Hop, Identity, Kind, Link, Message, Outcome, Record, Role, Trait, Unlinked,
+    Action, Client, Command, Crossing, Event, Hop, Identity, Kind, Link, Message, Outcome, Record, Role, Trait,
+    Unlinked,
 };
 
 /// Things on different connections that are closer than this may have happened in either order.
@@ -124,9 +125,10 @@ impl Linker {
 
     /// All records up to `horizon` have been pushed.
     pub(crate) fn release(&mut self, horizon: Moment, out: &mut Vec<Record>) {
-        while let Some(Waiting { record, .. }) = self.waiting.front() {
-            let age = horizon - record.stamp.moment;
-            let must_wait = age <= RACE + self.options.clock_error || (age <= STRAGGLING && self.lacks_publish(record));
+        while let Some(head) = self.waiting.front() {
+            let age = horizon - head.record.stamp.moment;
+            let must_wait =
+                age <= RACE + self.options.clock_error || (age <= STRAGGLING && self.needs_stragglers(head));
             if must_wait && self.waiting_bytes <= self.options.limits.waiting_bytes() / 4 {
                 break;
             }
@@ -143,9 +145,16 @@ impl Linker {
         self.health
     }
 
-    fn lacks_publish(&self, record: &Record) -> bool {
-        let identity = record.message().filter(|message| message.kind.is_delivery()).and_then(|message| message.identity);
-        !self.options.is_live && identity.is_some_and(|identity| !self.index.buckets.contains_key(&split(identity.fingerprint)[0]))
+    fn needs_stragglers(&self, Waiting { record, realm, announced, .. }: &Waiting) -> bool {
+        let Some(message) = record.message().filter(|message| message.kind.is_delivery() && !self.options.is_live)
+        else {
+            return false;
+        };
+        let queue = || self.realms.find_queue(*realm, message.queue.as_ref()?);
+        (*announced && queue().is_some_and(|queue| queue.awaits_burst()))
+            || message
+                .identity
+                .is_some_and(|identity| !self.index.buckets.contains_key(&split(identity.fingerprint)[0]))
     }
 
     fn enter(&mut self, record: &mut Record) -> (RealmId, bool) {
@@ -162,7 +171,9 @@ impl Linker {
                     publish.fate = fate(settled.outcome);
                 }
             }
-            Event::Message(message) if message.kind == Kind::Publish => self.index(record.id, client, message, realm, now),
+            Event::Message(message) if message.kind == Kind::Publish => {
+                self.index(record.id, client, message, realm, now)
+            }
             Event::Message(message) if message.kind.is_delivery() && message.redelivered != Some(true) => {
                 if let (Some(identity), Some(name)) = (message.identity, &message.queue)
                     && let Some(Bucket::Twins(twins)) = self.index.buckets.get_mut(&split(identity.fingerprint)[0])
@@ -182,13 +193,18 @@ impl Linker {
             message.routing = realm.router.route(message);
         }
         // One queue may refuse what another takes.
-        let has_one_queue = message.routing.as_ref().is_some_and(|routing| routing.complete && routing.queues.len() == 1);
+        let has_one_queue =
+            message.routing.as_ref().is_some_and(|routing| routing.complete && routing.queues.len() == 1);
         let is_refused = message.discarded || (message.outcome == Outcome::Nacked && has_one_queue);
         let fate = if is_refused { Fate::Refused } else { fate(message.outcome) };
         let Some(identity) = message.identity.filter(|_| fate != Fate::Refused) else { return };
-        let property = |tell: Trait, property| (identity.traits.0[tell as usize] != 0).then(|| message.properties().get(property))?;
-        realm.has_priorities |= property(Trait::Priority, Property::Priority).is_some_and(|value| value.integer() != Some(0));
-        let lifetime = property(Trait::Expiration, Property::Expiration).and_then(|value| str::from_utf8(value.text()?).ok()?.parse().ok());
+        let property = |tell: Trait, property| {
+            (identity.traits.0[tell as usize] != 0).then(|| message.properties().get(property))?
+        };
+        realm.has_priorities |=
+            property(Trait::Priority, Property::Priority).is_some_and(|value| value.integer() != Some(0));
+        let lifetime = property(Trait::Expiration, Property::Expiration)
+            .and_then(|value| str::from_utf8(value.text()?).ok()?.parse().ok());
         let (sent, placed) = placing(message, seen);
         self.index.insert(Publish {
             id,
@@ -214,7 +230,9 @@ impl Linker {
         match &mut record.event {
             Event::Command(command) => self.observe(command, *realm, now),
             Event::Outcome(settled) => self.comebacks.decide(settled.of, settled.outcome, now),
-            Event::Message(message) if message.kind == Kind::Publish => self.arrive(record.id, client, message, *realm, now),
+            Event::Message(message) if message.kind == Kind::Publish => {
+                self.arrive(record.id, client, message, *realm, now)
+            }
             Event::Message(message) if message.kind.is_delivery() => {
                 self.link(record.id, client, message, (*realm, *announced), now);
                 if let Some(message) = record.message()
@@ -255,12 +273,24 @@ impl Linker {
         if realm.has_bounded_queues && fate(message.outcome) == Fate::Entered {
             let (sent, placed) = placing(message, now);
             for name in message.routing.iter().flat_map(|routing| &routing.queues) {
-                realm.queues.get_mut(name).filter(|queue| queue.is_bounded()).into_iter().for_each(|queue| queue.arrive(sent, placed));
+                realm
+                    .queues
+                    .get_mut(name)
+                    .filter(|queue| queue.is_bounded())
+                    .into_iter()
+                    .for_each(|queue| queue.arrive(sent, placed));
             }
         }
     }
 
-    fn link(&mut self, id: u64, client: &Client, message: &mut Message, (realm_id, announced): (RealmId, bool), now: Moment) {
+    fn link(
+        &mut self,
+        id: u64,
+        client: &Client,
+        message: &mut Message,
+        (realm_id, announced): (RealmId, bool),
+        now: Moment,
+    ) {
         let (Some(identity), name) = (message.identity, message.queue.clone()) else {
             message.link = Link::Missing(Unlinked::Incomplete);
             return self.blindness.deliveries_until = self.blindness.deliveries_until.max(now);
@@ -274,7 +304,11 @@ impl Linker {
         };
         let has_twins = twins.is_some();
         let rivals = twins.zip(queue_id).filter(|_| announced).map_or((0, 0), |(twins, queue)| twins.rivals(queue));
-        let role = if message.marks.federated { Some(Role::Federation) } else { message.marks.shovelled.then_some(Role::Shovel) };
+        let role = if message.marks.federated {
+            Some(Role::Federation)
+        } else {
+            message.marks.shovelled.then_some(Role::Shovel)
+        };
         let wanted = Wanted {
             message,
             fingerprint,
@@ -286,9 +320,10 @@ impl Linker {
             rivals,
         };
         let (comebacks, blindness, blur) = (&mut self.comebacks, &self.blindness, self.options.clock_error);
-        let mut choice = Choice { wanted, realm, comebacks, blindness, blur };
+        let mut choice = Choice { wanted, realm, comebacks, blindness, blur, is_accounted: false };
         let is_carrier = client.role(name.as_deref()).is_some();
-        let carried = self.crossings.find(identity.fingerprint, now, |from| role.is_some() || !is_carrier || from != realm_id);
+        let carried =
+            self.crossings.find(identity.fingerprint, now, |from| role.is_some() || !is_carrier || from != realm_id);
         let (mut link, mut serial) = choice.make(&mut self.index);
         let mut crossing = link.publisher().and_then(|publisher| self.crossings.republished(publisher.id, now));
         if crossing.is_none() && (role.is_some() || matches!(link, Link::Missing(_))) {
@@ -302,7 +337,9 @@ impl Linker {
                 (link, serial) = (crossing.origin.clone(), None);
             }
         } else if crossing.is_none()
-            && let Some(other) = self.crossings.find(identity.fingerprint, now, |from| from != realm_id && from != UNKNOWN_REALM && realm_id != UNKNOWN_REALM)
+            && let Some(other) = self.crossings.find(identity.fingerprint, now, |from| {
+                from != realm_id && from != UNKNOWN_REALM && realm_id != UNKNOWN_REALM
+            })
         {
             // A shovel may leave no mark, so this can be either.
             let mut suspects = Suspects::new(now);
@@ -311,7 +348,8 @@ impl Linker {
         }
         choice.note_offset(&link, serial, &mut self.index.publishes);
         if let Link::Missing(reason) = &mut link {
-            *reason = if self.index.forgotten_until.is_some() { Unlinked::MaybeForgotten } else { Unlinked::NotCaptured };
+            *reason =
+                if self.index.forgotten_until.is_some() { Unlinked::MaybeForgotten } else { Unlinked::NotCaptured };
         }
         (message.link, message.crossing) = (link, crossing);
         let (Some(name), Some(queue_id)) = (name, queue_id) else {
@@ -324,17 +362,25 @@ impl Linker {
         let place = (fingerprint[0], queue_id);
         let is_unique = matches!(message.link, Link::Unique(_));
         if is_unique && message.redelivered == Some(true) {
-            self.comebacks.take_requeued(place, now, now + self.options.clock_error);
+            self.comebacks.take_requeued(place, attempts(message), now, now + self.options.clock_error);
         }
         match message.outcome {
             Outcome::Acked | Outcome::AutoAcked => {}
             Outcome::Pending | Outcome::Unknown if is_unique || !has_twins => {
-                serial.and_then(|serial| self.index.publishes.get_mut(serial)).into_iter().for_each(|publish| publish.may_come_back = true);
+                serial
+                    .and_then(|serial| self.index.publishes.get_mut(serial))
+                    .into_iter()
+                    .for_each(|publish| publish.may_come_back = true);
             }
             outcome => {
                 let rejection = deaths(message).find(|death| death.is_rejection() && *death.queue() == *name);
-                let (past, rejections) = (Past { link: message.link.clone(), at: now }, rejection.map_or(0, |death| death.count()));
-                self.comebacks.depart(Departure { id, place, past, channel, rejections }, outcome, message.settled_at.unwrap_or(now));
+                let (past, rejections) =
+                    (Past { link: message.link.clone(), at: now }, rejection.map_or(0, |death| death.count()));
+                self.comebacks.depart(
+                    Departure { id, place, past, channel, rejections, attempts: attempts(message).unwrap_or(0) },
+                    outcome,
+                    message.settled_at.unwrap_or(now),
+                );
             }
         }
     }

@@ -34,6 +34,9 @@ pub(super) struct Queue {
     pub(super) is_misjudged: bool,
     pub(super) purged_at: Moment,
     pub(super) has_consumers: bool,
+    /// Its first consumer has no prefetch limit.
+    pub(super) is_unthrottled: bool,
+    has_delivered: bool,
     pub(super) auto_delete: bool,
     pub(super) consumers: usize,
     pub(super) rebindings: Rebindings,
@@ -85,6 +88,8 @@ impl Queue {
             is_misjudged: false,
             purged_at: Moment::EARLIEST,
             has_consumers: false,
+            is_unthrottled: false,
+            has_delivered: false,
             auto_delete: false,
             consumers: 0,
             rebindings: Rebindings::default(),
@@ -106,11 +111,14 @@ impl Queue {
         let definition = policy.map(Policy::definition).unwrap_or_default();
         // Where both set a limit, the lower one holds.
         let limit = |name: &[u8]| [arguments.integer(name), definition.integer(&name[2..])].into_iter().flatten().min();
-        let drops = arguments.text(b"x-overflow").or(definition.text(b"overflow")).is_none_or(|how| how == b"drop-head");
+        let drops =
+            arguments.text(b"x-overflow").or(definition.text(b"overflow")).is_none_or(|how| how == b"drop-head");
         let max_length = limit(b"x-max-length").filter(|_| drops);
         self.time_to_live = limit(b"x-message-ttl").map(|millis| millis.saturating_mul(MILLISECOND));
-        self.max_length = max_length.filter(|length| (1..=LONGEST_FOLLOWED_LIMIT).contains(length)).map(|length| length as usize);
-        self.is_plain &= arguments.get(b"x-single-active-consumer").is_none() && arguments.get(b"x-max-priority").is_none();
+        self.max_length =
+            max_length.filter(|length| (1..=LONGEST_FOLLOWED_LIMIT).contains(length)).map(|length| length as usize);
+        self.is_plain &=
+            arguments.get(b"x-single-active-consumer").is_none() && arguments.get(b"x-max-priority").is_none();
         let has_limit = max_length.is_some() || self.time_to_live.is_some();
         self.leaks = (drops && limit(b"x-max-length-bytes").is_some())
             || (max_length.is_some() && (self.max_length.is_none() || !self.is_plain))
@@ -175,6 +183,11 @@ impl Queue {
         self.only_reader.is_some()
     }
 
+    /// Whether the delivery in hand, or the next, is the first to such a consumer from a queue of unknown depth.
+    pub(super) fn awaits_burst(&self) -> bool {
+        self.is_unthrottled && self.empty_at.is_none() && !self.has_delivered
+    }
+
     /// Gives the queue's id.
     pub(super) fn begin_delivery(&mut self, message: &Message, channel: u64, now: Moment) -> u32 {
         self.is_shared |= *self.only_reader.get_or_insert(channel) != channel;
@@ -188,6 +201,7 @@ impl Queue {
     }
 
     pub(super) fn end_delivery(&mut self, message: &Message, now: Moment) {
+        self.has_delivered = true;
         if message.marks.from_stream || message.redelivered == Some(true) {
             return;
         }

@@ -53,7 +53,13 @@ fn chosen(cluster: Option<&Name>) -> Option<&Name> {
 
 impl Realms {
     pub(super) fn new(definitions: Arc<[Definitions]>) -> Realms {
-        Realms { realms: vec![Realm::default()], by_vhost: HashMap::default(), clusters: HashMap::default(), definitions, entries: 0 }
+        Realms {
+            realms: vec![Realm::default()],
+            by_vhost: HashMap::default(),
+            clusters: HashMap::default(),
+            definitions,
+            entries: 0,
+        }
     }
 
     pub(super) fn of(&mut self, client: &Client) -> RealmId {
@@ -78,6 +84,10 @@ impl Realms {
 
     pub(super) fn get(&mut self, id: RealmId) -> &mut Realm {
         &mut self.realms[id as usize]
+    }
+
+    pub(super) fn find_queue(&self, id: RealmId, name: &Name) -> Option<&Queue> {
+        self.realms[id as usize].queues.get(name)
     }
 
     /// Applies what a command changes about routing.
@@ -122,9 +132,11 @@ impl Realm {
 
     fn define(&mut self, definitions: &Definitions, vhost: &Name) {
         let is_here = |own: &Option<Name>| own.as_ref().is_none_or(|own| own == vhost);
-        self.policies.extend(definitions.policies.iter().filter(|(own, _)| is_here(own)).map(|(_, policy)| policy.clone()));
+        self.policies
+            .extend(definitions.policies.iter().filter(|(own, _)| is_here(own)).map(|(_, policy)| policy.clone()));
         // An export of one vhost does not say of which, so it proves nothing absent.
-        self.router.exported |= definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost));
+        self.router.exported |=
+            definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost));
         for exchange in definitions.exchanges.iter().filter(|exchange| is_here(&exchange.vhost)) {
             self.declare_exchange(&exchange.name, &exchange.kind, Table(&exchange.arguments));
         }
@@ -216,7 +228,8 @@ impl Realm {
             key: fields.text("routing_key")?.clone(),
             arguments: fields.table("arguments").0.into(),
         };
-        if to_exchange { &mut self.rebindings } else { &mut self.queue(&binding.destination).rebindings }.note(asked, at);
+        if to_exchange { &mut self.rebindings } else { &mut self.queue(&binding.destination).rebindings }
+            .note(asked, at);
         match action {
             _ if fields.flag("unanswered") => self.router.distrust(&binding.source),
             Action::QueueBind | Action::ExchangeBind => self.router.bind(binding),
@@ -246,7 +259,12 @@ impl Realm {
         let Command { action, asked, fields, .. } = command;
         let Some(name) = fields.text("queue") else { return };
         let queue = self.queue(name);
-        queue.has_consumers |= *action == Action::Consume || fields.number("consumer_count").is_some_and(|count| count > 0);
+        if *action == Action::Consume {
+            queue.is_unthrottled =
+                !queue.has_consumers && (fields.number("prefetch") == Some(0) || fields.flag("no_ack"));
+        }
+        queue.has_consumers |=
+            *action == Action::Consume || fields.number("consumer_count").is_some_and(|count| count > 0);
         match (action, fields.number("message_count")) {
             (Action::QueuePurge | Action::QueueDelete, _) if fields.flag("unanswered") => queue.doubt(at),
             (Action::QueuePurge, _) => queue.empty(*asked, at, true),

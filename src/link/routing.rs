@@ -42,7 +42,9 @@ impl Rule {
 
     /// Of the exchanges that every vhost has.
     fn built_in(exchange: &[u8]) -> Rule {
-        exchange.strip_prefix(b"amq.").map_or(Rule::Unknown, |kind| Rule::of(if kind == b"match" { b"headers" } else { kind }))
+        exchange
+            .strip_prefix(b"amq.")
+            .map_or(Rule::Unknown, |kind| Rule::of(if kind == b"match" { b"headers" } else { kind }))
     }
 }
 
@@ -77,7 +79,11 @@ impl Router {
     fn change(&mut self, name: &Name) -> &mut Exchange {
         self.invalidate();
         let exported = self.exported && name.starts_with(b"amq.");
-        self.exchanges.entry(name.clone()).or_insert_with(|| Exchange { rule: Rule::built_in(name), exported, ..Exchange::default() })
+        self.exchanges.entry(name.clone()).or_insert_with(|| Exchange {
+            rule: Rule::built_in(name),
+            exported,
+            ..Exchange::default()
+        })
     }
 
     fn invalidate(&mut self) {
@@ -165,7 +171,8 @@ impl Router {
             queues.sort();
             queues.dedup();
         }
-        let is_informative = routing.complete || routing.erratic || !routing.queues.is_empty() || !routing.possible.is_empty();
+        let is_informative =
+            routing.complete || routing.erratic || !routing.queues.is_empty() || !routing.possible.is_empty();
         let routing = is_informative.then(|| Arc::new(routing));
         if !has_copies && !read_headers && message.known_properties().is_some() {
             if self.cache.len() == CACHED_ROUTES {
@@ -228,7 +235,9 @@ impl<'a> Walk<'a> {
                 None => {
                     // Even definitions leave out exclusive queues.
                     self.routing.complete = false;
-                    self.routing.possible.push(if key.starts_with(DIRECT_REPLY_TO) { DIRECT_REPLY_TO } else { *key }.into());
+                    self.routing
+                        .possible
+                        .push(if key.starts_with(DIRECT_REPLY_TO) { DIRECT_REPLY_TO } else { *key }.into());
                 }
             }
         }
@@ -269,7 +278,8 @@ fn same_value(first: Value<'_>, second: Value<'_>) -> bool {
 }
 
 fn same_entries(mut first: Table<'_>, second: Table<'_>) -> bool {
-    first.count() == second.count() && first.all(|(name, value)| second.get(name).is_some_and(|own| same_value(own, value)))
+    first.count() == second.count()
+        && first.all(|(name, value)| second.get(name).is_some_and(|own| same_value(own, value)))
 }
 
 fn nearest_key(exchange: &Exchange, key: &[u8]) -> Option<Name> {

@@ -85,7 +85,10 @@ impl Suspects {
     /// Others of this class, which are not listed.
     pub(super) fn add_rest_of(&mut self, class: &Class) {
         let client = &class.first_client;
-        self.agree(client.user.as_ref().filter(|_| class.has_one_user), class.has_one_address.then(|| client.address.ip()));
+        self.agree(
+            client.user.as_ref().filter(|_| class.has_one_user),
+            class.has_one_address.then(|| client.address.ip()),
+        );
         self.all.more = true;
     }
 

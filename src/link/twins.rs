@@ -50,6 +50,7 @@ struct Traffic {
     /// How many of them have been linked.
     linked: usize,
     last_channel: u64,
+    is_accounted: bool,
 }
 
 impl Shape {
@@ -107,6 +108,17 @@ impl Twins {
         traffic.deliveries.push_back((at.max(last), run + u64::from(is_new_run)));
     }
 
+    /// Notes whether the queue delivers exactly `routed` of them, the last by `until`.
+    pub(super) fn account(&mut self, queue: u32, routed: usize, until: Moment) {
+        if let Some(Traffic { deliveries, is_accounted, .. }) = self.traffic.get_mut(&queue) {
+            *is_accounted = deliveries.len() == routed && deliveries.back().is_some_and(|&(last, _)| last <= until);
+        }
+    }
+
+    pub(super) fn is_accounted(&self, queue: u32) -> bool {
+        self.traffic.get(&queue).is_some_and(|traffic| traffic.is_accounted)
+    }
+
     /// For the next announced delivery: how many just before and after it may have left the queue in another order.
     pub(super) fn rivals(&mut self, queue: u32) -> (usize, usize) {
         let Some(Traffic { deliveries, linked, .. }) = self.traffic.get_mut(&queue) else { return (0, 0) };
@@ -125,7 +137,13 @@ impl Twins {
 }
 
 impl Class {
-    pub(super) fn watch(&mut self, key: (u32, i64), gone_before: Moment, now: Moment, forgotten: Option<Moment>) -> (&mut Watch, &Feed<Serial>) {
+    pub(super) fn watch(
+        &mut self,
+        key: (u32, i64),
+        gone_before: Moment,
+        now: Moment,
+        forgotten: Option<Moment>,
+    ) -> (&mut Watch, &Feed<Serial>) {
         if self.lines.len() == MOST_LINES && !self.lines.contains_key(&key) {
             self.lines.clear();
             self.doubt_before = now;

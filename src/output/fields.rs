@@ -9,7 +9,8 @@ pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_
 
 /// Follows a dotted path. Header names may hold dots themselves.
 pub(crate) fn pick<'a>(record: &'a Value, path: &str) -> &'a Value {
-    let deeper = || path.match_indices('.').find_map(|(dot, _)| Some(pick(record.get(&path[..dot])?, &path[dot + 1..])));
+    let deeper =
+        || path.match_indices('.').find_map(|(dot, _)| Some(pick(record.get(&path[..dot])?, &path[dot + 1..])));
     record.get(path).or_else(deeper).unwrap_or(&Value::Null)
 }
 
@@ -28,7 +29,8 @@ fn cell(value: &Value) -> String {
 
 pub(super) fn write_csv(rows: impl Iterator<Item = Value>, fields: &[String], out: &mut Vec<u8>) {
     // All text is quoted, for spreadsheets that also split at semicolons.
-    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(1 << 16).from_writer(out);
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(1 << 16).from_writer(out);
     for row in rows {
         let _ = writer.write_record(fields.iter().map(|field| cell(pick(&row, field))));
     }
@@ -39,7 +41,8 @@ pub(super) fn write_csv_header(fields: &[String], out: &mut Vec<u8>) {
 }
 
 pub(super) fn write_json(record: &Value, fields: &[String], out: &mut Vec<u8>) {
-    let picked: serde_json::Map<_, _> = fields.iter().map(|field| (field.clone(), pick(record, field).clone())).collect();
+    let picked: serde_json::Map<_, _> =
+        fields.iter().map(|field| (field.clone(), pick(record, field).clone())).collect();
     let _ = serde_json::to_writer(&mut *out, &picked);
     out.push(b'\n');
 }

@@ -210,15 +210,20 @@ impl ToJson for Nested<'_> {
             Value::Float(value) => write_float(value, value.is_finite(), out),
             Value::Double(value) => write_float(value, value.is_finite(), out),
             Value::Decimal { scale: 0, digits } => i64::from(digits).write(out),
-            Value::Decimal { scale, digits } => write_float(format!("{digits}e-{scale}").parse().unwrap_or(0.0f64), true, out),
+            Value::Decimal { scale, digits } => {
+                write_float(format!("{digits}e-{scale}").parse().unwrap_or(0.0f64), true, out)
+            }
             Value::Text(bytes) | Value::Bytes(bytes) => match simdutf8::basic::from_utf8(bytes) {
                 Ok(text) => text.write(out),
                 Err(_) => Entries(|object| _ = object.put("hex", Hex(bytes))).write(out),
             },
-            Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => out.extend_from_slice(b"{\"too_deep\":true}"),
+            Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => {
+                out.extend_from_slice(b"{\"too_deep\":true}")
+            }
             Value::Array(items) => List(items.map(|item| Nested(item, depth + 1))).write(out),
             Value::Table(entries) => {
-                Entries(|object| entries.for_each(|(name, value)| object.put_named(name, Nested(value, depth + 1)))).write(out);
+                Entries(|object| entries.for_each(|(name, value)| object.put_named(name, Nested(value, depth + 1))))
+                    .write(out);
             }
             Value::Void => out.extend_from_slice(b"null"),
         }

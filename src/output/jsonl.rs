@@ -28,7 +28,10 @@ fn micros(nanos: Nanos) -> i64 {
 }
 
 fn identity(client: &Client, object: &mut Object<'_>) {
-    object.put("client_ip", Shown(client.address.ip())).put("client_port", client.address.port()).put("user", &client.user);
+    object
+        .put("client_ip", Shown(client.address.ip()))
+        .put("client_port", client.address.port())
+        .put("user", &client.user);
 }
 
 impl Fragments {
@@ -104,12 +107,17 @@ impl<'a> Jsonl<'a> {
     }
 
     fn message(&mut self, message: &Message, object: &mut Object<'_>) {
-        object.put("channel", message.channel).put("exchange", message.exchange()).put("routing_key", message.routing_key());
+        object
+            .put("channel", message.channel)
+            .put("exchange", message.exchange())
+            .put("routing_key", message.routing_key());
         object.put_some("address", message.address.as_ref());
         match message.kind {
             Kind::Publish => {
                 let queues = message.routing.as_ref().and_then(|routing| routing.known_queues());
-                object.put("mandatory", message.mandatory).put("routed_queues", queues.map(|queues| List(queues.iter())))
+                object
+                    .put("mandatory", message.mandatory)
+                    .put("routed_queues", queues.map(|queues| List(queues.iter())))
             }
             Kind::Return => object.put("reply_code", message.reply_code).put("reply_text", message.reply_text()),
             Kind::Deliver | Kind::Get => object

@@ -55,7 +55,8 @@ impl Options {
 
     pub(crate) fn render(&self, records: &[Record]) -> Vec<u8> {
         let selected = || records.iter().filter(|record| record.selected);
-        let traced = selected().filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
+        let traced = selected()
+            .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
         let mut buffer = Vec::with_capacity(selected().count() * (640 + self.payload_bytes.min(512)));
         let (out, mut jsonl, mut cell) = (&mut buffer, Jsonl::new(self), String::new());
         match (self.format, &self.fields[..]) {
@@ -64,10 +65,18 @@ impl Options {
             (Format::Jsonl, []) => selected().for_each(|record| jsonl.write(record, out)),
             (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(&jsonl.value(record), keys, out)),
             (Format::Csv, keys) => fields::write_csv(selected().map(|record| jsonl.value(record)), keys, out),
-            (Format::Wireshark, _) => records.chunk_by(wireshark::is_same_packet).for_each(|packet| wireshark::write(packet, out)),
-            (Format::TracingText, _) => traced.for_each(|(record, message)| rabbitmq::write_text(record, message, self.payload_bytes, out)),
-            (Format::TracingJson, _) => traced.for_each(|(record, message)| rabbitmq::write_json(record, message, self.payload_bytes, out)),
-            (Format::Firehose, _) => traced.for_each(|(record, message)| rabbitmq::write_firehose(record, message, self.payload_bytes, out)),
+            (Format::Wireshark, _) => {
+                records.chunk_by(wireshark::is_same_packet).for_each(|packet| wireshark::write(packet, out))
+            }
+            (Format::TracingText, _) => {
+                traced.for_each(|(record, message)| rabbitmq::write_text(record, message, self.payload_bytes, out))
+            }
+            (Format::TracingJson, _) => {
+                traced.for_each(|(record, message)| rabbitmq::write_json(record, message, self.payload_bytes, out))
+            }
+            (Format::Firehose, _) => {
+                traced.for_each(|(record, message)| rabbitmq::write_firehose(record, message, self.payload_bytes, out))
+            }
         }
         let is_json = !matches!(self.format, Format::Text | Format::Csv | Format::TracingText);
         if is_json && self.width.is_some() { disarm(buffer) } else { buffer }

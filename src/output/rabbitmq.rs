@@ -44,13 +44,17 @@ impl ToJson for Traced<'_> {
         let inner = |value| Traced { value, depth: self.depth + 1, ..*self };
         match self.value {
             Value::Void if self.is_plugin => "undefined".write(out),
-            Value::Timestamp(seconds) if !self.is_plugin && self.depth > 0 => match jiff::Timestamp::from_second(seconds as i64) {
-                Ok(time) => Shown(time.display_with_offset(jiff::tz::Offset::UTC)).write(out),
-                Err(_) => seconds.write(out),
-            },
+            Value::Timestamp(seconds) if !self.is_plugin && self.depth > 0 => {
+                match jiff::Timestamp::from_second(seconds as i64) {
+                    Ok(time) => Shown(time.display_with_offset(jiff::tz::Offset::UTC)).write(out),
+                    Err(_) => seconds.write(out),
+                }
+            }
             Value::Array(_) | Value::Table(_) if self.depth >= Limits::NESTING => "...".write(out),
             Value::Array(items) => List(items.map(inner)).write(out),
-            Value::Table(entries) => Entries(|object| entries.for_each(|(name, value)| object.put_named(name, inner(value)))).write(out),
+            Value::Table(entries) => {
+                Entries(|object| entries.for_each(|(name, value)| object.put_named(name, inner(value)))).write(out)
+            }
             value => value.write(out),
         }
     }
@@ -99,14 +103,22 @@ fn payload(message: &Message, limit: usize) -> &[u8] {
 
 pub(super) fn write_json(record: &Record, message: &Message, payload_bytes: usize, out: &mut Vec<u8>) {
     let object = &mut Object::begin(out);
-    object.put("timestamp", timestamp(record.stamp.time)).put("type", verb(message)).put("exchange", message.exchange());
+    object
+        .put("timestamp", timestamp(record.stamp.time))
+        .put("type", verb(message))
+        .put("exchange", message.exchange());
     common(record, message, true, object);
     match message.kind {
-        Kind::Publish => object.put("queue", "none").put("routed_queues", routed_queues(message).map(|queues| List(queues.iter()))),
+        Kind::Publish => {
+            object.put("queue", "none").put("routed_queues", routed_queues(message).map(|queues| List(queues.iter())))
+        }
         _ => object.put("queue", &message.queue).put("routed_queues", "none"),
     };
     let payload = payload(message, payload_bytes);
-    object.put("payload", BASE64_STANDARD.encode(payload)).put_if("payload_truncated", message.is_cut_at(payload.len())).end();
+    object
+        .put("payload", BASE64_STANDARD.encode(payload))
+        .put_if("payload_truncated", message.is_cut_at(payload.len()))
+        .end();
     out.push(b'\n');
 }
 
@@ -127,7 +139,14 @@ fn term(value: Value<'_>, depth: usize) -> String {
     match value {
         Value::Bool(flag) => format!("bool,{flag}"),
         Value::Integer { value, tag } => {
-            let names = [(b'b', "byte"), (b'B', "unsignedbyte"), (b's', "short"), (b'u', "unsignedshort"), (b'I', "signedint"), (b'i', "unsignedint")];
+            let names = [
+                (b'b', "byte"),
+                (b'B', "unsignedbyte"),
+                (b's', "short"),
+                (b'u', "unsignedshort"),
+                (b'I', "signedint"),
+                (b'i', "unsignedint"),
+            ];
             format!("{},{value}", names.iter().find(|(own, _)| *own == tag).map_or("long", |(_, name)| name))
         }
         Value::Float(value) => format!("float,{:?}", f64::from(value)),
@@ -137,7 +156,9 @@ fn term(value: Value<'_>, depth: usize) -> String {
         Value::Bytes(bytes) => format!("binary,{}", binary(bytes)),
         Value::Timestamp(seconds) => format!("timestamp,{seconds}"),
         Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => "table,[...]".into(),
-        Value::Array(items) => format!("array,{}", list(items.map(|item| format!("{{{}}}", term(item, depth + 1))).collect())),
+        Value::Array(items) => {
+            format!("array,{}", list(items.map(|item| format!("{{{}}}", term(item, depth + 1))).collect()))
+        }
         Value::Table(entries) => {
             let mut entries: Vec<_> = entries.collect();
             if depth == 0 {
@@ -153,12 +174,18 @@ fn term(value: Value<'_>, depth: usize) -> String {
 fn labelled_list(label: &str, items: Vec<String>) -> String {
     let label = format!("{label:<13} ");
     let line = format!("{label}[{}]", items.join(","));
-    if line.len() < LINE_WIDTH { line } else { format!("{label}[{}]", items.join(&format!(",\n{:1$}", "", label.len() + 1))) }
+    if line.len() < LINE_WIDTH {
+        line
+    } else {
+        format!("{label}[{}]", items.join(&format!(",\n{:1$}", "", label.len() + 1)))
+    }
 }
 
 pub(super) fn write_text(record: &Record, message: &Message, payload_bytes: usize, out: &mut Vec<u8>) {
     let destination = match (message.kind, routed_queues(message)) {
-        (Kind::Publish, Some(queues)) => labelled_list("Routed queues:", queues.iter().map(|queue| binary(queue)).collect()),
+        (Kind::Publish, Some(queues)) => {
+            labelled_list("Routed queues:", queues.iter().map(|queue| binary(queue)).collect())
+        }
         (Kind::Publish, None) => "Routed queues: ?".into(),
         _ => format!("Queue:        {}", or_unknown(message.queue.as_deref())),
     };

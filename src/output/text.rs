@@ -57,7 +57,12 @@ impl Display for Source<'_> {
                 let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
                 let more = if candidates.more { "+" } else { "" };
                 let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
-                write!(out, "{}@{ip} (one of {}{more}{stranger})", or_unknown(candidates.user.as_deref()), candidates.ids.len())
+                write!(
+                    out,
+                    "{}@{ip} (one of {}{more}{stranger})",
+                    or_unknown(candidates.user.as_deref()),
+                    candidates.ids.len()
+                )
             }
         }
     }
@@ -104,7 +109,9 @@ impl Line<'_> {
             _ => self.cell(Style::new(), 24, route),
         }
         let measure = match message.link.publisher() {
-            Some(publisher) => format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency)),
+            Some(publisher) => {
+                format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency))
+            }
             None => message.body_size.map_or("?".into(), size),
         };
         self.cell(DIM, 0, format_args!("{measure:>8}"));
@@ -122,7 +129,11 @@ impl Line<'_> {
         if let Some(death) = deaths(message).next() {
             self.cell(DOUBT, 0, format_args!("[{} in {}]", printable(death.reason()), printable(death.queue())));
         }
-        let marks = [(message.redelivered == Some(true), "[redelivered]"), (message.identity.is_none(), "[incomplete]"), (message.discarded, "[discarded]")];
+        let marks = [
+            (message.redelivered == Some(true), "[redelivered]"),
+            (message.identity.is_none(), "[incomplete]"),
+            (message.discarded, "[discarded]"),
+        ];
         marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
             self.cell(BAD, 0, format_args!("[{}]", printable(reason)));

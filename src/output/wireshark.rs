@@ -57,7 +57,10 @@ impl ToJson for Dissected<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let Dissected(Frame { kind, channel, payload, .. }, protocol) = self;
         let object = &mut Object::begin(out);
-        object.put("amqp.type", Shown(*kind as u8)).put("amqp.channel", Shown(channel)).put("amqp.length", Shown(payload.len()));
+        object
+            .put("amqp.type", Shown(*kind as u8))
+            .put("amqp.channel", Shown(channel))
+            .put("amqp.length", Shown(payload.len()));
         match (kind, method::ids(payload), ContentHeader::parse(payload)) {
             (Kind::Method, Some((class, id, _)), _) => {
                 object.put("amqp.method.class", Shown(class)).put("amqp.method.method", Shown(id));
@@ -66,13 +69,17 @@ impl ToJson for Dissected<'_> {
                 }
             }
             (Kind::Header, _, Some(header)) => {
-                let flags = header.properties.first_chunk().map(|flags| format!("0x{:04x}", u16::from_be_bytes(*flags)));
+                let flags =
+                    header.properties.first_chunk().map(|flags| format!("0x{:04x}", u16::from_be_bytes(*flags)));
                 object
                     .put("amqp.header.class", Shown(header.class))
                     .put("amqp.header.weight", Shown(header.weight))
                     .put("amqp.header.body-size", Shown(header.body_size))
                     .put("amqp.header.property-flags", flags)
-                    .put("amqp.header.properties", Entries(|object| properties(Properties::new(header.properties), object)));
+                    .put(
+                        "amqp.header.properties",
+                        Entries(|object| properties(Properties::new(header.properties), object)),
+                    );
             }
             (Kind::Body, ..) => _ = object.put("amqp.payload", Octets(payload)),
             _ => {}
@@ -82,7 +89,8 @@ impl ToJson for Dissected<'_> {
 }
 
 pub(super) fn is_same_packet(first: &Record, second: &Record) -> bool {
-    (first.stamp.packet, first.stamp.file, first.client.connection) == (second.stamp.packet, second.stamp.file, second.client.connection)
+    (first.stamp.packet, first.stamp.file, first.client.connection)
+        == (second.stamp.packet, second.stamp.file, second.client.connection)
 }
 
 /// Writes the records of one packet, after a comma.
@@ -91,7 +99,10 @@ pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
         Event::Frame(frame) => Some(Dissected(frame, record.client.protocol)),
         _ => None,
     });
-    let (Some(Dissected(first, _)), Some(Record { stamp, client, .. })) = (frames.clone().next(), records.last()) else { return };
+    let (Some(Dissected(first, _)), Some(Record { stamp, client, .. })) = (frames.clone().next(), records.last())
+    else {
+        return;
+    };
     if !records.iter().any(|record| record.selected) {
         return;
     }
@@ -100,7 +111,10 @@ pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
     let ip = if source.is_ipv4() { "ip" } else { "ipv6" };
     let frame = Entries(|object| {
         let epoch = format!("{}.{:09}", stamp.time.0.div_euclid(SECOND), stamp.time.0.rem_euclid(SECOND));
-        object.put("frame.time_epoch", epoch).put("frame.number", Shown(stamp.packet)).put("frame.len", Shown(first.wire_len));
+        object
+            .put("frame.time_epoch", epoch)
+            .put("frame.number", Shown(stamp.packet))
+            .put("frame.len", Shown(first.wire_len));
     });
     let addresses = Entries(|object| {
         object.put(&format!("{ip}.src"), Shown(source.ip())).put(&format!("{ip}.dst"), Shown(destination.ip()));

@@ -110,7 +110,9 @@ impl Iterator for Serial {
                 let (source, framing, mut tracer) = self.stages.take()?;
                 let (items, health) = framing.finish();
                 let mut records = trace(&mut tracer, items);
-                [source.finish(), health, tracer.finish(&mut records)].into_iter().for_each(|part| self.health.absorb(part));
+                [source.finish(), health, tracer.finish(&mut records)]
+                    .into_iter()
+                    .for_each(|part| self.health.absorb(part));
                 records
             }
         };
@@ -119,7 +121,12 @@ impl Iterator for Serial {
 }
 
 /// Ends early, with its error, when `write` fails.
-pub(crate) fn run(source: Box<dyn Source>, plan: Plan, threads: usize, write: impl FnMut(Rendered) -> io::Result<()>) -> io::Result<Health> {
+pub(crate) fn run(
+    source: Box<dyn Source>,
+    plan: Plan,
+    threads: usize,
+    write: impl FnMut(Rendered) -> io::Result<()>,
+) -> io::Result<Health> {
     if threads > 1 {
         return parallel::run(source, plan, threads, write);
     }

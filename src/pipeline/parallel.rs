@@ -43,7 +43,12 @@ fn stage(name: &str, work: impl FnOnce() -> Health + Send + 'static) -> io::Resu
     thread::Builder::new().name(name.into()).spawn(work)
 }
 
-pub(super) fn run(mut source: Box<dyn Source>, plan: Plan, threads: usize, write: impl FnMut(Rendered) -> io::Result<()>) -> io::Result<Health> {
+pub(super) fn run(
+    mut source: Box<dyn Source>,
+    plan: Plan,
+    threads: usize,
+    write: impl FnMut(Rendered) -> io::Result<()>,
+) -> io::Result<Health> {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?);
     let (plan, depth) = (Arc::new(plan), (2 * threads).min(MOST_IN_FLIGHT));
     let (batch_sender, batches) = sync_channel(depth);
@@ -52,7 +57,9 @@ pub(super) fn run(mut source: Box<dyn Source>, plan: Plan, threads: usize, write
     let (tickets, rendered) = sync_channel(depth);
     let renderer = Dispatcher { pool, plan: plan.clone(), tickets };
     let reading = stage("read", move || {
-        while !plan.stop.load(Ordering::Relaxed) && source.next_batch().is_some_and(|batch| batch_sender.send(batch).is_ok()) {}
+        while !plan.stop.load(Ordering::Relaxed)
+            && source.next_batch().is_some_and(|batch| batch_sender.send(batch).is_ok())
+        {}
         source.finish()
     })?;
     let framing = stage("frame", move || {
@@ -88,7 +95,8 @@ fn submit_records(renderer: &Dispatcher<Rendered>, records: Vec<Record>) -> bool
     let (mut rest, mut job) = (records.into_iter(), Vec::new());
     while rest.len() > 0 {
         job.extend(rest.by_ref().take(RECORDS_PER_JOB));
-        let unfinished = renderer.plan.output.as_ref().filter(|_| rest.len() > 0).map_or(0, |output| output.unfinished(&job));
+        let unfinished =
+            renderer.plan.output.as_ref().filter(|_| rest.len() > 0).map_or(0, |output| output.unfinished(&job));
         let next = job.split_off(job.len() - unfinished);
         if !submit(std::mem::replace(&mut job, next)) {
             return false;

@@ -50,9 +50,15 @@ fn sample(path: &PathBuf) -> Sample {
             What::Notice(Notice::Opened(opening)) => _ = sample.brokers.insert(opening.server.ip()),
             What::Frame(_, Decoded::Message(message)) => match (message.identity, message.kind) {
                 (Some(own), Kind::Publish) => {
-                    sample.published.entry(own.fingerprint).and_modify(|time| *time = None).or_insert(Some(item.stamp.time));
+                    sample
+                        .published
+                        .entry(own.fingerprint)
+                        .and_modify(|time| *time = None)
+                        .or_insert(Some(item.stamp.time));
                 }
-                (Some(own), Kind::Deliver | Kind::Get) => _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time),
+                (Some(own), Kind::Deliver | Kind::Get) => {
+                    _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time)
+                }
                 _ => {}
             },
             _ => {}
@@ -102,12 +108,21 @@ pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String]) -> Skews {
             continue;
         }
         let width = most.saturating_sub(least).saturating_abs();
-        let ahead = if width < MOST_ERROR { least.midpoint(most) } else if most < 0 { most } else { least };
+        let ahead = if width < MOST_ERROR {
+            least.midpoint(most)
+        } else if most < 0 {
+            most
+        } else {
+            least
+        };
         skews.error = skews.error.max(width.min(MOST_ERROR) / 2);
         files.iter().for_each(|&file| skews.ahead[file] = ahead);
-        let (how, way) = (if width < MOST_ERROR { "about" } else { "at least" }, if ahead > 0 { "ahead of" } else { "behind" });
+        let (how, way) =
+            (if width < MOST_ERROR { "about" } else { "at least" }, if ahead > 0 { "ahead of" } else { "behind" });
         let (name, reference, amount) = (&names[files[0]], &names[clocks[0].0[0]], duration(ahead.saturating_abs()));
-        skews.remarks.push(format!("The clock of {name} is {how} {amount} {way} that of {reference}; order and latencies allow for it."));
+        skews.remarks.push(format!(
+            "The clock of {name} is {how} {amount} {way} that of {reference}; order and latencies allow for it."
+        ));
     }
     skews
 }

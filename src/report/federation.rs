@@ -63,7 +63,12 @@ struct Spell {
 
 impl Audit {
     pub(super) fn new(limits: Limits) -> Audit {
-        Audit { links: Rows::new(limits.report_rows() / 64), publishes: BTreeMap::new(), capacity: limits.unsettled_messages(), forgotten: 0 }
+        Audit {
+            links: Rows::new(limits.report_rows() / 64),
+            publishes: BTreeMap::new(),
+            capacity: limits.unsettled_messages(),
+            forgotten: 0,
+        }
     }
 
     fn carrier(&mut self, record: &Record, queue: &Name) -> Option<&mut Carrier> {
@@ -92,7 +97,9 @@ impl Audit {
         let capacity = self.capacity;
         if let Some(link) = message.queue.as_ref().and_then(|queue| self.carrier(record, queue)) {
             link.exchange = link.exchange.take().or(message.exchange().map(Name::from));
-            if let Some(spell) = link.spells.iter_mut().rfind(|spell| spell.client.connection == record.client.connection) {
+            if let Some(spell) =
+                link.spells.iter_mut().rfind(|spell| spell.client.connection == record.client.connection)
+            {
                 (spell.last_active, spell.messages) = (record.stamp, spell.messages + 1);
                 message.link.publisher().into_iter().for_each(|publisher| spell.lag.add(publisher.latency));
             }
@@ -100,19 +107,28 @@ impl Audit {
                 Some(publisher) => {
                     link.routes.insert(message.route);
                     link.len += 1;
-                    *link.taken.entry(publisher.id).or_default() |= matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked);
+                    *link.taken.entry(publisher.id).or_default() |=
+                        matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked);
                 }
                 None => link.unattributed += u64::from(!matches!(message.link, Link::Missing(_))),
             }
         }
         // A consumer's own requeue is no duplicate of the link's making.
-        let Some(crossing) = message.crossing.as_ref().filter(|_| message.redelivered != Some(true) && !message.marks.dead_lettered) else { return };
+        let Some(crossing) =
+            message.crossing.as_ref().filter(|_| message.redelivered != Some(true) && !message.marks.dead_lettered)
+        else {
+            return;
+        };
         let Some(queue) = crossing.hops.first().and_then(|hop| hop.queue.as_ref()) else { return };
         let origin = crossing.origin.publisher();
-        let is_its = |link: &&mut Carrier| link.queue == *queue && origin.is_none_or(|origin| link.taken.contains_key(&origin.id));
+        let is_its = |link: &&mut Carrier| {
+            link.queue == *queue && origin.is_none_or(|origin| link.taken.contains_key(&origin.id))
+        };
         if let Some(link) = self.links.all.iter_mut().find(is_its).filter(|link| link.len < capacity) {
             link.len += 1;
-            origin.into_iter().for_each(|origin| link.arrivals.entry(message.queue.clone()).or_default().push(origin.id));
+            origin
+                .into_iter()
+                .for_each(|origin| link.arrivals.entry(message.queue.clone()).or_default().push(origin.id));
         }
     }
 }
@@ -124,7 +140,9 @@ impl View for Audit {
                 command.fields.text("queue").into_iter().for_each(|queue| _ = self.carrier(record, queue));
             }
             Event::Message(message) if message.kind.is_delivery() => self.deliver(record, message),
-            Event::Message(message) if message.kind == Kind::Publish && !message.outcome.is_failure() && !message.discarded => {
+            Event::Message(message)
+                if message.kind == Kind::Publish && !message.outcome.is_failure() && !message.discarded =>
+            {
                 let (stamp, client, queues) = (record.stamp, record.client.clone(), message.routing.clone());
                 let (route, channel, placed) = (message.route, message.channel, message.outcome_after);
                 self.publishes.insert(record.id, Publish { stamp, route, client, channel, placed, queues });
@@ -146,7 +164,8 @@ impl View for Audit {
             sheet.rows.push(link.json(&verdict));
         }
         if sheet.rows.is_empty() {
-            sheet.text = "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n".into();
+            sheet.text =
+                "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n".into();
         }
         sheet
     }
@@ -174,11 +193,15 @@ impl Carrier {
     fn is_meant(&self, id: Id, publish: &Publish) -> bool {
         let is_routed = publish.queues.as_ref().is_some_and(|routing| routing.queues.contains(&self.queue));
         // Before the first one that it took, its binding may not have existed.
-        let goes_same_way = self.routes.contains(&publish.route) && self.taken.keys().next().is_some_and(|&first| first < id);
-        let is_upstream = self.spells.iter().any(|spell| spell.client.server.ip() == publish.client.server.ip() || spell.client.cluster == publish.client.cluster);
+        let goes_same_way =
+            self.routes.contains(&publish.route) && self.taken.keys().next().is_some_and(|&first| first < id);
+        let is_upstream = self.spells.iter().any(|spell| {
+            spell.client.server.ip() == publish.client.server.ip() || spell.client.cluster == publish.client.cluster
+        });
         // A federated queue or a shovel shares its queue with other consumers; an exchange link has its own.
         let has_own_queue = self.queue.starts_with(b"federation: ");
-        self.taken.contains_key(&id) || (has_own_queue && is_upstream && publish.client.vhost == self.vhost && (is_routed || goes_same_way))
+        self.taken.contains_key(&id)
+            || (has_own_queue && is_upstream && publish.client.vhost == self.vhost && (is_routed || goes_same_way))
     }
 
     fn judge(&self, publishes: &BTreeMap<Id, Publish>) -> Verdict {
@@ -203,7 +226,10 @@ impl Carrier {
         }
         for (&id, publish) in publishes.iter().filter(|&(&id, publish)| self.is_meant(id, publish)) {
             verdict.published += 1;
-            let is_overtaken = latest_by_route.get(&publish.route).and_then(|last| publishes.get(last)).is_some_and(|last| publish.precedes(last));
+            let is_overtaken = latest_by_route
+                .get(&publish.route)
+                .and_then(|last| publishes.get(last))
+                .is_some_and(|last| publish.precedes(last));
             // One that the link holds unacked will be sent again.
             let may_still_come = !is_overtaken || self.taken.get(&id) == Some(&false) || self.unattributed > 0;
             if !arrived.contains(&id) {
@@ -215,7 +241,9 @@ impl Carrier {
 
     /// From the last sign of life on one connection to consuming on the next.
     fn failovers(&self) -> impl Iterator<Item = (&Spell, &Spell, Nanos)> {
-        self.spells.windows(2).map(|pair| (&pair[0], &pair[1], (pair[1].began.moment - pair[0].last_active.moment).max(0)))
+        self.spells
+            .windows(2)
+            .map(|pair| (&pair[0], &pair[1], (pair[1].began.moment - pair[0].last_active.moment).max(0)))
     }
 
     fn text(&self, verdict: &Verdict) -> String {
@@ -225,10 +253,21 @@ impl Carrier {
         for (spell, failover) in self.spells.iter().zip(outages) {
             let (time, server) = (spell.began.time.time_of_day(), spell.client.server);
             if let Some((from, outage)) = failover {
-                let _ = writeln!(text, "  {time} failover from {} to {server}, {} after its last message there", from.client.server, duration(outage));
+                let _ = writeln!(
+                    text,
+                    "  {time} failover from {} to {server}, {} after its last message there",
+                    from.client.server,
+                    duration(outage)
+                );
             }
             let rate = spell.rate().map(|rate| format!(", {rate:.1} a second")).unwrap_or_default();
-            let _ = writeln!(text, "  {time} {} on {server}: {}{rate}, lag p50 {}", spell.client, counted(spell.messages, "message"), spell.lag.shown(50));
+            let _ = writeln!(
+                text,
+                "  {time} {} on {server}: {}{rate}, lag p50 {}",
+                spell.client,
+                counted(spell.messages, "message"),
+                spell.lag.shown(50)
+            );
         }
         let lists = [
             ("lost", verdict.lost.iter().collect::<Vec<_>>()),
@@ -238,10 +277,20 @@ impl Carrier {
         ];
         for (what, ids) in lists.into_iter().filter(|(_, ids)| !ids.is_empty()) {
             let listed: Vec<String> = ids.iter().take(LISTED_IN_TEXT).map(|id| format!("#{id}")).collect();
-            let _ = writeln!(text, "  {} {what}: {}{}", ids.len(), listed.join(" "), if ids.len() > LISTED_IN_TEXT { " ..." } else { "" });
+            let _ = writeln!(
+                text,
+                "  {} {what}: {}{}",
+                ids.len(),
+                listed.join(" "),
+                if ids.len() > LISTED_IN_TEXT { " ..." } else { "" }
+            );
         }
         if self.unattributed > 0 {
-            let _ = writeln!(text, "  {} not tied to one publish, so none is called lost", counted(self.unattributed, "message"));
+            let _ = writeln!(
+                text,
+                "  {} not tied to one publish, so none is called lost",
+                counted(self.unattributed, "message")
+            );
         }
         text
     }
@@ -254,9 +303,7 @@ impl Carrier {
                 "per_second": spell.rate(), "lag_p50_us": spell.lag.micros(50), "lag_p99_us": spell.lag.micros(99),
             })
         };
-        let failover = |(from, to, outage): (&Spell, &Spell, Nanos)| {
-            json!({"time": to.began.time.rfc3339(), "from": from.client.server, "to": to.client.server, "outage_us": outage / 1000})
-        };
+        let failover = |(from, to, outage): (&Spell, &Spell, Nanos)| json!({"time": to.began.time.rfc3339(), "from": from.client.server, "to": to.client.server, "outage_us": outage / 1000});
         json!({
             "event": "federation", "via": self.role.name(), "vhost": self.vhost, "exchange": self.exchange, "queue": self.queue,
             "published": verdict.published, "delivered": verdict.delivered, "lost": verdict.lost, "duplicated": verdict.duplicated,

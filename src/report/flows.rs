@@ -38,7 +38,8 @@ pub(super) struct Flow {
 }
 
 pub(super) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
-    let is_generated = |pattern: &&str| name.is_some_and(|name| name.starts_with(&pattern.as_bytes()[..pattern.len() - 1]));
+    let is_generated =
+        |pattern: &&str| name.is_some_and(|name| name.starts_with(&pattern.as_bytes()[..pattern.len() - 1]));
     GENERATED.into_iter().find(is_generated).map(str::as_bytes).or(name)
 }
 
@@ -75,7 +76,8 @@ impl Flows {
             Kind::Publish => (Some(own), None, message.outcome_after),
             _ => (source.map(|source| &*source.client), Some(own), source.map(|source| source.latency)),
         };
-        let (exchange, key, queue) = (message.exchange(), folded(message.routing_key()), folded(message.queue.as_deref()));
+        let (exchange, key, queue) =
+            (message.exchange(), folded(message.routing_key()), folded(message.queue.as_deref()));
         let new = || Flow {
             publisher: publisher.map(Party::of),
             exchange: exchange.map(Name::from),
@@ -86,7 +88,9 @@ impl Flows {
             outcomes: Outcomes::default(),
             latencies: Latencies::default(),
         };
-        if let Some((place, flow)) = self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new) {
+        if let Some((place, flow)) =
+            self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new)
+        {
             flow.outcomes.add(message.outcome);
             latency.into_iter().for_each(|latency| flow.latencies.add(latency));
             self.awaited.note(record.id, message, (place, message.outcome));
@@ -109,7 +113,10 @@ impl Flows {
             false => format!("{} and {}.", totals[0], totals[1]),
         };
         if deliveries > 0 {
-            let others = [(self.ambiguous, "ambiguous"), (deliveries - self.linked - self.ambiguous, "without a captured publish")];
+            let others = [
+                (self.ambiguous, "ambiguous"),
+                (deliveries - self.linked - self.ambiguous, "without a captured publish"),
+            ];
             let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
             line += &format!(" Deliveries: {} tied to their publish{}.", self.linked, others.collect::<String>());
         }
@@ -130,7 +137,8 @@ impl Flows {
                 len => format!("\n{}... and {} more\n", table(&header, own[..SHOWN].iter().map(row)), len - SHOWN),
             }
         };
-        section(false, ["PUBLISHED", "COUNT", "CONFIRM p50", "p99", "OUTCOMES"]) + &section(true, ["DELIVERED", "COUNT", "WAIT p50", "p99", "OUTCOMES"])
+        section(false, ["PUBLISHED", "COUNT", "CONFIRM p50", "p99", "OUTCOMES"])
+            + &section(true, ["DELIVERED", "COUNT", "WAIT p50", "p99", "OUTCOMES"])
     }
 }
 
@@ -140,13 +148,16 @@ impl Flow {
         let route = route(self.exchange.as_deref(), self.key.as_deref());
         let name = self.connection_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
         match &self.consumer {
-            Some(consumer) => format!("{publisher} -> {route} -> {} -> {consumer}{name}", or_unknown(self.queue.as_deref())),
+            Some(consumer) => {
+                format!("{publisher} -> {route} -> {} -> {consumer}{name}", or_unknown(self.queue.as_deref()))
+            }
             None => format!("{publisher}{name} -> {route}"),
         }
     }
 
     pub(super) fn json(&self) -> Value {
-        let party = |party: &Option<Party>| party.as_ref().map(|party| json!({"user": party.user, "client_ip": party.ip}));
+        let party =
+            |party: &Option<Party>| party.as_ref().map(|party| json!({"user": party.user, "client_ip": party.ip}));
         json!({
             "of": if self.consumer.is_some() { "deliveries" } else { "publishes" },
             "publisher": party(&self.publisher), "exchange": self.exchange, "routing_key": self.key, "queue": self.queue,

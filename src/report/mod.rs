@@ -89,7 +89,10 @@ impl Reports {
                     "joined_late": health.joined_late, "gaps": health.gaps, "dropped_packets": health.dropped_packets,
                     "damaged": health.is_damaged(), "notes": sentences, "flows": flows,
                 });
-                Conclusion { sheet: Some(Sheet { text: summary, rows: vec![row], left_out: 0 }), closing: String::new() }
+                Conclusion {
+                    sheet: Some(Sheet { text: summary, rows: vec![row], left_out: 0 }),
+                    closing: String::new(),
+                }
             }
             _ => Conclusion { sheet, closing: brief },
         }

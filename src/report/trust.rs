@@ -41,30 +41,65 @@ impl Trust {
         let mut say = |count: u64, noun: &str, rest: &str| {
             lines.extend((count > 0).then(|| format!("{} {rest}", counted(count, noun))));
         };
-        say(health.dropped_packets, "packet", "dropped while capturing. Use a larger buffer (tcpdump -B 65536) or a narrower filter.");
+        say(
+            health.dropped_packets,
+            "packet",
+            "dropped while capturing. Use a larger buffer (tcpdump -B 65536) or a narrower filter.",
+        );
         say(health.cut_packets, "packet", "cut short by a snap length. Capture with tcpdump -s 0.");
         say(health.unreadable_packets, "packet", "with headers that make no sense, left out.");
         for (link, &count) in &health.unknown_links {
-            say(count, "packet", &format!("of {}, which cannot be read. Capture on an Ethernet interface or on `any`.", link_name(*link)));
+            say(
+                count,
+                "packet",
+                &format!(
+                    "of {}, which cannot be read. Capture on an Ethernet interface or on `any`.",
+                    link_name(*link)
+                ),
+            );
         }
-        let gaps = format!("in AMQP connections, {} in all. What lay in them is missing; see the capture.gap records.", size(health.gap_bytes));
+        let gaps = format!(
+            "in AMQP connections, {} in all. What lay in them is missing; see the capture.gap records.",
+            size(health.gap_bytes)
+        );
         say(health.gaps, "gap", &gaps);
         say(health.incomplete_messages, "message", "captured only in part, and marked incomplete.");
         say(health.malformed_frames, "malformed frame", "skipped; see the capture.malformed records.");
-        say(health.one_way_connections, "connection", "captured in one direction only, so outcomes are unknown. Capture both.");
+        say(
+            health.one_way_connections,
+            "connection",
+            "captured in one direction only, so outcomes are unknown. Capture both.",
+        );
         let servers = self.encrypted.iter().cloned().collect::<Vec<_>>().join(", ");
-        say(health.encrypted_connections, "connection", &format!("to {servers} in TLS, which cannot be read. Capture behind the TLS terminator."));
+        say(
+            health.encrypted_connections,
+            "connection",
+            &format!("to {servers} in TLS, which cannot be read. Capture behind the TLS terminator."),
+        );
         let protocols = self.unsupported.iter().copied().collect::<Vec<_>>().join(", ");
         say(health.unsupported_connections, "connection", &format!("left out as unsupported: {protocols}."));
         say(health.unnamed_connections, "connection", &self.unnamed_advice());
         say(health.undecodable_bodies, "message", "could not be unpacked by content_encoding, and searched as sent.");
-        say(health.clock_steps, "step", "back of the capturing clock; times are as recorded, and order is that of the file.");
-        lines.extend(health.limits.iter().map(|(limit, count)| format!("Limit reached: {count} {}. Raise --memory.", limit.consequence())));
+        say(
+            health.clock_steps,
+            "step",
+            "back of the capturing clock; times are as recorded, and order is that of the file.",
+        );
+        lines.extend(
+            health
+                .limits
+                .iter()
+                .map(|(limit, count)| format!("Limit reached: {count} {}. Raise --memory.", limit.consequence())),
+        );
         lines.extend(health.remarks.iter().cloned());
         if health.amqp_connections + health.encrypted_connections + health.unsupported_connections == 0 {
             lines.push(why_no_amqp(health));
         } else if lines.is_empty() {
-            let how = if health.joined_late == 0 { "seen from login".into() } else { format!("({} joined late)", health.joined_late) };
+            let how = if health.joined_late == 0 {
+                "seen from login".into()
+            } else {
+                format!("({} joined late)", health.joined_late)
+            };
             lines.push(format!("Capture complete: {} {how}, no gaps.", counted(health.amqp_connections, "connection")));
         }
         lines
@@ -88,9 +123,17 @@ impl Trust {
 fn why_no_amqp(health: &Health) -> String {
     let (packets, connections) = (counted(health.packets, "packet"), counted(health.tcp_connections, "TCP connection"));
     match health {
-        Health { packets: 0, .. } => "No AMQP found: there are no packets. Check the interface and the capture filter.".into(),
-        Health { tcp_connections: 0, .. } => format!("No AMQP found: no TCP among {packets}. Check the interface and the capture filter."),
-        Health { other_tls_connections: tls @ 1.., .. } => format!("No AMQP found in {connections}. {tls} of them use TLS and may hide it."),
-        _ => format!("No AMQP found in {connections} ({packets}). The clients may have been idle, or may use another interface or node."),
+        Health { packets: 0, .. } => {
+            "No AMQP found: there are no packets. Check the interface and the capture filter.".into()
+        }
+        Health { tcp_connections: 0, .. } => {
+            format!("No AMQP found: no TCP among {packets}. Check the interface and the capture filter.")
+        }
+        Health { other_tls_connections: tls @ 1.., .. } => {
+            format!("No AMQP found in {connections}. {tls} of them use TLS and may hide it.")
+        }
+        _ => format!(
+            "No AMQP found in {connections} ({packets}). The clients may have been idle, or may use another interface or node."
+        ),
     }
 }

@@ -151,7 +151,8 @@ impl Channel {
                     self.deliveries.close_transaction(action, pen);
                 }
                 let known = !open.fields.flag("unasked");
-                let (publishes, acks) = self.finish_transaction(known.then_some(action), open.published, open.asked, pen);
+                let (publishes, acks) =
+                    self.finish_transaction(known.then_some(action), open.published, open.asked, pen);
                 open.fields = open.fields.with("publishes", publishes).with("acks", acks);
             }
             _ => {}
@@ -160,13 +161,22 @@ impl Channel {
     }
 
     /// `action` is `None` if the capture does not show how it ended. Counts its publishes and acks.
-    fn finish_transaction(&mut self, action: Option<Action>, published: u64, asked: Moment, pen: &mut Pen<'_>) -> (u64, u64) {
+    fn finish_transaction(
+        &mut self,
+        action: Option<Action>,
+        published: u64,
+        asked: Moment,
+        pen: &mut Pen<'_>,
+    ) -> (u64, u64) {
         let outcome = match action {
             Some(Action::TxCommit) => Outcome::Committed,
             Some(_) => Outcome::RolledBack,
             None => Outcome::Unknown,
         };
-        (self.publishes.finish_transaction(outcome, published, asked, pen), self.deliveries.finish_transaction(outcome, pen))
+        (
+            self.publishes.finish_transaction(outcome, published, asked, pen),
+            self.deliveries.finish_transaction(outcome, pen),
+        )
     }
 
     fn conclude(&mut self, mut open: Open, trouble: bool, pen: &mut Pen<'_>) {
@@ -227,7 +237,8 @@ impl Channel {
                 self.answer_in_doubt |= self.requests.iter().next().is_some();
                 self.deliveries.lose_broker_frames();
                 let ends_transaction = |open: &&Open| matches!(open.action, Action::TxCommit | Action::TxRollback);
-                if let Some(published) = self.requests.iter().filter(ends_transaction).map(|open| open.published).max() {
+                if let Some(published) = self.requests.iter().filter(ends_transaction).map(|open| open.published).max()
+                {
                     self.finish_transaction(None, published, pen.moment(), pen);
                 }
             }

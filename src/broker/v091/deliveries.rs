@@ -71,7 +71,8 @@ impl Deliveries {
     }
 
     pub(super) fn deliver(&mut self, mut message: Box<Message>, line: &Line, pen: &mut Pen<'_>) {
-        if let Some(tag) = message.consumer_tag().filter(|tag| pen.client.joined_late && !self.consumers.contains_key(*tag))
+        if let Some(tag) =
+            message.consumer_tag().filter(|tag| pen.client.joined_late && !self.consumers.contains_key(*tag))
             && let Some(listed) = pen.journal.roster.consumer_by_tag(tag)
         {
             self.list(listed);
@@ -103,7 +104,8 @@ impl Deliveries {
             self.doubted = tag;
         }
         let unsure_of = auto_ack.is_none().then(|| message.consumer_tag().unwrap_or_default().into());
-        let provisional = if auto_ack.is_none() || line.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
+        let provisional =
+            if auto_ack.is_none() || line.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
         self.unsettled.insert(tag, Delivery { stub: pen.unfinished(message, provisional), unsure_of });
         if pen.is_crowded(self.unsettled.len())
             && let Some((_, oldest)) = self.unsettled.take_first(u64::MAX)

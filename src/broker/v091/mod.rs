@@ -151,7 +151,9 @@ impl Session {
             close.action = Action::ConnectionRefused;
         }
         close.fields.set("heartbeat", self.heartbeat);
-        close.fields.set("open_us", (!pen.client.joined_late).then(|| (pen.moment() - line.opened_at).max(0) as u64 / 1000));
+        close
+            .fields
+            .set("open_us", (!pen.client.joined_late).then(|| (pen.moment() - line.opened_at).max(0) as u64 / 1000));
         let mut unacked = 0;
         for channel in self.channels.values_mut() {
             unacked += channel.hang_up(by_broker.then_some(&close.fields), line, pen);

@@ -109,7 +109,8 @@ impl Publishes {
             return pen.finished(message, Outcome::Sent);
         }
         message.transactional = self.mode == Mode::Transactions;
-        let exchange_bit = message.exchange().unwrap_or_default().iter().fold(0u8, |sum, byte| sum.rotate_left(3) ^ byte);
+        let exchange_bit =
+            message.exchange().unwrap_or_default().iter().fold(0u8, |sum, byte| sum.rotate_left(3) ^ byte);
         let (digest, returnable) = (digest(&message), message.mandatory != Some(false));
         let provisional = if line.unheard.is_some() { Outcome::Unknown } else { self.provisional() };
         self.count += 1;
@@ -152,7 +153,13 @@ impl Publishes {
         self.mode = Mode::Transactions;
     }
 
-    pub(super) fn finish_transaction(&mut self, outcome: Outcome, published: u64, asked: Moment, pen: &mut Pen<'_>) -> u64 {
+    pub(super) fn finish_transaction(
+        &mut self,
+        outcome: Outcome,
+        published: u64,
+        asked: Moment,
+        pen: &mut Pen<'_>,
+    ) -> u64 {
         let mut publishes = 0;
         while let Some((count, sent)) = self.open.take_first(published) {
             publishes += 1;
@@ -235,7 +242,8 @@ impl Publishes {
         if let Some((count, sent)) = found.and_then(|count| Some((count, self.open.take(count)?))) {
             self.last_returned = count;
             let has_twin = self.open.onward(count).take(TWIN_DISTANCE).any(|other| fits(&other));
-            let publisher = Publisher { id: sent.stub.id, client: pen.client.clone(), latency: pen.moment() - sent.stub.at };
+            let publisher =
+                Publisher { id: sent.stub.id, client: pen.client.clone(), latency: pen.moment() - sent.stub.at };
             message.link = if has_twin { Link::Order(publisher) } else { Link::Unique(publisher) };
             let reason = message.reply_text().map(Into::into);
             pen.settle(sent.stub, Ending { reason, ..Ending::answered(Outcome::Returned, pen.moment()) });
@@ -245,7 +253,8 @@ impl Publishes {
             }
             // It may be of any publish that it cannot be compared with.
             let maybe = |(_, sent): &(u64, &Sent)| sent.returnable && (wanted == 0 || sent.digest == 0);
-            let suspects: Vec<u64> = self.open.onward(0).take(SHORT_SEARCH).filter(maybe).map(|(count, _)| count).collect();
+            let suspects: Vec<u64> =
+                self.open.onward(0).take(SHORT_SEARCH).filter(maybe).map(|(count, _)| count).collect();
             for sent in suspects.into_iter().filter_map(|count| self.open.take(count)) {
                 pen.settle(sent.stub, Ending::unanswered(Outcome::Unknown));
             }
@@ -285,7 +294,10 @@ impl Publishes {
             pen.peek(&later.stub).into_iter().for_each(|message| message.discarded = true);
         }
         if let Some(sent) = self.open.take(culprit) {
-            pen.settle(sent.stub, Ending { reason: Some(text.clone()), ..Ending::answered(Outcome::ChannelError, now) });
+            pen.settle(
+                sent.stub,
+                Ending { reason: Some(text.clone()), ..Ending::answered(Outcome::ChannelError, now) },
+            );
         }
     }
 

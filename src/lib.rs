@@ -1,6 +1,16 @@
 //! Traces AMQP messages in packet captures: who published, who consumed, and what became of each.
 //!
-//! `docs/architecture.md` describes the modules. Each uses only those listed before it.
+//! ```
+//! let mut records = amqp_pcap::Analysis::new().file("testdata/shop.pcap").records()?;
+//! let rejected: Vec<_> = records.by_ref().filter(|record| record.outcome() == Some("rejected")).collect();
+//!
+//! assert_eq!(rejected[0].queue(), Some(&b"shipping.paid"[..]));
+//! assert!(rejected[0].publish_id().is_some());
+//! assert!(records.notes()[0].starts_with("Capture complete"));
+//! # Ok::<(), amqp_pcap::Error>(())
+//! ```
+
+// Each module uses only those listed before it; `docs/architecture.md` describes them.
 
 mod base;
 
@@ -34,4 +44,11 @@ mod pipeline;
 
 mod cli;
 
+mod api;
+
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+
+pub use api::{Analysis, Error, Record, Records};
 pub use cli::run_command_line;

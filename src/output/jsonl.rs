@@ -73,11 +73,17 @@ impl<'a> Jsonl<'a> {
         &self.time
     }
 
+    /// Without its newline.
+    pub(crate) fn line(&mut self, record: &Record) -> String {
+        let mut line = Vec::with_capacity(1024);
+        self.write(record, &mut line);
+        line.pop();
+        String::from_utf8(line).unwrap_or_default()
+    }
+
     /// The record as a tree, for those who pick keys from it.
     pub(crate) fn value(&mut self, record: &Record) -> serde_json::Value {
-        let mut line = Vec::new();
-        self.write(record, &mut line);
-        serde_json::from_slice(&line).unwrap_or_default()
+        serde_json::from_str(&self.line(record)).unwrap_or_default()
     }
 
     pub(crate) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {

@@ -8,7 +8,7 @@ mod trust;
 use serde_json::{Value, json};
 
 use self::flows::Flows;
-use self::trust::Trust;
+pub(crate) use self::trust::Trust;
 use crate::base::{Health, Limit, Limits};
 use crate::record::Record;
 
@@ -23,7 +23,7 @@ pub(crate) enum Show {
     Federation,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) show: Show,
     pub(crate) limits: Limits,

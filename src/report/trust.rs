@@ -12,7 +12,7 @@ use crate::record::{Action, Event, Field, Record};
 const NAMED_AT_MOST: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Trust {
+pub(crate) struct Trust {
     unsupported: BTreeSet<&'static str>,
     encrypted: BTreeSet<String>,
     /// A broker with a connection whose login was not seen.
@@ -20,7 +20,7 @@ pub(super) struct Trust {
 }
 
 impl Trust {
-    pub(super) fn observe(&mut self, record: &Record) {
+    pub(crate) fn observe(&mut self, record: &Record) {
         let Event::Command(command) = &record.event else { return };
         let reason = command.fields.iter().find_map(|field| match field {
             ("reason", Field::Word(reason)) => Some(*reason),
@@ -36,7 +36,7 @@ impl Trust {
         }
     }
 
-    pub(super) fn sentences(&self, health: &Health) -> Vec<String> {
+    pub(crate) fn sentences(&self, health: &Health) -> Vec<String> {
         let mut lines = health.damaged_files.clone();
         let mut say = |count: u64, noun: &str, rest: &str| {
             lines.extend((count > 0).then(|| format!("{} {rest}", counted(count, noun))));

@@ -123,12 +123,19 @@ fn repair(connection: &mut Connection, first: &Delayed, later: &mut VecDeque<Del
         acknowledged |= !forward && !segment.rst && segment.ack.is_some() && peer_lead >= 0;
         if own_lead < 0 && !other.pulled && (!other.data.is_empty() || segment.fin) {
             // Both leads grow along any chain of cause and effect, and so does their sum.
-            earlier.push((own_lead + peer_lead, index));
+            earlier.push((own_lead + peer_lead, index, (peer_lead > 0).then_some(-own_lead as usize)));
         }
     }
     earlier.sort_unstable();
-    for (_, index) in earlier {
+    for (_, index, old_bytes) in earlier {
         let other = &mut later[index];
+        if let Some(len) = old_bytes {
+            // A retransmission from after `first`. Only its old bytes are due; the rest waits for its turn.
+            let segment = Segment { ack: None, fin: false, pushed: false, missing: 0, ..other.segment };
+            let arrival = Arrival { stamp: Stamp { moment: first.arrival.stamp.moment, ..other.arrival.stamp }, ..other.arrival };
+            connection.receive(&segment, &other.data[..len.min(other.data.len())], &arrival, out);
+            continue;
+        }
         other.pulled = true;
         other.arrival.stamp.moment = first.arrival.stamp.moment;
         connection.receive(&other.segment, &other.data, &other.arrival, out);

@@ -19,6 +19,8 @@ const TWIN_DISTANCE: usize = 64;
 /// How far a return is searched for after one had no publish, so that many such cost little.
 const SHORT_SEARCH: usize = 1024;
 const MOST_GUESSED_CONFIRMS: usize = 4096;
+/// The reply code when another frame comes where a publish's content is due.
+const UNEXPECTED_FRAME: u64 = 505;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -267,11 +269,13 @@ impl Publishes {
         self.conclude_guess(pen);
         self.refused = true;
         let is_publish = (close.number("class_id"), close.number("method_id")) == (Some(60), Some(40));
-        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused) else { return };
+        let is_unfinished = close.number("reply_code") == Some(UNEXPECTED_FRAME);
+        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused || is_unfinished) else { return };
+        let fits = |message: &Message| if is_unfinished { message.identity.is_none() } else { blame::fits(text, message) };
         let now = pen.moment();
         let mut suspects = Vec::new();
         for (count, sent) in self.open.onward(0) {
-            if pen.peek(&sent.stub).is_some_and(|message| blame::fits(text, message)) {
+            if pen.peek(&sent.stub).is_some_and(|message| fits(message)) {
                 suspects.push((count, sent.stub.at, self.accepting >> sent.exchange_bit & 1 == 1));
             }
         }
@@ -279,7 +283,7 @@ impl Publishes {
         let went_away = blame::names_only_exchange(text)
             && suspects.first().is_some_and(|&(_, at, accepted)| accepted || now - at > SECOND);
         let culprit = match suspects[..] {
-            [(count, ..)] if is_publish => Some(count),
+            [(count, ..)] if is_publish || is_unfinished => Some(count),
             [(count, ..), ..] if is_publish && !went_away && blame::has_clue(text) => Some(count),
             _ => None,
         };

@@ -1,0 +1,70 @@
+//! Times the pipeline up to each stage, and whole runs on traffic that could be a cliff.
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/suite/talk/mod.rs"]
+mod talk;
+
+use amqp_pcap::internals::{Stage, run_until};
+use divan::Bencher;
+use divan::counter::ItemsCount;
+use talk::Talk;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    divan::main();
+}
+
+/// Eight publishers with confirms, and a consumer that acks every 50.
+fn traffic(messages: u64, body: impl Fn(u64) -> String) -> Talk {
+    let mut talk = Talk::default();
+    let worker = talk.login("worker").declare_queue("jobs").consume("jobs").id;
+    let publishers: Vec<_> = (0..8).map(|n| talk.login(&format!("app{n}")).select_confirms().id).collect();
+    for round in 0..messages / 8 {
+        let bodies: Vec<String> = (0..8).map(|n| body(round * 8 + n)).collect();
+        for (&publisher, body) in publishers.iter().zip(&bodies) {
+            talk.on(publisher).publish("", "jobs", body);
+        }
+        publishers.iter().for_each(|&publisher| _ = talk.on(publisher).confirm(round + 1));
+        bodies.iter().for_each(|body| _ = talk.on(worker).deliver("jobs", "", "jobs", body));
+        if round % 6 == 5 {
+            talk.on(worker).ack_through(round * 8 + 8);
+        }
+    }
+    talk
+}
+
+fn order(number: u64) -> String {
+    format!("{{\"order\":{number:0>9},\"note\":\"{:x<180}\"}}", "")
+}
+
+fn time(bencher: Bencher, last: Stage, messages: u64, capture: &[u8]) {
+    bencher.counter(ItemsCount::new(messages)).with_inputs(|| capture.to_vec()).bench_values(|capture| run_until(last, capture));
+}
+
+#[divan::bench(sample_count = 7, args = [Stage::Read, Stage::Frame, Stage::Decode, Stage::Trace, Stage::Render, Stage::Parallel])]
+fn up_to(bencher: Bencher, last: Stage) {
+    time(bencher, last, 100_000, &traffic(100_000, order).pcap());
+}
+
+#[divan::bench(sample_count = 3, args = ["distinct", "identical"])]
+fn million_bodies(bencher: Bencher, bodies: &str) {
+    let talk = traffic(1_000_000, |number| format!("ping {:0>9}", if bodies == "distinct" { number } else { 0 }));
+    time(bencher, Stage::Parallel, 1_000_000, &talk.pcap());
+}
+
+/// One packet in a hundred is lost.
+#[divan::bench(sample_count = 7)]
+fn lossy(bencher: Bencher) {
+    let packets = traffic(100_000, order).packets(|| 1448);
+    let kept: Vec<_> = packets.into_iter().enumerate().filter(|(place, _)| place % 101 != 100).map(|(_, packet)| packet).collect();
+    time(bencher, Stage::Parallel, 100_000, &talk::packets::pcap(&kept, usize::MAX));
+}
+
+#[divan::bench(sample_count = 3)]
+fn short_connections(bencher: Bencher) {
+    let mut talk = Talk::default();
+    (0..200_000).for_each(|number| _ = talk.login("app").publish("", "jobs", &order(number)).hang_up());
+    time(bencher, Stage::Parallel, 200_000, &talk.pcap());
+}

@@ -1,0 +1,100 @@
+//! Entry points for the fuzz targets and benchmarks. They may change in any release.
+
+use std::io::Cursor;
+
+use clap::ValueEnum;
+
+use crate::amqp::v091::frame;
+use crate::base::{Limits, Moment, Protocol};
+use crate::capture::{BATCH_BYTES, Files, Input, Source};
+use crate::decode::{Inspection, decode};
+use crate::dumps::{Dumps, Topic};
+use crate::net::Unwrapper;
+use crate::output::{self, Format};
+use crate::pipeline::{self, Pace, Plan, Serial};
+use crate::report::{self, Reports, Show};
+use crate::stream::Framing;
+
+/// How far a capture is taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Read,
+    Frame,
+    Decode,
+    Trace,
+    Render,
+    /// All of them, on rayon.
+    Parallel,
+}
+
+fn open(capture: Vec<u8>) -> Option<Box<Files>> {
+    let input = Input::Stream { name: String::new(), reader: Box::new(Cursor::new(capture)) };
+    Files::open(vec![(input, 0)], BATCH_BYTES).ok().map(Box::new)
+}
+
+fn plan(limits: Limits, unpack: bool) -> Plan {
+    let inspection = Inspection { preview_bytes: Plan::PREVIEW_BYTES, limits, unpack, ..Inspection::default() };
+    Plan::new(inspection, Dumps::default(), Pace::Files)
+}
+
+fn output(format: Format) -> output::Options {
+    output::Options { format, payload_bytes: Plan::PREVIEW_BYTES, ..output::Options::default() }
+}
+
+/// Runs the stages up to `last`, and counts what that one gives.
+pub fn run_until(last: Stage, capture: Vec<u8>) -> usize {
+    let (Some(mut files), mut plan) = (open(capture), plan(Limits::default(), false)) else { return 0 };
+    plan.output = (last != Stage::Trace).then(|| output(Format::Jsonl));
+    if matches!(last, Stage::Trace | Stage::Render | Stage::Parallel) {
+        let (threads, mut records) = (if last == Stage::Parallel { rayon::current_num_threads() } else { 1 }, 0);
+        let count = |rendered: pipeline::Rendered| {
+            records += rendered.records.len();
+            Ok(())
+        };
+        return pipeline::run(files, plan, threads, count).map_or(0, |_| records);
+    }
+    let mut framing = Framing::new(plan.framing);
+    let count = |batch: crate::capture::Batch| match last {
+        Stage::Read => batch.packets.len(),
+        Stage::Frame => framing.process(&batch).items.len(),
+        _ => decode(framing.process(&batch), &plan.decoding).items.len(),
+    };
+    std::iter::from_fn(|| files.next_batch()).map(count).sum()
+}
+
+/// The whole pipeline under the least memory, into the format and the view that `choice` picks.
+/// Gives the records as JSON lines.
+pub fn trace(capture: Vec<u8>, choice: u8) -> Vec<u8> {
+    let (limits, formats, shows) = (Limits::new(0), Format::value_variants(), Show::value_variants());
+    let (Some(files), mut plan) = (open(capture), plan(limits, true)) else { return Vec::new() };
+    let (format, show) = (formats[usize::from(choice) % formats.len()], shows[usize::from(choice / 16) % shows.len()]);
+    (plan.framing.copy_frames, plan.output) = (format == Format::Wireshark, Some(output(format)));
+    let (mut reports, mut lines) = (Reports::new(report::Options { show, limits, ..Default::default() }), Vec::new());
+    let mut batches = Serial::new(files, plan);
+    for batch in &mut batches {
+        batch.records.iter().for_each(|record| reports.observe(record));
+        lines.extend(output(Format::Jsonl).render(&batch.records));
+    }
+    reports.finish(&mut batches.health);
+    lines
+}
+
+/// One packet of any link type, down to its TCP segment.
+pub fn unwrap_packet(link: u16, packet: &[u8], wire_len: u32) {
+    Unwrapper::default().unwrap(link, packet, wire_len, Moment(0), &mut |_, _| {});
+}
+
+/// Whether bytes begin with a 0-9-1 frame, and the user in them if they were a login.
+pub fn parse_091(bytes: &[u8]) {
+    frame::probe(bytes, Protocol::V091);
+    frame::probe(bytes, Protocol::V08);
+    for mechanism in [&b"PLAIN"[..], b"AMQPLAIN"] {
+        crate::amqp::sasl::login(mechanism, bytes, &["sub".into()]);
+    }
+}
+
+pub fn parse_dump(bytes: &[u8]) {
+    for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
+        let _ = Dumps::default().add(topic, bytes, "");
+    }
+}

@@ -1,0 +1,13 @@
+//! The tests that need no server. They share one binary, because each is linked separately.
+
+mod run;
+mod talk;
+
+mod command_line;
+mod dumps;
+mod formats;
+mod invariants;
+mod known_faults;
+mod oracle;
+mod outcomes;
+mod simulated_broker;

@@ -1,0 +1,103 @@
+//! What becomes of publishes and deliveries.
+
+use serde_json::json;
+
+use crate::run::{Trace, analyze_pcap};
+use crate::talk::Talk;
+use crate::talk::frames::{NO_PROPERTIES, content, method, short};
+
+#[test]
+fn a_delivery_names_its_queue_and_its_publisher() {
+    let mut talk = Talk::default();
+    let billing = talk.login("billing").consume("invoices").id;
+    talk.login("shop").select_confirms().publish("orders", "order.created", "4711").confirm(1);
+    talk.on(billing).deliver("invoices", "orders", "order.created", "4711").wait(2).ack(1);
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("publish", "user client_ip vhost outcome"), json!([["shop", "10.0.1.2", "/", "confirmed"]]));
+    assert_eq!(
+        trace.pick("deliver", "user queue outcome outcome_us publish/user publish/client_port publish/match"),
+        json!([["billing", "invoices", "acked", 2010, "shop", 40002, "unique"]])
+    );
+    assert_eq!(trace.pick("deliver", "publish/id fingerprint"), trace.pick("publish", "id fingerprint"));
+}
+
+#[test]
+fn each_settlement_has_its_outcome() {
+    let mut talk = Talk::default();
+    let turn = (1..=5).fold(talk.login("billing").consume("q"), |turn, n| turn.deliver("q", "", "q", &n.to_string()));
+    turn.reject(1, true).ack_through(3).reject(4, false).hang_up();
+    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["requeued", "acked", "acked", "rejected", "unacked"]));
+}
+
+#[test]
+fn a_range_of_confirms_undoes_neither_a_nack_nor_a_return() {
+    let mut talk = Talk::default();
+    let back = method(1, (60, 50), &[&312u16.to_be_bytes(), &short("NO_ROUTE"), &short("x"), &short("b")]);
+    let turn = ["a", "b", "c", "d"].iter().fold(talk.login("shop").select_confirms(), |turn, key| turn.publish("x", key, key));
+    turn.broker(&method(1, (60, 120), &[&1u64.to_be_bytes(), &[0]]))
+        .broker(&[back, content(1, NO_PROPERTIES, b"b")].concat())
+        .broker(&method(1, (60, 80), &[&3u64.to_be_bytes(), &[1]]));
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("publish", "outcome"), json!(["nacked", "returned", "confirmed", "sent"]));
+    assert_eq!(trace.pick("return", "publish/id")[0], trace.pick("publish", "id")[1]);
+}
+
+#[test]
+fn a_transaction_decides_its_publishes() {
+    let mut talk = Talk::default();
+    let turn = talk.login("shop").call((90, 10), &[], &[]);
+    turn.publish("x", "k", "1").call((90, 30), &[], &[]).publish("x", "k", "2").call((90, 20), &[], &[]);
+    assert_eq!(Trace::of(&talk).pick("publish", "outcome"), json!(["rolled-back", "committed"]));
+}
+
+#[test]
+fn a_channel_error_falls_on_the_publish_that_it_names() {
+    let mut talk = Talk::default();
+    let turn = talk.login("shop").publish("good", "k", "1").publish("typo", "k", "2").publish("good", "k", "3");
+    turn.refuse(1, 404, "NOT_FOUND - no exchange 'typo' in vhost '/'");
+    assert_eq!(
+        Trace::of(&talk).pick("publish", "outcome discarded"),
+        json!([["sent", null], ["channel-error", null], ["sent", true]])
+    );
+}
+
+#[test]
+fn an_outcome_that_comes_late_is_a_record_of_its_own() {
+    let mut talk = Talk::default();
+    let turn = talk.login("billing").consume("q").deliver("q", "", "q", "slow");
+    turn.wait(40_000).deliver("q", "", "q", "quick").ack(2).ack(1);
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("deliver", "outcome"), json!(["pending", "acked"]));
+    assert_eq!(trace.pick("outcome", "of outcome"), json!([[trace.pick("deliver", "id")[0], "acked"]]));
+}
+
+#[test]
+fn an_ack_that_may_lie_in_a_gap_leaves_the_outcome_unknown() {
+    let mut talk = Talk::default();
+    let billing = talk.login("billing").consume("q").deliver("q", "", "q", "1").id;
+    talk.unseen(|talk| talk.on(billing).ack(1).id);
+    talk.on(billing).deliver("q", "", "q", "2").ack(2).hang_up();
+    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!([null, "acked"]));
+}
+
+#[test]
+fn confirm_numbers_are_worked_out_after_joining_late() {
+    let mut talk = Talk::default();
+    let shop = talk.unseen(|talk| talk.login("shop").select_confirms().publish("x", "k", "0").confirm(1).id);
+    talk.on(shop).publish("x", "k", "1").confirm(2).publish("x", "k", "2").confirm(3);
+    let rows = Trace::of(&talk).pick("publish", "outcome outcome_inferred");
+    assert_eq!(rows, json!([["confirmed", true], ["confirmed", true]]));
+}
+
+#[test]
+fn a_small_memory_budget_is_reported_and_renumbers_nothing() {
+    let mut talk = Talk::default();
+    let turn = (0..7000).fold(talk.login("billing").consume("q"), |turn, n| turn.deliver("q", "", "q", &n.to_string()));
+    turn.ack_through(7000);
+    let (tight, roomy) = (analyze_pcap(talk.pcap(), "--json --memory 16M"), analyze_pcap(talk.pcap(), "--json"));
+    crate::run::assert_has(&tight.stderr, "Limit reached");
+    let (tight, roomy) = (tight.trace(), roomy.trace());
+    assert_eq!(tight.pick("deliver", "id body"), roomy.pick("deliver", "id body"));
+    let pending = tight.events("deliver").filter(|record| record["outcome"] == "pending").count();
+    assert!(pending > 0 && pending == tight.events("outcome").count());
+}

@@ -40,7 +40,10 @@ fn order(number: u64) -> String {
 }
 
 fn time(bencher: Bencher, last: Stage, messages: u64, capture: &[u8]) {
-    bencher.counter(ItemsCount::new(messages)).with_inputs(|| capture.to_vec()).bench_values(|capture| run_until(last, capture));
+    bencher
+        .counter(ItemsCount::new(messages))
+        .with_inputs(|| capture.to_vec())
+        .bench_values(|capture| run_until(last, capture));
 }
 
 #[divan::bench(sample_count = 7, args = [Stage::Read, Stage::Frame, Stage::Decode, Stage::Trace, Stage::Render, Stage::Parallel])]
@@ -58,7 +61,8 @@ fn million_bodies(bencher: Bencher, bodies: &str) {
 #[divan::bench(sample_count = 7)]
 fn lossy(bencher: Bencher) {
     let packets = traffic(100_000, order).packets(|| 1448);
-    let kept: Vec<_> = packets.into_iter().enumerate().filter(|(place, _)| place % 101 != 100).map(|(_, packet)| packet).collect();
+    let kept: Vec<_> =
+        packets.into_iter().enumerate().filter(|(place, _)| place % 101 != 100).map(|(_, packet)| packet).collect();
     time(bencher, Stage::Parallel, 100_000, &talk::packets::pcap(&kept, usize::MAX));
 }
 

@@ -83,7 +83,8 @@ impl Analysis {
         let mut remarks = std::mem::take(&mut dumps.remarks);
         let payload_bytes = self.payload_bytes.unwrap_or(Plan::PREVIEW_BYTES);
         let files = self.inputs.iter().map(Input::name).collect();
-        let inspection = Inspection { preview_bytes: payload_bytes, limits: Limits::default(), ..Inspection::default() };
+        let inspection =
+            Inspection { preview_bytes: payload_bytes, limits: Limits::default(), ..Inspection::default() };
         let mut plan = Plan::new(inspection, dumps, Pace::Files);
         let source = open_files(self.inputs, &mut plan, &mut remarks).map_err(|error| Error(error.to_string()))?;
         let mut batches = Serial::new(Box::new(source), plan);

@@ -14,6 +14,8 @@
 
 mod base;
 
+mod remote;
+
 mod capture;
 
 mod net;

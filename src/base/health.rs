@@ -68,8 +68,10 @@ macro_rules! health {
 
 health! {
     packets,
-    /// Dropped by the kernel or the relay before they could be looked at.
+    /// Dropped by the kernel before they could be looked at.
     dropped_packets,
+    /// Relayed by the proxy while the analysis had no room for them.
+    untraced_reads,
     /// Shortened by a snap length.
     cut_packets,
     /// With headers that make no sense.
@@ -107,6 +109,7 @@ impl Health {
     pub(crate) fn is_damaged(&self) -> bool {
         let losses = [
             self.dropped_packets,
+            self.untraced_reads,
             self.gaps,
             self.malformed_frames,
             self.incomplete_messages,

@@ -58,6 +58,11 @@ impl Limits {
         self.memory / 4
     }
 
+    /// What the proxy has relayed and the analysis has not taken yet.
+    pub(crate) fn relay_backlog_bytes(self) -> usize {
+        self.memory / 8
+    }
+
     /// Rows of a summary, view or finding.
     pub(crate) fn report_rows(self) -> usize {
         self.memory / 16384

@@ -15,6 +15,11 @@ impl Timestamp {
         Timestamp::from(jiff::Timestamp::now())
     }
 
+    #[cfg(feature = "live")]
+    pub(crate) fn ago(span: std::time::Duration) -> Timestamp {
+        Timestamp(Timestamp::now().0 - span.as_nanos() as Nanos)
+    }
+
     pub(crate) fn civil(self) -> jiff::Timestamp {
         // Any 64-bit count of nanoseconds is within jiff's range.
         jiff::Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()

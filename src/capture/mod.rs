@@ -1,20 +1,28 @@
 //! Sources of packets. Each gives batches, in the order in which they are to be analysed.
 
 mod file;
+#[cfg(feature = "live")]
+mod live;
 mod merge;
 mod pcap;
 mod pcapng;
+mod relay;
 
 use std::io;
 use std::ops::Range;
 
 pub(crate) use file::{FileReader, Input};
+#[cfg(feature = "live")]
+pub(crate) use live::{Interface, LiveError};
 pub(crate) use merge::Files;
+pub(crate) use relay::Relay;
 
 use crate::base::{Health, Nanos, Timestamp};
 
 /// Large enough that handing a batch over costs nothing, small enough to stay in the cache.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
+/// How long a live source gathers a batch that is not full.
+const LIVE_INTERVAL: std::time::Duration = std::time::Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Packet {
@@ -58,6 +66,11 @@ impl Batch {
 pub(crate) trait Source: Send {
     /// `None` at the end.
     fn next_batch(&mut self) -> Option<Batch>;
+
+    /// Once the run is to stop: what a live source had captured by then.
+    fn backlog(&mut self) -> Option<Batch> {
+        None
+    }
 
     fn finish(self: Box<Self>) -> Health;
 }

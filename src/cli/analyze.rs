@@ -47,7 +47,7 @@ impl Analyze {
         if is_wanted && total.is_some() {
             follow(progress.clone(), source.progress());
         }
-        Session { flags: &flags, plan, remarks, progress }.run(Box::new(source))
+        Session { flags: &flags, plan, remarks, progress, greeting: None }.run(Box::new(source))
     }
 }
 

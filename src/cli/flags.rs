@@ -22,6 +22,8 @@ pub(super) struct Flags {
     pub(super) context: ContextFlags,
     #[command(flatten)]
     pub(super) running: RunningFlags,
+    #[command(flatten)]
+    pub(super) tls: crate::remote::TlsFiles,
 }
 
 #[derive(Debug, Args)]

@@ -2,7 +2,9 @@
 
 mod analyze;
 mod flags;
+mod live;
 mod plan;
+mod proxy;
 mod session;
 mod values;
 
@@ -17,6 +19,10 @@ use clap::Parser;
 enum Command {
     /// Trace the messages in capture files
     Analyze(analyze::Analyze),
+    /// Trace the messages on a network interface
+    Live(live::Live),
+    /// Relay clients to a broker and trace them; needs no root
+    Proxy(proxy::Proxy),
 }
 
 #[derive(Debug)]
@@ -35,6 +41,8 @@ impl Failure {
 pub fn run_command_line() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Analyze(command) => command.run(),
+        Command::Live(command) => command.run(),
+        Command::Proxy(command) => command.run(),
     };
     outcome.unwrap_or_else(|failure| {
         let (status, message) = match failure {

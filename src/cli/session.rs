@@ -12,7 +12,7 @@ use super::flags::Flags;
 use crate::base::Health;
 use crate::capture::Source;
 use crate::output::{self, Document, Format};
-use crate::pipeline::{self, Plan};
+use crate::pipeline::{self, Pace, Plan};
 use crate::report::{self, Reports, Sheet};
 
 const DAMAGED: u8 = 3;
@@ -22,6 +22,8 @@ pub(super) struct Session<'a> {
     pub(super) plan: Plan,
     pub(super) remarks: Vec<String>,
     pub(super) progress: indicatif::ProgressBar,
+    /// Said once the run is ready for traffic.
+    pub(super) greeting: Option<String>,
 }
 
 /// The first signal ends the run in good order; a second ends it at once.
@@ -40,6 +42,11 @@ fn stop_when_asked(plan: &Plan, flags: &Flags) -> io::Result<()> {
 }
 
 impl Session<'_> {
+    pub(super) fn live(flags: &Flags, greeting: String) -> Result<Session<'_>, Failure> {
+        let (plan, remarks) = flags.plan(Pace::Live, Vec::new())?;
+        Ok(Session { flags, plan, remarks, progress: indicatif::ProgressBar::hidden(), greeting: Some(greeting) })
+    }
+
     pub(super) fn run(self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
         let (path, is_strict) = (self.flags.output.path(), self.flags.running.strict);
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
@@ -56,8 +63,11 @@ impl Session<'_> {
     }
 
     fn trace(self, source: Box<dyn Source>, mut out: File) -> io::Result<Health> {
-        let Session { flags, plan, mut remarks, progress } = self;
+        let Session { flags, plan, mut remarks, progress, greeting } = self;
         stop_when_asked(&plan, flags)?;
+        if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
+            let _ = writeln!(io::stderr(), "{greeting} Ctrl-C stops and gives the summary.");
+        }
         let threads = flags
             .running
             .threads

@@ -193,9 +193,13 @@ impl Queue {
         self.is_shared |= *self.only_reader.get_or_insert(channel) != channel;
         self.has_consumers |= message.kind == Kind::Deliver;
         self.is_plain &= !message.marks.from_stream;
-        // A consumer that had been waiting shows that there was no backlog.
-        if message.to_idle_consumer && self.empty_at.is_none() && !self.is_shared && self.consumers <= 1 {
-            self.overtake(now - 10 * RACE, now);
+        // A consumer that had been waiting shows that there was no backlog from before the capture. An
+        // older publish that was captured may have gone elsewhere, or the broker may just be slow.
+        let is_only_consumer = !self.is_shared && self.consumers <= 1;
+        if message.to_idle_consumer && self.empty_at.is_none() && is_only_consumer && self.is_plain {
+            let recently = now - 10 * RACE;
+            (self.empty_at, self.backlog) = (Some(recently), None);
+            self.doubt(recently);
         }
         self.id
     }

@@ -226,7 +226,9 @@ impl ToJson for Nested<'_> {
                 entries.by_ref().for_each(|(name, value)| object.put_named(name, Nested(value, depth + 1)));
                 // After an unknown type letter, nothing tells where the next entry begins.
                 let rest = Some(entries.0).filter(|rest| !rest.is_empty());
-                object.put_some("(unreadable)", rest.map(|rest| Entries(move |object| _ = object.put("hex", Hex(rest))))).end();
+                object
+                    .put_some("(unreadable)", rest.map(|rest| Entries(move |object| _ = object.put("hex", Hex(rest)))))
+                    .end();
             }
             Value::Void => out.extend_from_slice(b"null"),
         }

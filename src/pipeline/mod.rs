@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::tracer::Tracer;
 use crate::base::{Health, MILLISECOND, SECOND};
-use crate::capture::{BATCH_BYTES, Files, Input, OpenError, Source};
+use crate::capture::{BATCH_BYTES, Batch, Files, Input, OpenError, Source};
 use crate::decode::{self, Inspection, decode};
 use crate::dumps::Dumps;
 use crate::filter::Filter;
@@ -62,6 +62,10 @@ impl Plan {
             stop: Arc::default(),
         }
     }
+
+    fn read(&self, source: &mut dyn Source) -> Option<Batch> {
+        if self.stop.load(Ordering::Relaxed) { source.backlog() } else { source.next_batch() }
+    }
 }
 
 /// Opens files as one source, on one clock.
@@ -104,7 +108,7 @@ impl Iterator for Serial {
     fn next(&mut self) -> Option<Rendered> {
         let (source, framing, tracer) = self.stages.as_mut()?;
         let trace = |tracer: &mut Tracer, items: Items| tracer.process(decode(items, &self.plan.decoding));
-        let records = match (!self.plan.stop.load(Ordering::Relaxed)).then(|| source.next_batch()).flatten() {
+        let records = match self.plan.read(&mut **source) {
             Some(batch) => trace(tracer, framing.process(&batch)),
             None => {
                 let (source, framing, mut tracer) = self.stages.take()?;

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
@@ -57,9 +57,7 @@ pub(super) fn run(
     let (tickets, rendered) = sync_channel(depth);
     let renderer = Dispatcher { pool, plan: plan.clone(), tickets };
     let reading = stage("read", move || {
-        while !plan.stop.load(Ordering::Relaxed)
-            && source.next_batch().is_some_and(|batch| batch_sender.send(batch).is_ok())
-        {}
+        while plan.read(&mut *source).is_some_and(|batch| batch_sender.send(batch).is_ok()) {}
         source.finish()
     })?;
     let framing = stage("frame", move || {

@@ -44,7 +44,12 @@ impl Trust {
         say(
             health.dropped_packets,
             "packet",
-            "dropped while capturing. Use a larger buffer (tcpdump -B 65536) or a narrower filter.",
+            "dropped while capturing. Use a narrower capture filter, or with tcpdump a larger buffer (-B 65536).",
+        );
+        say(
+            health.untraced_reads,
+            "read",
+            "relayed but not traced, as the output fell behind. Raise --memory, or write less.",
         );
         say(health.cut_packets, "packet", "cut short by a snap length. Capture with tcpdump -s 0.");
         say(health.unreadable_packets, "packet", "with headers that make no sense, left out.");

@@ -132,7 +132,8 @@ fn repair(connection: &mut Connection, first: &Delayed, later: &mut VecDeque<Del
         if let Some(len) = old_bytes {
             // A retransmission from after `first`. Only its old bytes are due; the rest waits for its turn.
             let segment = Segment { ack: None, fin: false, pushed: false, missing: 0, ..other.segment };
-            let arrival = Arrival { stamp: Stamp { moment: first.arrival.stamp.moment, ..other.arrival.stamp }, ..other.arrival };
+            let arrival =
+                Arrival { stamp: Stamp { moment: first.arrival.stamp.moment, ..other.arrival.stamp }, ..other.arrival };
             connection.receive(&segment, &other.data[..len.min(other.data.len())], &arrival, out);
             continue;
         }

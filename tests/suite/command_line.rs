@@ -23,7 +23,13 @@ fn filters_take_any_value_of_one_flag_and_every_flag() {
     let mut talk = Talk::default();
     let billing = talk.login("billing").consume("invoices").id;
     talk.login("shop").publish("orders", "order.created", "Alpha").wait(1000).publish("audit", "seen", "beta");
-    talk.login("ops").client(&frames::publish(1, "orders", "order.paid", &headers(&[text_entry("tenant", "acme")]), b"gamma"));
+    talk.login("ops").client(&frames::publish(
+        1,
+        "orders",
+        "order.paid",
+        &headers(&[text_entry("tenant", "acme")]),
+        b"gamma",
+    ));
     talk.on(billing).deliver("invoices", "orders", "order.created", "Alpha").reject(1, false);
     for (flags, wanted) in [
         ("-x orders", "publish:Alpha publish:gamma deliver:Alpha"),
@@ -47,8 +53,12 @@ fn filters_take_any_value_of_one_flag_and_every_flag() {
 
 #[test]
 fn a_filter_changes_neither_ids_nor_links() {
-    let (all, some) = (analyze("shop.pcap --json --events all").trace(), analyze("shop.pcap --json -q shipping.paid").trace());
-    assert!(!some.0.is_empty() && some.0.iter().all(|record| all.0.contains(record) && record["publish"]["user"] == "billing"));
+    let (all, some) =
+        (analyze("shop.pcap --json --events all").trace(), analyze("shop.pcap --json -q shipping.paid").trace());
+    assert!(
+        !some.0.is_empty()
+            && some.0.iter().all(|record| all.0.contains(record) && record["publish"]["user"] == "billing")
+    );
 }
 
 #[test]
@@ -66,7 +76,12 @@ fn a_search_sees_past_the_preview_and_into_packed_bodies() {
 
 #[test]
 fn an_unusable_file_gets_one_sentence_with_its_name_and_the_cause() {
-    for (file, cause) in [("absent.pcap", "No such file"), ("formats", "directory"), ("formats/tracing.json", "it is text"), ("/dev/null", "is empty")] {
+    for (file, cause) in [
+        ("absent.pcap", "No such file"),
+        ("formats", "directory"),
+        ("formats/tracing.json", "it is text"),
+        ("/dev/null", "is empty"),
+    ] {
         let output = analyze(file);
         assert_eq!((output.status, output.stderr.lines().count()), (1, 1));
         assert_has(&output.stderr, file);

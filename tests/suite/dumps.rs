@@ -28,8 +28,10 @@ fn listed() -> Value {
 
 #[test]
 fn real_dumps_name_every_early_connection() {
-    let dumps = ["connections", "consumers", "definitions"].map(|name| format!("--{name} midstream/{name}.json")).join(" ");
-    let (bare, named) = (analyze("midstream/capture.pcap --json"), analyze(&format!("midstream/capture.pcap --json {dumps}")));
+    let dumps =
+        ["connections", "consumers", "definitions"].map(|name| format!("--{name} midstream/{name}.json")).join(" ");
+    let (bare, named) =
+        (analyze("midstream/capture.pcap --json"), analyze(&format!("midstream/capture.pcap --json {dumps}")));
     assert!(bare.trace().events("deliver").all(|record| record["queue"].is_null()));
     assert!(named.trace().events("deliver").all(|record| record["queue"].is_string() && record["user"].is_string()));
     assert!(named.trace().events("publish").any(|record| record["routed_queues"].is_array()));
@@ -42,7 +44,14 @@ fn a_list_reads_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = format!("\u{feff}{list}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let page = json!({"filtered_count": 1, "items": [listed()]}).to_string();
     let rabbitmqctl = list.replace("\"10.0.1.1\"", "[10,0,1,1]");
-    for bytes in [list.clone().into(), utf16, format!("\u{feff}{list}").into(), page.into(), format!("[]\n{list}").into(), rabbitmqctl.into()] {
+    for bytes in [
+        list.clone().into(),
+        utf16,
+        format!("\u{feff}{list}").into(),
+        page.into(),
+        format!("[]\n{list}").into(),
+        rabbitmqctl.into(),
+    ] {
         let rows = with_dump(&joined(), "--connections", &bytes).trace().pick("deliver", "user vhost node");
         assert_eq!(rows, json!([["büro", "shop", "rabbit@a"]]));
     }
@@ -51,10 +60,12 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_list_of_consumers_gives_queue_and_ack_mode() {
     let details = json!({"peer_host": "10.0.1.1", "peer_port": 40001, "number": 1});
-    let from_api = json!([{"consumer_tag": "tag", "ack_required": false, "queue": {"name": "q"}, "channel_details": details}]);
+    let from_api =
+        json!([{"consumer_tag": "tag", "ack_required": false, "queue": {"name": "q"}, "channel_details": details}]);
     let from_rabbitmqctl = json!([{"consumer_tag": "tag", "ack_required": false, "queue_name": "q"}]);
     for list in [from_api, from_rabbitmqctl] {
-        let rows = with_dump(&joined(), "--consumers", list.to_string().as_bytes()).trace().pick("deliver", "queue outcome");
+        let rows =
+            with_dump(&joined(), "--consumers", list.to_string().as_bytes()).trace().pick("deliver", "queue outcome");
         assert_eq!(rows, json!([["q", "auto-acked"]]));
     }
 }

@@ -17,14 +17,21 @@ fn theirs(file: &str) -> String {
 fn assert_same_records(ours: &str, theirs: &str, unknowable: &[&str]) {
     let [ours, theirs] = [ours, theirs].map(|lines| {
         let mut records = Trace::parse(lines).0;
-        records.iter_mut().for_each(|record| unknowable.iter().for_each(|path| _ = record.pointer_mut(path).unwrap().take()));
+        records
+            .iter_mut()
+            .for_each(|record| unknowable.iter().for_each(|path| _ = record.pointer_mut(path).unwrap().take()));
         records
     });
     assert_eq!((ours.len(), theirs.len()), (17, 17));
-    for (mut own, real) in ours.into_iter().zip(theirs) {
-        // The wire cannot prove that no earlier binding took the returned message.
+    for (mut own, mut real) in ours.into_iter().zip(theirs) {
         for path in ["/routed_queues", "/headers/routed_queues"] {
-            own.pointer_mut(path).filter(|queues| queues.is_null() && real.pointer(path) == Some(&json!([]))).into_iter().for_each(|queues| *queues = json!([]));
+            let Some(queues) = real.pointer_mut(path).and_then(Value::as_array_mut) else { continue };
+            // The broker lists them in no fixed order.
+            queues.sort_by_key(Value::to_string);
+            // The wire cannot prove that no earlier binding took the returned message.
+            if queues.is_empty() && own.pointer(path) == Some(&Value::Null) {
+                *own.pointer_mut(path).unwrap() = json!([]);
+            }
         }
         assert_eq!(own, real);
     }
@@ -45,6 +52,8 @@ fn tracing_text_agrees_with_the_real_one() {
     // Erlang's printer breaks and indents nested terms by rules of its own.
     let fields = |text: &str| -> Vec<String> {
         let text = text.replace("Routed queues: ?", "Routed queues: []");
+        let text = text
+            .replace(r#"<<"shipping.labels">>,<<"billing.orders">>"#, r#"<<"billing.orders">>,<<"shipping.labels">>"#);
         let entry = |entry: &str| {
             let (head, payload) = entry.split_once(": Message ").unwrap().1.split_once("Payload: \n").unwrap();
             let head: String = head.lines().filter(|line| !line.starts_with("Node:")).map(str::trim_start).collect();
@@ -62,8 +71,11 @@ fn tracing_text_agrees_with_the_real_one() {
 #[test]
 fn the_wireshark_export_keeps_headers_and_adds_the_user() {
     let packets: Vec<Value> = serde_json::from_str(&ours("wireshark")).unwrap();
-    let layers = &packets.iter().find(|packet| packet["_source"]["layers"]["frame"]["frame.number"] == "71").unwrap()["_source"]["layers"];
-    assert!(layers["amqp"][1]["amqp.header.properties"]["amqp.method.properties.headers"].as_object().unwrap().len() > 3);
+    let layers = &packets.iter().find(|packet| packet["_source"]["layers"]["frame"]["frame.number"] == "71").unwrap()["_source"]
+        ["layers"];
+    assert!(
+        layers["amqp"][1]["amqp.header.properties"]["amqp.method.properties.headers"].as_object().unwrap().len() > 3
+    );
     assert_eq!(layers["trace"]["trace.user"], "checkout");
 }
 
@@ -72,11 +84,16 @@ fn csv_cells_never_become_formulas() {
     let mut talk = Talk::default();
     talk.login("@user").publish("=1+1", "a,\"b\";c", " -2\n");
     let output = analyze_pcap(talk.pcap(), "--format csv --fields user,exchange,routing_key,body,body_size,queue");
-    assert_eq!(output.stdout, "user,exchange,routing_key,body,body_size,queue\n\"'@user\",\"'=1+1\",\"a,\"\"b\"\";c\",\"' -2\\n\",4,\"\"\n");
+    assert_eq!(
+        output.stdout,
+        "user,exchange,routing_key,body,body_size,queue\n\"'@user\",\"'=1+1\",\"a,\"\"b\"\";c\",\"' -2\\n\",4,\"\"\n"
+    );
 }
 
 #[test]
 fn fields_follow_dotted_paths() {
-    let trace = analyze("shop.pcap --json -q dead.archive --fields publish.user,properties.headers.x-first-death-reason").trace();
+    let trace =
+        analyze("shop.pcap --json -q dead.archive --fields publish.user,properties.headers.x-first-death-reason")
+            .trace();
     assert_eq!(trace.0, [json!({"publish.user": "billing", "properties.headers.x-first-death-reason": "rejected"})]);
 }

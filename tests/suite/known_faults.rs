@@ -114,7 +114,8 @@ fn interleaved_clients_keep_their_own_messages() {
 
 #[test]
 fn the_letter_s_is_a_16_bit_integer() {
-    let entries = [entry("n", b's', &[0, 128]), entry("all", b'A', &long(b"s\xff\xffs\0\x02")), text_entry("then", "ok")];
+    let entries =
+        [entry("n", b's', &[0, 128]), entry("all", b'A', &long(b"s\xff\xffs\0\x02")), text_entry("then", "ok")];
     assert_eq!(header_values(&entries), json!({"n": 128, "all": [-1, 2], "then": "ok"}));
 }
 
@@ -126,7 +127,8 @@ fn rare_letters_are_known() {
 
 #[test]
 fn an_unknown_letter_costs_the_rest_of_its_table_and_says_so() {
-    let properties = [vec![0x30, 0], long(&[text_entry("a", "1"), entry("odd", b'?', b"xyz")].concat()), vec![2]].concat();
+    let properties =
+        [vec![0x30, 0], long(&[text_entry("a", "1"), entry("odd", b'?', b"xyz")].concat()), vec![2]].concat();
     let trace = published(&properties, b"kept");
     assert_eq!(
         trace.pick("publish", "properties body")[0],

@@ -28,8 +28,9 @@ fn value() -> impl Strategy<Value = (AMQPValue, Value)> {
         any::<u64>().prop_map(|v| (AMQPValue::Timestamp(v), json!(v))),
         any::<i16>().prop_map(|v| (AMQPValue::Float(f32::from(v) / 4.0), json!(f64::from(v) / 4.0))),
         any::<i32>().prop_map(|v| (AMQPValue::Double(f64::from(v) / 8.0), json!(f64::from(v) / 8.0))),
-        (0..100_000u32).prop_map(|v| (AMQPValue::DecimalValue(DecimalValue { scale: 2, value: v }), json!(f64::from(v) / 100.0))),
-        ".{0,20}".prop_map(|v| (AMQPValue::LongString(v.as_str().into()), json!(v))),
+        (0..100_000u32)
+            .prop_map(|v| (AMQPValue::DecimalValue(DecimalValue { scale: 2, value: v }), json!(f64::from(v) / 100.0))),
+        "[^\0]{0,20}".prop_map(|v| (AMQPValue::LongString(v.as_str().into()), json!(v))),
         any::<u8>().prop_map(|v| (AMQPValue::ByteArray(vec![0xff, v].into()), json!({"hex": format!("ff{v:02x}")}))),
         Just((AMQPValue::Void, Value::Null)),
     ];
@@ -43,7 +44,7 @@ fn value() -> impl Strategy<Value = (AMQPValue, Value)> {
 }
 
 fn table(value: impl Strategy<Value = (AMQPValue, Value)>) -> impl Strategy<Value = (FieldTable, Value)> {
-    prop::collection::btree_map(".{0,8}", value, 0..5).prop_map(|entries| {
+    prop::collection::btree_map("[^\0]{0,8}", value, 0..5).prop_map(|entries| {
         let (mut table, mut expected) = (FieldTable::default(), Map::new());
         for (name, (value, json)) in entries {
             table.insert(name.as_str().into(), value);
@@ -54,9 +55,10 @@ fn table(value: impl Strategy<Value = (AMQPValue, Value)>) -> impl Strategy<Valu
 }
 
 fn properties() -> impl Strategy<Value = (AMQPProperties, Value)> {
-    (any::<u16>(), ".{0,12}", any::<u8>(), any::<u64>(), table(value())).prop_map(|(flags, text, octet, time, headers)| {
-        let (mut properties, mut expected, mut flags) = (AMQPProperties::default(), Map::new(), flags);
-        macro_rules! maybe {
+    (any::<u16>(), "[^\0]{0,12}", any::<u8>(), any::<u64>(), table(value())).prop_map(
+        |(flags, text, octet, time, headers)| {
+            let (mut properties, mut expected, mut flags) = (AMQPProperties::default(), Map::new(), flags);
+            macro_rules! maybe {
             ($name:literal, $setter:ident, $value:expr, $json:expr) => {
                 flags = flags.rotate_left(1);
                 if flags & 1 == 1 {
@@ -69,15 +71,16 @@ fn properties() -> impl Strategy<Value = (AMQPProperties, Value)> {
                 maybe!($name, $setter, own.as_str().into(), own);
             )*};
         }
-        maybe!("content_type" with_content_type "content_encoding" with_content_encoding "reply_to" with_reply_to);
-        maybe!("correlation_id" with_correlation_id "expiration" with_expiration "message_id" with_message_id);
-        maybe!("type" with_type "user_id" with_user_id "app_id" with_app_id "cluster_id" with_cluster_id);
-        maybe!("headers", with_headers, headers.0, headers.1);
-        maybe!("delivery_mode", with_delivery_mode, octet, octet);
-        maybe!("priority", with_priority, !octet, !octet);
-        maybe!("timestamp", with_timestamp, time, time);
-        (properties, Value::Object(expected))
-    })
+            maybe!("content_type" with_content_type "content_encoding" with_content_encoding "reply_to" with_reply_to);
+            maybe!("correlation_id" with_correlation_id "expiration" with_expiration "message_id" with_message_id);
+            maybe!("type" with_type "user_id" with_user_id "app_id" with_app_id "cluster_id" with_cluster_id);
+            maybe!("headers", with_headers, headers.0, headers.1);
+            maybe!("delivery_mode", with_delivery_mode, octet, octet);
+            maybe!("priority", with_priority, !octet, !octet);
+            maybe!("timestamp", with_timestamp, time, time);
+            (properties, Value::Object(expected))
+        },
+    )
 }
 
 proptest! {
@@ -85,7 +88,7 @@ proptest! {
 
     #[test]
     fn a_publish_reads_back(
-        (exchange, key, body) in (".{0,20}", ".{0,20}", ".{1,40}"),
+        (exchange, key, body) in ("[^\0]{0,20}", "[^\0]{0,20}", "[^\0]{1,40}"),
         (channel, mandatory) in (1..=u16::MAX, any::<bool>()),
         (properties, expected) in properties(),
     ) {
@@ -104,7 +107,7 @@ proptest! {
     }
 
     #[test]
-    fn a_declaration_reads_back(name in ".{1,20}", flags in any::<[bool; 4]>(), (arguments, expected) in table(value())) {
+    fn a_declaration_reads_back(name in "[^\0]{1,20}", flags in any::<[bool; 4]>(), (arguments, expected) in table(value())) {
         let [passive, durable, exclusive, auto_delete] = flags;
         let declare = queue::Declare { queue: name.as_str().into(), passive, durable, exclusive, auto_delete, nowait: true, arguments };
         let mut talk = Talk::default();

@@ -26,14 +26,18 @@ fn each_settlement_has_its_outcome() {
     let mut talk = Talk::default();
     let turn = (1..=5).fold(talk.login("billing").consume("q"), |turn, n| turn.deliver("q", "", "q", &n.to_string()));
     turn.reject(1, true).ack_through(3).reject(4, false).hang_up();
-    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["requeued", "acked", "acked", "rejected", "unacked"]));
+    assert_eq!(
+        Trace::of(&talk).pick("deliver", "outcome"),
+        json!(["requeued", "acked", "acked", "rejected", "unacked"])
+    );
 }
 
 #[test]
 fn a_range_of_confirms_undoes_neither_a_nack_nor_a_return() {
     let mut talk = Talk::default();
     let back = method(1, (60, 50), &[&312u16.to_be_bytes(), &short("NO_ROUTE"), &short("x"), &short("b")]);
-    let turn = ["a", "b", "c", "d"].iter().fold(talk.login("shop").select_confirms(), |turn, key| turn.publish("x", key, key));
+    let turn =
+        ["a", "b", "c", "d"].iter().fold(talk.login("shop").select_confirms(), |turn, key| turn.publish("x", key, key));
     turn.broker(&method(1, (60, 120), &[&1u64.to_be_bytes(), &[0]]))
         .broker(&[back, content(1, NO_PROPERTIES, b"b")].concat())
         .broker(&method(1, (60, 80), &[&3u64.to_be_bytes(), &[1]]));
@@ -57,7 +61,7 @@ fn a_channel_error_falls_on_the_publish_that_it_names() {
     turn.refuse(1, 404, "NOT_FOUND - no exchange 'typo' in vhost '/'");
     assert_eq!(
         Trace::of(&talk).pick("publish", "outcome discarded"),
-        json!([["sent", null], ["channel-error", null], ["sent", true]])
+        json!([["sent", null], ["channel-error", true], ["sent", true]])
     );
 }
 

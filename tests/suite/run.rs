@@ -10,31 +10,31 @@ use serde_json::Value;
 
 use crate::talk::Talk;
 
-pub struct Trace(pub Vec<Value>);
+pub(crate) struct Trace(pub(crate) Vec<Value>);
 
 impl Trace {
-    pub fn of(talk: &Talk) -> Trace {
+    pub(crate) fn of(talk: &Talk) -> Trace {
         Trace::of_pcap(talk.pcap())
     }
 
-    pub fn of_pcap(pcap: Vec<u8>) -> Trace {
+    pub(crate) fn of_pcap(pcap: Vec<u8>) -> Trace {
         Trace::of_analysis(Analysis::new().reader("talk", Cursor::new(pcap)))
     }
 
-    pub fn of_analysis(analysis: Analysis) -> Trace {
+    pub(crate) fn of_analysis(analysis: Analysis) -> Trace {
         Trace(analysis.records().unwrap().map(|record| serde_json::from_str(record.json()).unwrap()).collect())
     }
 
-    pub fn parse(lines: &str) -> Trace {
+    pub(crate) fn parse(lines: &str) -> Trace {
         Trace(lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
     }
 
-    pub fn events<'a>(&'a self, event: &'a str) -> impl Iterator<Item = &'a Value> {
+    pub(crate) fn events<'a>(&'a self, event: &'a str) -> impl Iterator<Item = &'a Value> {
         self.0.iter().filter(move |record| record["event"] == event)
     }
 
     /// For each record of this event, the value at a path such as `publish/user`, or a list if there are several.
-    pub fn pick(&self, event: &str, paths: &str) -> Value {
+    pub(crate) fn pick(&self, event: &str, paths: &str) -> Value {
         let row = |record: &Value| {
             let value = |path| record.pointer(&format!("/{path}")).cloned().unwrap_or_default();
             if paths.contains(' ') { paths.split(' ').map(value).collect() } else { value(paths) }
@@ -43,46 +43,52 @@ impl Trace {
     }
 }
 
-pub struct Output {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
+pub(crate) struct Output {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
 }
 
 impl Output {
-    pub fn trace(&self) -> Trace {
+    pub(crate) fn trace(&self) -> Trace {
         assert_eq!(self.status, 0, "{}", self.stderr);
         Trace::parse(&self.stdout)
     }
 }
 
-pub fn testdata() -> PathBuf {
+pub(crate) fn testdata() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("testdata")
 }
 
 /// The real binary, in `testdata/`.
-pub fn command(arguments: &[&str], stdin: Vec<u8>) -> Output {
+pub(crate) fn command(arguments: &[&str], stdin: Vec<u8>) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_amqp-pcap"));
-    let output = command.current_dir(testdata()).env_remove("SSLKEYLOGFILE").args(arguments).write_stdin(stdin).output().unwrap();
+    let output = command
+        .current_dir(testdata())
+        .env_remove("SSLKEYLOGFILE")
+        .args(arguments)
+        .write_stdin(stdin)
+        .output()
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
 /// `arguments` are split at spaces.
-pub fn analyze(arguments: &str) -> Output {
+pub(crate) fn analyze(arguments: &str) -> Output {
     command(&["analyze"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>(), Vec::new())
 }
 
-pub fn analyze_pcap(pcap: Vec<u8>, flags: &str) -> Output {
+pub(crate) fn analyze_pcap(pcap: Vec<u8>, flags: &str) -> Output {
     command(&["analyze", "-"].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>(), pcap)
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, part: &str) {
+pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 /// Property tests run the same cases every time.
-pub fn seeded(cases: u32) -> Config {
+pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(5672), failure_persistence: None, ..Config::default() }
 }

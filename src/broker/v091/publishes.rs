@@ -270,8 +270,11 @@ impl Publishes {
         self.refused = true;
         let is_publish = (close.number("class_id"), close.number("method_id")) == (Some(60), Some(40));
         let is_unfinished = close.number("reply_code") == Some(UNEXPECTED_FRAME);
-        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused || is_unfinished) else { return };
-        let fits = |message: &Message| if is_unfinished { message.identity.is_none() } else { blame::fits(text, message) };
+        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused || is_unfinished) else {
+            return;
+        };
+        let fits =
+            |message: &Message| if is_unfinished { message.identity.is_none() } else { blame::fits(text, message) };
         let now = pen.moment();
         let mut suspects = Vec::new();
         for (count, sent) in self.open.onward(0) {

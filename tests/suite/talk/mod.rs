@@ -1,7 +1,7 @@
 //! Writes conversations between clients and a broker, so that a test shows its point and not its bytes.
 
-pub mod frames;
-pub mod packets;
+pub(crate) mod frames;
+pub(crate) mod packets;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -10,13 +10,13 @@ use self::packets::{Flag, Packet, Write};
 
 /// 2026-01-01T00:00:00Z.
 const START: u64 = 1_767_225_600_000_000;
-pub const PASSWORD: &str = "open-sesame";
+pub(crate) const PASSWORD: &str = "open-sesame";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Client(usize);
+pub(crate) struct Client(usize);
 
 #[derive(Clone, Default)]
-pub struct Talk {
+pub(crate) struct Talk {
     micros: u64,
     is_unseen: bool,
     ends: Vec<[SocketAddrV4; 2]>,
@@ -25,49 +25,52 @@ pub struct Talk {
 }
 
 /// One connection, while something is said on its channel 1.
-pub struct Turn<'a> {
+pub(crate) struct Turn<'a> {
     talk: &'a mut Talk,
-    pub id: Client,
+    pub(crate) id: Client,
 }
 
 impl Talk {
     /// The n-th client is 10.0.1.n:4000n, counted from 1.
-    pub fn connect(&mut self) -> Turn<'_> {
+    pub(crate) fn connect(&mut self) -> Turn<'_> {
         let number = self.ends.len() as u32 + 1;
-        self.connect_from(SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0100 + number), 40_000 + (number % 20_000) as u16))
+        self.connect_from(SocketAddrV4::new(
+            Ipv4Addr::from_bits(0x0a00_0100 + number),
+            40_000 + (number % 20_000) as u16,
+        ))
     }
 
-    pub fn connect_from(&mut self, address: SocketAddrV4) -> Turn<'_> {
+    pub(crate) fn connect_from(&mut self, address: SocketAddrV4) -> Turn<'_> {
         self.ends.push([address, SocketAddrV4::new(Ipv4Addr::new(10, 0, 0, 1), 5672)]);
         self.delivery_tags.push(0);
         self.on(Client(self.ends.len() - 1)).write(true, Flag::Syn, &[]).write(false, Flag::Syn, &[])
     }
 
-    pub fn login(&mut self, user: &str) -> Turn<'_> {
+    pub(crate) fn login(&mut self, user: &str) -> Turn<'_> {
         self.connect().client(GREETING).offer(user).admit()
     }
 
-    pub fn on(&mut self, id: Client) -> Turn<'_> {
+    pub(crate) fn on(&mut self, id: Client) -> Turn<'_> {
         Turn { talk: self, id }
     }
 
-    pub fn wait(&mut self, millis: u64) {
+    pub(crate) fn wait(&mut self, millis: u64) {
         self.micros += millis * 1000;
     }
 
     /// What happens in there is not captured.
-    pub fn unseen<T>(&mut self, story: impl FnOnce(&mut Talk) -> T) -> T {
+    pub(crate) fn unseen<T>(&mut self, story: impl FnOnce(&mut Talk) -> T) -> T {
         self.is_unseen = true;
         let result = story(self);
         self.is_unseen = false;
         result
     }
 
-    pub fn packets(&self, size: impl FnMut() -> usize) -> Vec<Packet> {
+    pub(crate) fn packets(&self, size: impl FnMut() -> usize) -> Vec<Packet> {
         packets::segments(&self.writes, &self.ends, size)
     }
 
-    pub fn pcap(&self) -> Vec<u8> {
+    pub(crate) fn pcap(&self) -> Vec<u8> {
         packets::pcap(&self.packets(|| 1448), usize::MAX)
     }
 }
@@ -80,32 +83,35 @@ impl Turn<'_> {
         self
     }
 
-    pub fn client(self, bytes: &[u8]) -> Self {
+    pub(crate) fn client(self, bytes: &[u8]) -> Self {
         self.write(true, Flag::Data, bytes)
     }
 
-    pub fn broker(self, bytes: &[u8]) -> Self {
+    pub(crate) fn broker(self, bytes: &[u8]) -> Self {
         self.write(false, Flag::Data, bytes)
     }
 
-    pub fn wait(self, millis: u64) -> Self {
+    pub(crate) fn wait(self, millis: u64) -> Self {
         self.talk.wait(millis);
         self
     }
 
     /// A request, and the answer whose number follows its own.
-    pub fn call(self, (class, id): (u16, u16), request: &[&[u8]], answer: &[&[u8]]) -> Self {
+    pub(crate) fn call(self, (class, id): (u16, u16), request: &[&[u8]], answer: &[&[u8]]) -> Self {
         self.client(&method(1, (class, id), request)).broker(&method(1, (class, id + 1), answer))
     }
 
-    pub fn offer(self, user: &str) -> Self {
+    pub(crate) fn offer(self, user: &str) -> Self {
         let response = long(format!("\0{user}\0{PASSWORD}").as_bytes());
-        self.broker(&method(0, (10, 10), &[&[0, 9], EMPTY_TABLE, &long(b"PLAIN"), &long(b"en_US")]))
-            .client(&method(0, (10, 11), &[EMPTY_TABLE, &short("PLAIN"), &response, &short("en_US")]))
+        self.broker(&method(0, (10, 10), &[&[0, 9], EMPTY_TABLE, &long(b"PLAIN"), &long(b"en_US")])).client(&method(
+            0,
+            (10, 11),
+            &[EMPTY_TABLE, &short("PLAIN"), &response, &short("en_US")],
+        ))
     }
 
     /// Into the vhost `/`, with a heartbeat of 3 seconds, and opens channel 1.
-    pub fn admit(self) -> Self {
+    pub(crate) fn admit(self) -> Self {
         let tuning: &[u8] = &[0, 16, 0, 2, 0, 0, 0, 3];
         self.broker(&method(0, (10, 30), &[tuning]))
             .client(&[method(0, (10, 31), &[tuning]), method(0, (10, 40), &[&short("/"), &[0, 0]])].concat())
@@ -113,83 +119,89 @@ impl Turn<'_> {
             .call((20, 10), &[&[0]], &[EMPTY_TABLE])
     }
 
-    pub fn declare_exchange(self, name: &str, kind: &str) -> Self {
+    pub(crate) fn declare_exchange(self, name: &str, kind: &str) -> Self {
         self.call((40, 10), &[&[0, 0], &short(name), &short(kind), &[0], EMPTY_TABLE], &[])
     }
 
     /// The broker finds it empty.
-    pub fn declare_queue(self, name: &str) -> Self {
+    pub(crate) fn declare_queue(self, name: &str) -> Self {
         self.call((50, 10), &[&[0, 0], &short(name), &[0], EMPTY_TABLE], &[&short(name), &[0; 8]])
     }
 
-    pub fn bind(self, queue: &str, exchange: &str, key: &str) -> Self {
+    pub(crate) fn bind(self, queue: &str, exchange: &str, key: &str) -> Self {
         self.call((50, 20), &[&[0, 0], &short(queue), &short(exchange), &short(key), &[0], EMPTY_TABLE], &[])
     }
 
-    pub fn prefetch(self, count: u16) -> Self {
+    pub(crate) fn prefetch(self, count: u16) -> Self {
         self.call((60, 10), &[&[0; 4], &count.to_be_bytes(), &[0]], &[])
     }
 
     /// The consumer's tag is the queue's name.
-    pub fn consume(self, queue: &str) -> Self {
+    pub(crate) fn consume(self, queue: &str) -> Self {
         self.call((60, 20), &[&[0, 0], &short(queue), &short(queue), &[0], EMPTY_TABLE], &[&short(queue)])
     }
 
-    pub fn select_confirms(self) -> Self {
+    pub(crate) fn select_confirms(self) -> Self {
         self.call((85, 10), &[&[0]], &[])
     }
 
-    pub fn publish(self, exchange: &str, key: &str, body: &str) -> Self {
+    pub(crate) fn publish(self, exchange: &str, key: &str, body: &str) -> Self {
         self.client(&frames::publish(1, exchange, key, NO_PROPERTIES, body.as_bytes()))
     }
 
-    pub fn confirm(self, number: u64) -> Self {
+    pub(crate) fn confirm(self, number: u64) -> Self {
         self.broker(&method(1, (60, 80), &[&number.to_be_bytes(), &[0]]))
     }
 
-    pub fn deliver(self, queue: &str, exchange: &str, key: &str, body: &str) -> Self {
+    pub(crate) fn deliver(self, queue: &str, exchange: &str, key: &str, body: &str) -> Self {
         self.deliver_content(queue, (exchange, key), false, &content(1, NO_PROPERTIES, body.as_bytes()))
     }
 
-    pub fn deliver_content(self, queue: &str, (exchange, key): (&str, &str), again: bool, content: &[u8]) -> Self {
+    pub(crate) fn deliver_content(
+        self,
+        queue: &str,
+        (exchange, key): (&str, &str),
+        again: bool,
+        content: &[u8],
+    ) -> Self {
         self.talk.delivery_tags[self.id.0] += 1;
         let tag = self.last_tag().to_be_bytes();
         let deliver = method(1, (60, 60), &[&short(queue), &tag, &[again.into()], &short(exchange), &short(key)]);
         self.broker(&[&deliver, content].concat())
     }
 
-    pub fn last_tag(&self) -> u64 {
+    pub(crate) fn last_tag(&self) -> u64 {
         self.talk.delivery_tags[self.id.0]
     }
 
-    pub fn ack(self, tag: u64) -> Self {
+    pub(crate) fn ack(self, tag: u64) -> Self {
         self.client(&method(1, (60, 80), &[&tag.to_be_bytes(), &[0]]))
     }
 
-    pub fn ack_last(self) -> Self {
+    pub(crate) fn ack_last(self) -> Self {
         let tag = self.last_tag();
         self.ack(tag)
     }
 
-    pub fn ack_through(self, tag: u64) -> Self {
+    pub(crate) fn ack_through(self, tag: u64) -> Self {
         self.client(&method(1, (60, 80), &[&tag.to_be_bytes(), &[1]]))
     }
 
-    pub fn reject(self, tag: u64, requeue: bool) -> Self {
+    pub(crate) fn reject(self, tag: u64, requeue: bool) -> Self {
         self.client(&method(1, (60, 90), &[&tag.to_be_bytes(), &[requeue.into()]]))
     }
 
     /// The broker closes channel 1, or with channel 0 the connection, over a publish.
-    pub fn refuse(self, channel: u16, code: u16, text: &str) -> Self {
+    pub(crate) fn refuse(self, channel: u16, code: u16, text: &str) -> Self {
         let ids = if channel == 0 { (10, 50) } else { (20, 40) };
         self.broker(&method(channel, ids, &[&code.to_be_bytes(), &short(text), &[0, 60, 0, 40]]))
     }
 
-    pub fn hang_up(self) -> Self {
+    pub(crate) fn hang_up(self) -> Self {
         self.write(true, Flag::Fin, &[]).write(false, Flag::Fin, &[])
     }
 
-    pub fn reset_by_broker(self) -> Self {
+    pub(crate) fn reset_by_broker(self) -> Self {
         self.write(false, Flag::Reset, &[])
     }
 }

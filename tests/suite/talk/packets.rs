@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 use etherparse::PacketBuilder;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flag {
+pub(crate) enum Flag {
     Syn,
     Data,
     Fin,
@@ -13,23 +13,23 @@ pub enum Flag {
 }
 
 #[derive(Clone, Debug)]
-pub struct Write {
-    pub micros: u64,
-    pub connection: usize,
-    pub by_client: bool,
-    pub flag: Flag,
-    pub bytes: Vec<u8>,
-    pub captured: bool,
+pub(crate) struct Write {
+    pub(crate) micros: u64,
+    pub(crate) connection: usize,
+    pub(crate) by_client: bool,
+    pub(crate) flag: Flag,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) captured: bool,
 }
 
 #[derive(Clone)]
-pub struct Packet {
-    pub micros: u64,
-    pub bytes: Vec<u8>,
+pub(crate) struct Packet {
+    pub(crate) micros: u64,
+    pub(crate) bytes: Vec<u8>,
 }
 
 /// `ends` has each connection's client and broker; `size` gives the length of each next segment.
-pub fn segments(writes: &[Write], ends: &[[SocketAddrV4; 2]], mut size: impl FnMut() -> usize) -> Vec<Packet> {
+pub(crate) fn segments(writes: &[Write], ends: &[[SocketAddrV4; 2]], mut size: impl FnMut() -> usize) -> Vec<Packet> {
     let mut sent: Vec<[u32; 2]> = (0..ends.len() as u32).map(|n| [n * 7919 + 1000, u32::MAX - 500]).collect();
     let mut packets = Vec::new();
     for write in writes {
@@ -61,7 +61,7 @@ pub fn segments(writes: &[Write], ends: &[[SocketAddrV4; 2]], mut size: impl FnM
     packets
 }
 
-pub fn pcap(packets: &[Packet], snap_length: usize) -> Vec<u8> {
+pub(crate) fn pcap(packets: &[Packet], snap_length: usize) -> Vec<u8> {
     let mut file: Vec<u8> = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 262_144, 1].map(u32::to_le_bytes).concat();
     for Packet { micros, bytes } in packets {
         let kept = &bytes[..bytes.len().min(snap_length)];

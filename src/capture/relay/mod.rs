@@ -1,0 +1,120 @@
+//! The tracing proxy. It relays bytes unchanged, and shows a copy of them to the analysis.
+
+mod tap;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsConnector;
+
+use self::tap::Line;
+pub(crate) use self::tap::Tap;
+use crate::base::Peer;
+use crate::remote::Remote;
+
+/// One read becomes one packet, whose length has 16 bits.
+const READ_BYTES: usize = 32 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+pub(crate) struct Relay {
+    pub(crate) upstream: Remote,
+    pub(crate) tls: Option<TlsConnector>,
+    /// Is told why a client could not be served. It must not block.
+    pub(crate) warn: Box<dyn Fn(String) + Send + Sync>,
+}
+
+impl Relay {
+    /// Relays on a thread of its own until the process ends.
+    pub(crate) fn start(self, listener: std::net::TcpListener, backlog_bytes: usize) -> io::Result<Tap> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        listener.set_nonblocking(true)?;
+        let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+        let tap = Tap::new(backlog_bytes);
+        let accepting = Arc::new(self).accept(listener, tap.clone());
+        std::thread::Builder::new().name("relay".into()).spawn(move || runtime.block_on(accepting))?;
+        Ok(tap)
+    }
+
+    async fn accept(self: Arc<Relay>, listener: TcpListener, tap: Tap) {
+        loop {
+            match listener.accept().await {
+                Ok((client, address)) => {
+                    let (relay, tap) = (self.clone(), tap.clone());
+                    tokio::spawn(async move {
+                        if let Err(error) = relay.serve(client, address, &tap).await {
+                            (relay.warn)(format!("cannot reach {} for {address}: {error}", relay.upstream));
+                        }
+                    });
+                }
+                Err(error) => {
+                    (self.warn)(format!("cannot accept a client: {error}"));
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    async fn serve(&self, mut client: TcpStream, address: SocketAddr, tap: &Tap) -> io::Result<()> {
+        let connecting = TcpStream::connect((&*self.upstream.host, self.upstream.port));
+        let mut broker = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;
+        client.set_nodelay(true)?;
+        broker.set_nodelay(true)?;
+        let ends = [address, broker.peer_addr()?];
+        let is_orderly = match &self.tls {
+            None => exchange(&mut client, &mut broker, &tap.open(ends)).await,
+            Some(tls) => {
+                let handshake = tls.connect(self.upstream.server_name()?, &mut broker);
+                let secured = tokio::time::timeout(CONNECT_TIMEOUT, handshake).await??;
+                exchange(&mut client, secured, &tap.open(ends)).await
+            }
+        };
+        if !is_orderly {
+            // A reset is passed on as a reset.
+            let _ = (client.set_zero_linger(), broker.set_zero_linger());
+        }
+        Ok(())
+    }
+}
+
+/// Says whether both directions ended in good order.
+async fn exchange(client: &mut TcpStream, broker: impl AsyncRead + AsyncWrite, line: &Line) -> bool {
+    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), tokio::io::split(broker));
+    let both = tokio::try_join!(
+        pump(Peer::Client, from_client, to_broker, line),
+        pump(Peer::Broker, from_broker, to_client, line)
+    );
+    both.inspect_err(|&by| line.reset(by)).is_ok()
+}
+
+/// The error is the peer that broke off.
+async fn pump(
+    sender: Peer,
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    line: &Line,
+) -> Result<(), Peer> {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    loop {
+        buffer.clear();
+        match from.read_buf(&mut buffer).await {
+            Ok(0) => break,
+            // TLS peers often leave without a close_notify.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+            Err(_) => return Err(sender),
+            // Before it is passed on, so that no answer can come first.
+            Ok(_) => line.data(sender, &buffer),
+        }
+        // A receiver that has gone may have left last words, which the other direction still has to carry.
+        if to.write_all(&buffer).await.is_err() || to.flush().await.is_err() {
+            return Ok(());
+        }
+    }
+    line.close(sender);
+    let _ = to.shutdown().await;
+    Ok(())
+}

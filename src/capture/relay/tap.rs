@@ -1,0 +1,133 @@
+//! Turns what the relay reads into TCP packets, so that it is analysed as any capture is.
+//!
+//! The relay never waits for the analysis. What finds no room is left out, and becomes a gap.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use etherparse::{IpHeaders, IpNumber, Ipv6Header, PacketBuilder, TcpHeader};
+
+use crate::base::{Health, Peer, Timestamp};
+use crate::capture::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
+
+const RAW_IP: u16 = 101;
+
+#[derive(Clone)]
+pub(crate) struct Tap(Arc<Shared>);
+
+struct Shared {
+    backlog: Mutex<Backlog>,
+    has_full_batch: Condvar,
+    most_batches: usize,
+}
+
+#[derive(Default)]
+struct Backlog {
+    batches: VecDeque<Batch>,
+    packets: u64,
+    untraced_reads: u64,
+    is_closed: bool,
+}
+
+/// One relayed connection.
+pub(super) struct Line {
+    tap: Tap,
+    /// The client's, then the broker's.
+    ends: [SocketAddr; 2],
+    sent: [AtomicU32; 2],
+}
+
+impl Tap {
+    pub(super) fn new(backlog_bytes: usize) -> Tap {
+        let most_batches = backlog_bytes.div_ceil(BATCH_BYTES);
+        Tap(Arc::new(Shared { backlog: Mutex::default(), has_full_batch: Condvar::new(), most_batches }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Backlog> {
+        self.0.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn open(&self, ends: [SocketAddr; 2]) -> Line {
+        // A port that is used again must start from another number.
+        let start = Timestamp::now().0 as u32;
+        let line = Line { tap: self.clone(), ends, sent: [start, start].map(AtomicU32::new) };
+        line.send(Peer::Client, &[], |tcp| (tcp.syn, tcp.ack) = (true, false));
+        line.send(Peer::Broker, &[], |tcp| tcp.syn = true);
+        line
+    }
+}
+
+impl Line {
+    pub(super) fn data(&self, from: Peer, data: &[u8]) {
+        self.send(from, data, |tcp| tcp.psh = true);
+    }
+
+    pub(super) fn close(&self, from: Peer) {
+        self.send(from, &[], |tcp| tcp.fin = true);
+    }
+
+    pub(super) fn reset(&self, from: Peer) {
+        self.send(from, &[], |tcp| tcp.rst = true);
+    }
+
+    fn send(&self, from: Peer, data: &[u8], set_flags: impl FnOnce(&mut TcpHeader)) {
+        let (own, peer) = (from as usize, from.other() as usize);
+        let mut tcp = TcpHeader::new(self.ends[own].port(), self.ends[peer].port(), 0, u16::MAX);
+        (tcp.ack, tcp.acknowledgment_number) = (true, self.sent[peer].load(Ordering::Relaxed));
+        set_flags(&mut tcp);
+        let length = data.len() as u32 + u32::from(tcp.syn || tcp.fin);
+        tcp.sequence_number = self.sent[own].fetch_add(length, Ordering::Relaxed);
+
+        // Beginnings and ends are small, and get extra room.
+        let room = self.tap.0.most_batches + usize::from(data.is_empty());
+        let mut backlog = self.tap.lock();
+        if backlog.batches.len() > room || backlog.is_closed {
+            backlog.untraced_reads += u64::from(!backlog.is_closed);
+            return;
+        }
+        backlog.packets += 1;
+        let number = backlog.packets;
+        let mut batch = backlog.batches.pop_back_if(|last| last.bytes.len() < BATCH_BYTES).unwrap_or_default();
+        let [source, destination] = [own, peer].map(|end| octets(self.ends[end].ip()));
+        let ip = Ipv6Header { source, destination, next_header: IpNumber::TCP, ..Ipv6Header::default() };
+        let start = batch.bytes.len();
+        let _ =
+            PacketBuilder::ip(IpHeaders::Ipv6(ip, Default::default())).tcp_header(tcp).write(&mut batch.bytes, data);
+        let (range, time) = (start..batch.bytes.len(), Timestamp::now());
+        let wire_len = range.len() as u32;
+        batch.packets.push(Packet { time, skew: 0, number, file: 0, link: RAW_IP, wire_len, range });
+        backlog.batches.push_back(batch);
+        if backlog.batches.len() > 1 {
+            self.tap.0.has_full_batch.notify_one();
+        }
+    }
+}
+
+/// The two ends may differ in IP version.
+fn octets(address: IpAddr) -> [u8; 16] {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
+    }
+}
+
+impl Source for Tap {
+    fn next_batch(&mut self) -> Option<Batch> {
+        let waited = self.0.has_full_batch.wait_timeout_while(self.lock(), LIVE_INTERVAL, |own| own.batches.len() < 2);
+        let (mut backlog, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let batch = backlog.batches.pop_front().unwrap_or_default();
+        Some(Batch { idle_until: backlog.batches.is_empty().then(Timestamp::now), ..batch })
+    }
+
+    fn backlog(&mut self) -> Option<Batch> {
+        let mut backlog = self.lock();
+        backlog.is_closed = true;
+        backlog.batches.pop_front()
+    }
+
+    fn finish(self: Box<Self>) -> Health {
+        Health { untraced_reads: self.lock().untraced_reads, ..Health::default() }
+    }
+}

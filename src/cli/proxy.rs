@@ -1,0 +1,61 @@
+//! `amqp-pcap proxy`: clients that connect through it.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::process::ExitCode;
+use std::sync::mpsc::sync_channel;
+
+use super::Failure;
+use super::flags::Flags;
+use super::session::Session;
+use crate::capture::Relay;
+use crate::remote::Remote;
+
+/// More are dropped while standard error is blocked.
+const WAITING_WARNINGS: usize = 64;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  amqp-pcap proxy --listen 5673 --upstream localhost:5672    then point a client at localhost:5673
+  amqp-pcap proxy --listen 5672 --upstream amqps://mq.example.com")]
+pub(super) struct Proxy {
+    /// Where clients connect: host:port, or a bare port on loopback
+    #[arg(long, value_name = "ADDR")]
+    listen: String,
+    /// The broker: host, host:port, or amqps://host for TLS
+    #[arg(long, value_name = "ADDR")]
+    upstream: String,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Proxy {
+    pub(super) fn run(self) -> Result<ExitCode, Failure> {
+        let Proxy { listen, upstream, flags } = self;
+        // Not parsed by clap, whose message would repeat a password.
+        let upstream = Remote::parse(&upstream, false)
+            .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
+        let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;
+        let listen = listen.trim_start_matches(':').parse().map_or(listen, |port: u16| format!("127.0.0.1:{port}"));
+        let unusable = |error| Failure::Job(format!("cannot listen on {listen}: {error}"));
+        let listener = TcpListener::bind(&listen).map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+        let is_itself = |target: std::net::SocketAddr| {
+            target == address
+                || (target.port() == address.port() && target.ip().is_loopback() && address.ip().is_unspecified())
+        };
+        let targets = std::net::ToSocketAddrs::to_socket_addrs(&(&*upstream.host, upstream.port));
+        if targets.map_err(|error| Failure::Job(format!("cannot find {upstream}: {error}")))?.any(is_itself) {
+            return Err(Failure::Usage("--upstream is the proxy's own address".into()));
+        }
+        let session = Session::live(&flags, format!("Relaying {address} to {upstream}."))?;
+
+        let (warnings, waiting) = sync_channel::<String>(WAITING_WARNINGS);
+        std::thread::spawn(move || {
+            waiting.iter().try_for_each(|line| writeln!(std::io::stderr(), "amqp-pcap: {line}"))
+        });
+        let relay = Relay { upstream, tls, warn: Box::new(move |line| _ = warnings.try_send(line)) };
+        let tap = relay.start(listener, session.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
+        session.run(Box::new(tap))
+    }
+}

@@ -1,0 +1,115 @@
+//! A broker or collector that this tool connects to, and the TLS settings for it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio_rustls::TlsConnector;
+use url::{Host, Url};
+
+pub(crate) const AMQP_PORT: u16 = 5672;
+pub(crate) const AMQPS_PORT: u16 = 5671;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Remote {
+    /// A name or an address, without brackets.
+    pub(crate) host: String,
+    pub(crate) port: u16,
+    pub(crate) is_tls: bool,
+}
+
+impl Remote {
+    /// From `host`, `host:port` or an `amqp://` or `amqps://` URL, of which nothing else is kept.
+    pub(crate) fn parse(text: &str, is_tls: bool) -> Option<Remote> {
+        let scheme = if is_tls { "amqps" } else { "amqp" };
+        let url = Url::parse(&if text.contains("://") { text.into() } else { format!("{scheme}://{text}") }).ok()?;
+        let is_tls = match url.scheme() {
+            "amqp" => false,
+            "amqps" => true,
+            _ => return None,
+        };
+        // A password with a stray `/`, `?` or `#` would be taken for the host and port, which messages show.
+        if url[url::Position::BeforePath..].contains('@') {
+            return None;
+        }
+        let host = match url.host()? {
+            Host::Ipv6(address) => address.to_string(),
+            other => other.to_string(),
+        };
+        Some(Remote { host, port: url.port().unwrap_or(if is_tls { AMQPS_PORT } else { AMQP_PORT }), is_tls })
+    }
+
+    pub(crate) fn server_name(&self) -> std::io::Result<ServerName<'static>> {
+        ServerName::try_from(self.host.clone()).map_err(std::io::Error::other)
+    }
+}
+
+impl std::fmt::Display for Remote {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Remote { host, port, .. } = self;
+        if host.contains(':') { write!(out, "[{host}]:{port}") } else { write!(out, "{host}:{port}") }
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "TLS to an upstream or a sink")]
+pub(crate) struct TlsFiles {
+    /// Trust these PEM certificates in place of the system's
+    #[arg(long, value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
+    /// Present this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "key_file")]
+    pub(crate) cert_file: Option<PathBuf>,
+    /// The PEM key of --cert-file
+    #[arg(long, value_name = "FILE", requires = "cert_file")]
+    pub(crate) key_file: Option<PathBuf>,
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    match all {
+        Ok(all) if all.is_empty() => Err(format!("{} holds no PEM certificate", path.display())),
+        all => all.map_err(|error| format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+impl TlsFiles {
+    pub(crate) fn roots(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        self.ca_file.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
+    }
+
+    /// The server's certificate is always verified.
+    pub(crate) fn connector(&self) -> Result<TlsConnector, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(self.roots()?);
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = builder.with_root_certificates(roots);
+        let config = match self.cert_file.as_ref().zip(self.key_file.as_ref()) {
+            None => builder.with_no_client_auth(),
+            Some((chain, key_file)) => {
+                let unusable = |cause: String| format!("cannot use {}: {cause}", key_file.display());
+                let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| unusable(error.to_string()))?;
+                builder.with_client_auth_cert(certificates(chain)?, key).map_err(|error| unusable(error.to_string()))?
+            }
+        };
+        Ok(Arc::new(config).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Remote;
+
+    #[test]
+    fn addresses_are_read_as_people_type_them() {
+        let shown = |text| Remote::parse(text, false).map(|remote| (remote.to_string(), remote.is_tls));
+        assert_eq!(shown("mq"), Some(("mq:5672".into(), false)));
+        assert_eq!(shown("[::1]:7000"), Some(("[::1]:7000".into(), false)));
+        assert_eq!(shown("amqps://user:secret@mq.example/vhost"), Some(("mq.example:5671".into(), true)));
+        assert_eq!(shown("amqp://user:123/456@mq"), None);
+        assert_eq!(shown("http://mq"), None);
+    }
+}

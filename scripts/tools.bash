@@ -16,3 +16,7 @@ install_servers() {
   fi
   micromamba create --yes --quiet --prefix "$tools/servers" --override-channels -c conda-forge rabbitmq-server=4 jaeger
 }
+
+install_node_tools() {
+  [[ -x $tools/node_modules/.bin/biome ]] || npm install --silent --prefix "$tools" typescript@5 @biomejs/biome@2
+}

@@ -1,6 +1,7 @@
 //! Which records the user wants. Filters apply after linking, so a delivery still names its publisher.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use regex::bytes::RegexSet;
@@ -77,6 +78,17 @@ pub(crate) struct Filter {
     pub(crate) awaited: BTreeSet<Id>,
 }
 
+/// What a finding is about.
+pub(crate) struct Subject<'a> {
+    pub(crate) user: Option<&'a [u8]>,
+    pub(crate) ip: IpAddr,
+    pub(crate) vhost: Option<&'a [u8]>,
+    pub(crate) queue: Option<&'a [u8]>,
+    pub(crate) exchange: Option<&'a [u8]>,
+    pub(crate) routing_key: Option<&'a [u8]>,
+    pub(crate) period: [Timestamp; 2],
+}
+
 fn header_text(value: Value<'_>) -> Option<Vec<u8>> {
     Some(match value {
         Value::Text(bytes) | Value::Bytes(bytes) => bytes.into(),
@@ -90,7 +102,7 @@ fn header_text(value: Value<'_>) -> Option<Vec<u8>> {
 }
 
 impl Filter {
-    fn picks_messages(&self) -> bool {
+    pub(crate) fn picks_messages(&self) -> bool {
         self.searches || !self.outcomes.is_empty() || !self.headers.is_empty() || !self.patterns.is_empty()
     }
 
@@ -124,11 +136,29 @@ impl Filter {
     }
 
     fn admits_client(&self, Record { client, stamp, .. }: &Record) -> bool {
-        self.users.admits(client.user.as_deref())
-            && self.vhosts.admits(client.vhost.as_deref())
-            && (self.clients.is_empty() || self.clients.iter().any(|net| net.contains(&client.address.ip())))
-            && self.since.is_none_or(|since| since.compare(stamp.time).is_le())
-            && self.until.is_none_or(|until| until.compare(stamp.time).is_ge())
+        self.admits_party(client.user.as_deref(), client.vhost.as_deref(), client.address.ip(), [stamp.time; 2])
+    }
+
+    fn admits_party(
+        &self,
+        user: Option<&[u8]>,
+        vhost: Option<&[u8]>,
+        ip: IpAddr,
+        [first, last]: [Timestamp; 2],
+    ) -> bool {
+        self.users.admits(user)
+            && self.vhosts.admits(vhost)
+            && (self.clients.is_empty() || self.clients.iter().any(|net| net.contains(&ip)))
+            && self.since.is_none_or(|since| since.compare(last).is_le())
+            && self.until.is_none_or(|until| until.compare(first).is_ge())
+    }
+
+    /// Filters on the contents of messages do not apply.
+    pub(crate) fn admits_subject(&self, subject: &Subject<'_>) -> bool {
+        self.admits_party(subject.user, subject.vhost, subject.ip, subject.period)
+            && self.queues.admits(subject.queue)
+            && self.exchanges.admits_exchange(subject.exchange)
+            && self.routing_keys.admits(subject.routing_key)
     }
 
     fn admits_message(&self, message: &Message) -> bool {

@@ -69,7 +69,10 @@ pub fn trace(capture: Vec<u8>, choice: u8) -> Vec<u8> {
     let (Some(files), mut plan) = (open(capture), plan(limits, true)) else { return Vec::new() };
     let (format, show) = (formats[usize::from(choice) % formats.len()], shows[usize::from(choice / 16) % shows.len()]);
     (plan.framing.copy_frames, plan.output) = (format == Format::Wireshark, Some(output(format)));
-    let (mut reports, mut lines) = (Reports::new(report::Options { show, limits, ..Default::default() }), Vec::new());
+    let (mut reports, mut lines) = (
+        Reports::new(report::Options { show, limits, html: (choice >= 224).then_some(64), ..Default::default() }),
+        Vec::new(),
+    );
     let mut batches = Serial::new(files, plan);
     for batch in &mut batches {
         batch.records.iter().for_each(|record| reports.observe(record));

@@ -81,6 +81,10 @@ impl TlsFiles {
     }
 
     /// The server's certificate is always verified.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; the provider that has builds a large C library"
+    )]
     pub(crate) fn connector(&self) -> Result<TlsConnector, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.roots()?);

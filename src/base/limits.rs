@@ -63,6 +63,16 @@ impl Limits {
         self.memory / 8
     }
 
+    /// Journeys that may get more deliveries.
+    pub(crate) fn journey_bytes(self) -> usize {
+        self.memory / 8
+    }
+
+    /// Messages that a view or an export keeps until their outcome comes.
+    pub(crate) fn followed_messages(self) -> usize {
+        self.memory / 8192
+    }
+
     /// Rows of a summary, view or finding.
     pub(crate) fn report_rows(self) -> usize {
         self.memory / 16384

@@ -12,14 +12,18 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::Failure;
 use super::flags::Flags;
 use super::session::Session;
+use crate::base::printable;
 use crate::capture::Input;
 use crate::pipeline::{Pace, open_files};
-use crate::report::Show;
+
+/// Suggested commands repeat no more file names than this.
+const NAMED_FILES: usize = 4;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   amqp-pcap analyze dump.pcap -x orders          what went through an exchange, and who sent it
   amqp-pcap analyze dump.pcap -q invoices        what a queue delivered, and to whom
+  amqp-pcap analyze dump.pcap --show findings    what is wrong, and the fix
   amqp-pcap analyze node-*.pcap --json           one trace of a whole cluster
   ssh mq1 tcpdump -Uw - port 5672 | amqp-pcap analyze -")]
 pub(super) struct Analyze {
@@ -33,21 +37,31 @@ pub(super) struct Analyze {
 impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
-        let target = flags.output.path().and_then(|path| path.canonicalize().ok());
-        if target.is_some() && files.iter().any(|file| file.canonicalize().ok() == target) {
-            return Err(Failure::Usage("-o would overwrite a capture that is being read".into()));
+        for target in [flags.output.path(), flags.output.html.as_deref()].into_iter().flatten() {
+            if target
+                .canonicalize()
+                .is_ok_and(|target| files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)))
+            {
+                return Err(Failure::Usage(format!(
+                    "writing {} would overwrite a capture that is being read",
+                    target.display()
+                )));
+            }
         }
+        let names: Vec<_> = files.iter().map(|file| printable(file.as_os_str().as_encoded_bytes())).collect();
+        let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
+        let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));
         let inputs: Vec<Input> = files.into_iter().map(Input::from_argument).collect();
         let total: Option<u64> = inputs.iter().map(|input| input.regular_file().map(|(_, len)| len)).sum();
-        let (mut plan, mut remarks) = flags.plan(Pace::Files, inputs.iter().map(Input::name).collect())?;
-        let source = open_files(inputs, &mut plan, &mut remarks).map_err(Failure::job)?;
-        let shares_screen = flags.output.is_terminal() && flags.output.show == Show::Messages;
+        let mut setup = flags.setup(Pace::Files, inputs.iter().map(Input::name).collect(), command)?;
+        let source = open_files(inputs, &mut setup.plan, &mut setup.remarks).map_err(Failure::job)?;
+        let shares_screen = flags.output.is_terminal() && flags.output.writes_records();
         let is_wanted = !flags.output.quiet && !shares_screen && std::io::stderr().is_terminal();
         let progress = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         if is_wanted && total.is_some() {
             follow(progress.clone(), source.progress());
         }
-        Session { flags: &flags, plan, remarks, progress, greeting: None }.run(Box::new(source))
+        Session { flags: &flags, setup, progress, greeting: None }.run(Box::new(source))
     }
 }
 

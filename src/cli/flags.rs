@@ -38,6 +38,9 @@ pub(super) struct OutputFlags {
     /// What to write
     #[arg(long, value_enum, value_name = "VIEW", default_value_t, hide_default_value = true)]
     pub(super) show: Show,
+    /// Count, and give bytes and latencies, by these record keys, such as user,queue
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', conflicts_with_all = ["show", "fields"])]
+    pub(super) by: Vec<String>,
     /// Kinds of event to write
     #[arg(long, value_name = "KINDS", value_delimiter = ',',
         value_parser = ["message", "connection", "command", "transaction", "problem", "all"])]
@@ -54,6 +57,9 @@ pub(super) struct OutputFlags {
     /// Write to a file
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
+    /// Write an offline report too. It holds bodies only if --payload-bytes is given
+    #[arg(long, value_name = "FILE")]
+    pub(super) html: Option<PathBuf>,
     /// When to colour text
     #[arg(long, value_name = "WHEN", default_value_t)]
     pub(super) color: ColorChoice,
@@ -147,4 +153,7 @@ pub(super) struct RunningFlags {
     /// Exit with status 3 if anything was lost, malformed or unreadable
     #[arg(long)]
     pub(super) strict: bool,
+    /// Exit with status 4 if there is a finding
+    #[arg(long)]
+    pub(super) fail_on_findings: bool,
 }

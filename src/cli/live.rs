@@ -38,8 +38,9 @@ impl Live {
         let mut interface = Interface::open(name, self.capture_filter.as_deref()).map_err(failure)?;
         drop_root().map_err(|error| Failure::Job(format!("cannot give up root: {error}")))?;
         // The broker's lists are fetched only now, so that no connection falls between them and the capture.
-        let session =
-            super::session::Session::live(&self.flags, format!("Listening on {}.", name.unwrap_or_default()))?;
+        let name = name.unwrap_or_default();
+        let (command, greeting) = (format!("amqp-pcap live {name}"), format!("Listening on {name}."));
+        let session = super::session::Session::live(&self.flags, command, greeting)?;
         self.write.as_deref().map(|path| interface.save_to(path)).transpose().map_err(failure)?;
         session.run(Box::new(interface))
     }

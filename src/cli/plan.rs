@@ -13,7 +13,7 @@ use crate::filter::{Filter, Globs};
 use crate::output::{self, Format};
 use crate::pipeline::{Pace, Plan};
 use crate::record::Category;
-use crate::report::Show;
+use crate::report::{self, Show};
 
 impl ContextFlags {
     pub(super) fn dumps(&self) -> Result<Dumps, Failure> {
@@ -39,14 +39,24 @@ impl OutputFlags {
         self.output.as_deref().filter(|path| path.as_os_str() != "-")
     }
 
+    /// Whether it writes records, and not a view. A report takes the place of plain text on standard output.
+    pub(super) fn writes_records(&self) -> bool {
+        let only_reports = self.html.is_some() && self.format() == Format::Text && self.output.is_none();
+        !self.is_view() && !only_reports
+    }
+
+    fn is_view(&self) -> bool {
+        self.show != Show::Messages || !self.by.is_empty()
+    }
+
     pub(super) fn is_terminal(&self) -> bool {
         self.path().is_none() && std::io::stdout().is_terminal()
     }
 
     fn options(&self, files: Vec<String>) -> Result<output::Options, Failure> {
         let format = self.format();
-        if self.show != Show::Messages && !matches!(format, Format::Text | Format::Jsonl) {
-            return Err(Failure::Usage("--show works with --format text or jsonl".into()));
+        if self.is_view() && !matches!(format, Format::Text | Format::Jsonl) {
+            return Err(Failure::Usage("--show and --by work with --format text or jsonl".into()));
         }
         if !self.fields.is_empty()
             && (self.show != Show::Messages || !matches!(format, Format::Text | Format::Jsonl | Format::Csv))
@@ -76,7 +86,9 @@ impl OutputFlags {
 
     fn categories(&self) -> Vec<Category> {
         let is_wanted = |category: &Category| match &self.events[..] {
-            [] => self.format() == Format::Wireshark || matches!(category, Category::Message | Category::Problem),
+            [] if !self.by.is_empty() => *category == Category::Message,
+            [] if self.is_view() || self.format() == Format::Wireshark => true,
+            [] => matches!(category, Category::Message | Category::Problem),
             names => names.iter().any(|name| name == "all" || name == category.name()),
         };
         Category::ALL.into_iter().filter(is_wanted).collect()
@@ -118,20 +130,34 @@ impl FilterFlags {
     }
 }
 
+/// All that the flags ask for.
+pub(super) struct Setup {
+    pub(super) plan: Plan,
+    pub(super) reports: report::Options,
+    /// About the dumps.
+    pub(super) remarks: Vec<String>,
+}
+
 impl Flags {
-    /// Also gives remarks on the dumps.
-    pub(super) fn plan(&self, pace: Pace, files: Vec<String>) -> Result<(Plan, Vec<String>), Failure> {
+    /// `command` is what the user ran, without flags.
+    pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
         let (limits, output) = (Limits::new(self.running.memory), self.output.options(files)?);
-        let (search, filter) =
-            (self.filter.search()?, self.filter.filter(self.output.categories()).map_err(Failure::Usage)?);
-        let shows_records = self.output.show == Show::Messages;
-        let preview_bytes = if shows_records { output.payload_bytes } else { 0 };
+        let search = self.filter.search()?;
+        let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
+        let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
+        let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
+        let shows_bodies = self.output.writes_records() || show == Show::Journeys || !self.output.by.is_empty();
+        let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
+        let reports =
+            report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
+
         let mut dumps = self.context.dumps()?;
         let remarks = std::mem::take(&mut dumps.remarks);
         let mut plan = Plan::new(Inspection { preview_bytes, search, unpack: self.output.decode, limits }, dumps, pace);
         plan.framing.copy_frames = output.format == Format::Wireshark;
         plan.decoding.user_claims = self.context.user_claims.clone();
-        (plan.filter, plan.output, plan.count) = (filter, shows_records.then_some(output), self.running.count);
-        Ok((plan, remarks))
+        (plan.filter, plan.count) = (filter, self.running.count);
+        plan.output = self.output.writes_records().then_some(output);
+        Ok(Setup { plan, reports, remarks })
     }
 }

@@ -48,14 +48,16 @@ impl Proxy {
         if targets.map_err(|error| Failure::Job(format!("cannot find {upstream}: {error}")))?.any(is_itself) {
             return Err(Failure::Usage("--upstream is the proxy's own address".into()));
         }
-        let session = Session::live(&flags, format!("Relaying {address} to {upstream}."))?;
+        let scheme = if upstream.is_tls { "amqps://" } else { "" };
+        let command = format!("amqp-pcap proxy --listen {address} --upstream {scheme}{upstream}");
+        let session = Session::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
 
         let (warnings, waiting) = sync_channel::<String>(WAITING_WARNINGS);
         std::thread::spawn(move || {
             waiting.iter().try_for_each(|line| writeln!(std::io::stderr(), "amqp-pcap: {line}"))
         });
         let relay = Relay { upstream, tls, warn: Box::new(move |line| _ = warnings.try_send(line)) };
-        let tap = relay.start(listener, session.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
+        let tap = relay.start(listener, session.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
         session.run(Box::new(tap))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
@@ -9,18 +10,19 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Failure;
 use super::flags::Flags;
-use crate::base::Health;
+use super::plan::Setup;
+use crate::base::{Health, Timestamp};
 use crate::capture::Source;
 use crate::output::{self, Document, Format};
 use crate::pipeline::{self, Pace, Plan};
-use crate::report::{self, Reports, Sheet};
+use crate::report::{Conclusion, Reports, Sheet};
 
 const DAMAGED: u8 = 3;
+const HAS_FINDINGS: u8 = 4;
 
 pub(super) struct Session<'a> {
     pub(super) flags: &'a Flags,
-    pub(super) plan: Plan,
-    pub(super) remarks: Vec<String>,
+    pub(super) setup: Setup,
     pub(super) progress: indicatif::ProgressBar,
     /// Said once the run is ready for traffic.
     pub(super) greeting: Option<String>,
@@ -42,65 +44,71 @@ fn stop_when_asked(plan: &Plan, flags: &Flags) -> io::Result<()> {
 }
 
 impl Session<'_> {
-    pub(super) fn live(flags: &Flags, greeting: String) -> Result<Session<'_>, Failure> {
-        let (plan, remarks) = flags.plan(Pace::Live, Vec::new())?;
-        Ok(Session { flags, plan, remarks, progress: indicatif::ProgressBar::hidden(), greeting: Some(greeting) })
+    pub(super) fn live(flags: &Flags, command: String, greeting: String) -> Result<Session<'_>, Failure> {
+        let setup = flags.setup(Pace::Live, Vec::new(), command)?;
+        Ok(Session { flags, setup, progress: indicatif::ProgressBar::hidden(), greeting: Some(greeting) })
     }
 
     pub(super) fn run(self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
-        let (path, is_strict) = (self.flags.output.path(), self.flags.running.strict);
-        let name = path.map_or("standard output".into(), |path| path.display().to_string());
-        let out = match path {
+        let Flags { output, running, .. } = self.flags;
+        let unwritable = |path: Option<&Path>, error: io::Error| {
+            let name = path.map_or("standard output".into(), |path| path.display().to_string());
+            Failure::Job(format!("cannot write {name}: {error}"))
+        };
+        let page = output.html.as_deref();
+        let mut page_file = page.map(File::create).transpose().map_err(|error| unwritable(page, error))?;
+        let out = match output.path() {
             Some(path) => File::create(path),
             // Without the standard library's line buffer, which would search every batch for its last newline.
             None => std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned().map(File::from),
         };
-        match out.and_then(|out| self.trace(source, out)) {
-            Ok(health) => Ok(if is_strict && health.is_damaged() { DAMAGED.into() } else { ExitCode::SUCCESS }),
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
-            Err(error) => Err(Failure::Job(format!("cannot write {name}: {error}"))),
+        let (health, conclusion) = match out.and_then(|out| self.trace(source, out)) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
+            outcome => outcome.map_err(|error| unwritable(output.path(), error))?,
+        };
+        if let Some((file, html)) = page_file.as_mut().zip(conclusion.html) {
+            file.write_all(html.as_bytes()).map_err(|error| unwritable(page, error))?;
         }
+        if !output.quiet {
+            let gap = if output.is_terminal() && !conclusion.closing.is_empty() { "\n" } else { "" };
+            let _ = write!(io::stderr(), "{gap}{}", conclusion.closing);
+        }
+        Ok(match (running.strict && health.is_damaged(), running.fail_on_findings && conclusion.has_findings) {
+            (true, _) => DAMAGED.into(),
+            (_, true) => HAS_FINDINGS.into(),
+            _ => ExitCode::SUCCESS,
+        })
     }
 
-    fn trace(self, source: Box<dyn Source>, mut out: File) -> io::Result<Health> {
-        let Session { flags, plan, mut remarks, progress, greeting } = self;
+    fn trace(self, source: Box<dyn Source>, out: File) -> io::Result<(Health, Conclusion)> {
+        let Session { flags, setup: Setup { plan, reports, mut remarks }, progress, greeting } = self;
         stop_when_asked(&plan, flags)?;
         if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
             let _ = writeln!(io::stderr(), "{greeting} Ctrl-C stops and gives the summary.");
         }
-        let threads = flags
-            .running
-            .threads
-            .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-        let options = report::Options {
-            show: flags.output.show,
-            limits: plan.framing.limits,
-            is_filtered: plan.filter.is_narrow(),
-        };
-        let (mut reports, stop, is_file) = (Reports::new(options), plan.stop.clone(), !plan.linking.is_live);
-        let mut document = plan.output.as_ref().map(|options| Document::begin(options, &mut out)).transpose()?;
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = flags.running.threads.map_or_else(cores, usize::from);
+        let (mut reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
+        let mut document = plan.output.as_ref().map(|options| Document::begin(options, &out)).transpose()?;
         let outcome = pipeline::run(source, plan, threads, |rendered| {
             rendered.records.iter().for_each(|record| reports.observe(record));
+            write_sheet(&reports.take_ready(is_live.then(Timestamp::now)), flags, &out)?;
             document.iter_mut().try_for_each(|document| document.append(&rendered.bytes))
         });
         progress.finish_and_clear();
         let mut health = outcome?;
         document.map(Document::end).transpose()?;
-        if is_file && stop.load(Ordering::Relaxed) {
+        if !is_live && stop.load(Ordering::Relaxed) {
             remarks.push("Stopped early: outcomes and counts cover only the part that was read.".into());
         }
         health.remarks.append(&mut remarks);
         let conclusion = reports.finish(&mut health);
-        conclusion.sheet.map(|sheet| write_sheet(sheet, flags, &mut out)).transpose()?;
-        if !flags.output.quiet {
-            let gap = if flags.output.is_terminal() && !conclusion.closing.is_empty() { "\n" } else { "" };
-            let _ = write!(io::stderr(), "{gap}{}", conclusion.closing);
-        }
-        Ok(health)
+        write_sheet(&conclusion.sheet, flags, &out)?;
+        Ok((health, conclusion))
     }
 }
 
-fn write_sheet(sheet: Sheet, flags: &Flags, out: &mut File) -> io::Result<()> {
+fn write_sheet(sheet: &Sheet, flags: &Flags, mut out: &File) -> io::Result<()> {
     if flags.output.format() == Format::Text {
         return out.write_all(sheet.text.as_bytes());
     }

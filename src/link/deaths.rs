@@ -37,7 +37,7 @@ impl<'a> Death<'a> {
     }
 
     /// By which it had reached that queue.
-    pub(super) fn route(self) -> Option<u64> {
+    pub(crate) fn route(self) -> Option<u64> {
         Some(Message::route_of(self.0.text(b"exchange")?, self.0.items(b"routing-keys").next()?.text()?))
     }
 }

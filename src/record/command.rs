@@ -168,8 +168,15 @@ impl Fields {
         }
     }
 
-    pub(crate) fn is(&self, name: &str, word: &'static str) -> bool {
-        *self.get(name) == Field::Word(word)
+    pub(crate) fn word(&self, name: &str) -> Option<&'static str> {
+        match self.get(name) {
+            Field::Word(word) => Some(word),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is(&self, name: &str, word: &str) -> bool {
+        self.word(name) == Some(word)
     }
 
     /// Empty if there is none.

@@ -254,6 +254,11 @@ impl Message {
         self.routing_key.of(&self.bytes)
     }
 
+    /// Whether an outcome record may follow.
+    pub(crate) fn awaits_outcome(&self) -> bool {
+        self.settled_at.is_none() && matches!(self.outcome, Outcome::Pending | Outcome::Unknown)
+    }
+
     /// The routing key that Firehose gives it.
     pub(crate) fn trace_key(&self) -> Option<Vec<u8>> {
         match self.kind {

@@ -63,6 +63,13 @@ impl Record {
         }
     }
 
+    pub(crate) fn command(&self) -> Option<&Command> {
+        match &self.event {
+            Event::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+
     pub(crate) fn event_name(&self) -> &'static str {
         match &self.event {
             Event::Message(message) => message.kind.name(),

@@ -1,6 +1,7 @@
 //! Message counts along each way: publisher, route, queue, consumer.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -19,8 +20,9 @@ pub(super) struct Flows {
     /// Of all messages, whether selected or not.
     publishes: u64,
     deliveries: u64,
-    matched: [u64; 2],
-    linked: u64,
+    /// Publishes and deliveries that pass the filters.
+    pub(super) matched: [u64; 2],
+    pub(super) linked: u64,
     ambiguous: u64,
 }
 
@@ -41,6 +43,10 @@ pub(super) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
     let is_generated =
         |pattern: &&str| name.is_some_and(|name| name.starts_with(&pattern.as_bytes()[..pattern.len() - 1]));
     GENERATED.into_iter().find(is_generated).map(str::as_bytes).or(name)
+}
+
+fn party(party: Option<&Party>) -> Option<Value> {
+    party.map(|party| json!({"user": party.user, "client_ip": party.ip}))
 }
 
 impl Flows {
@@ -103,6 +109,28 @@ impl Flows {
         flows
     }
 
+    /// For the graph, which shows neither routing keys nor whose publish a delivery is.
+    pub(super) fn coarse(&self) -> Value {
+        let mut merged = BTreeMap::<_, Outcomes>::new();
+        for Flow { publisher, exchange, queue, consumer, outcomes, .. } in &self.rows.all {
+            let publisher = publisher.as_ref().filter(|_| consumer.is_none());
+            merged.entry((publisher, exchange, queue, consumer.as_ref())).or_default().absorb(outcomes);
+        }
+        let mut merged: Vec<_> = merged.into_iter().collect();
+        merged.sort_by_key(|(_, outcomes)| Reverse(outcomes.total()));
+        let row = |((publisher, exchange, queue, consumer), outcomes): (_, Outcomes)| {
+            json!({
+                "publisher": party(publisher),
+                "exchange": exchange,
+                "queue": queue,
+                "consumer": party(consumer),
+                "count": outcomes.total(),
+                "outcomes": outcomes.json(),
+            })
+        };
+        merged.into_iter().map(row).collect()
+    }
+
     /// `None` if there were no messages.
     pub(super) fn headline(&self, is_filtered: bool) -> Option<String> {
         let [publishes, deliveries] = self.matched;
@@ -156,12 +184,10 @@ impl Flow {
     }
 
     pub(super) fn json(&self) -> Value {
-        let party =
-            |party: &Option<Party>| party.as_ref().map(|party| json!({"user": party.user, "client_ip": party.ip}));
         json!({
             "of": if self.consumer.is_some() { "deliveries" } else { "publishes" },
-            "publisher": party(&self.publisher), "exchange": self.exchange, "routing_key": self.key, "queue": self.queue,
-            "consumer": party(&self.consumer), "count": self.outcomes.total(), "outcomes": self.outcomes.json(),
+            "publisher": party(self.publisher.as_ref()), "exchange": self.exchange, "routing_key": self.key, "queue": self.queue,
+            "consumer": party(self.consumer.as_ref()), "count": self.outcomes.total(), "outcomes": self.outcomes.json(),
             "p50_us": self.latencies.micros(50), "p99_us": self.latencies.micros(99),
         })
     }

@@ -1,24 +1,51 @@
-//! Summaries and views. Each reads the records once, in bounded memory.
+//! Summaries, views and findings. Each reads the records once, in bounded memory.
 
+mod connections;
+mod consumers;
 mod federation;
+mod findings;
 mod flows;
+mod groups;
+mod html;
+mod inventory;
+mod journeys;
 mod rows;
+mod rpc;
 mod trust;
 
 use serde_json::{Value, json};
 
+use self::findings::{Detectors, Finding};
 use self::flows::Flows;
+use self::inventory::Inventory;
+use self::journeys::{Gathering, Journeys};
+
 pub(crate) use self::trust::Trust;
-use crate::base::{Health, Limit, Limits};
+use crate::base::{Health, Limit, Limits, Timestamp};
+use crate::filter::Filter;
+use crate::output::{self, Format};
 use crate::record::Record;
+
+/// The summary has to fit one screen.
+const SUMMARISED_FINDINGS: usize = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Show {
     /// A record for each event
     #[default]
     Messages,
-    /// How far to trust the capture, and the busiest flows
+    /// How far to trust the capture, the findings, and the busiest flows
     Summary,
+    /// What is wrong, who does it, and the fix
+    Findings,
+    /// Each publish with all of its deliveries
+    Journeys,
+    /// Who consumes from each queue, and how well
+    Consumers,
+    /// Each connection, and how it ended
+    Connections,
+    /// Where the time of request and reply is spent
+    Rpc,
     /// Each federation link or shovel: failovers, and what was lost, duplicated or reordered
     Federation,
 }
@@ -26,11 +53,18 @@ pub(crate) enum Show {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) show: Show,
+    /// Record keys to group by, in place of `show`.
+    pub(crate) by: Vec<String>,
     pub(crate) limits: Limits,
-    pub(crate) is_filtered: bool,
+    pub(crate) filter: Filter,
+    pub(crate) output: output::Options,
+    /// Make the HTML report, with so many bytes of each body.
+    pub(crate) html: Option<usize>,
+    /// What the user ran, without flags.
+    pub(crate) command: String,
 }
 
-/// A finished view, for people and for programs.
+/// Rows of a view, for people and for programs.
 #[derive(Default)]
 pub(crate) struct Sheet {
     pub(crate) text: String,
@@ -41,6 +75,12 @@ pub(crate) struct Sheet {
 
 trait View {
     fn observe(&mut self, record: &Record);
+
+    /// The rows that nothing can change any more. A live source gives the time.
+    fn take_ready(&mut self, _now: Option<Timestamp>) -> Sheet {
+        Sheet::default()
+    }
+
     fn finish(self: Box<Self>) -> Sheet;
 }
 
@@ -48,53 +88,130 @@ pub(crate) struct Reports {
     options: Options,
     trust: Trust,
     flows: Flows,
+    detectors: Detectors,
+    /// Kept until something passes the filters.
+    inventory: Option<Inventory>,
     view: Option<Box<dyn View>>,
+    page: Option<html::Page>,
+    left_out: u64,
+    has_rows: bool,
 }
 
 pub(crate) struct Conclusion {
-    /// What `--show` asked for, unless that was the messages.
-    pub(crate) sheet: Option<Sheet>,
+    /// The rest of what `--show` asked for.
+    pub(crate) sheet: Sheet,
     /// For standard error.
     pub(crate) closing: String,
+    pub(crate) html: Option<String>,
+    pub(crate) has_findings: bool,
+}
+
+fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn View>> {
+    Some(match show {
+        _ if !by.is_empty() => Box::new(groups::Groups::new(by.clone(), output.clone(), *limits)),
+        Show::Messages | Show::Summary | Show::Findings => return None,
+        Show::Journeys => {
+            Box::new(Journeys::new(Gathering::new(*limits, output.payload_bytes), output.format != Format::Text))
+        }
+        Show::Consumers => Box::new(consumers::Consumers::new(*limits, false)),
+        Show::Connections => Box::new(connections::Connections::new(*limits)),
+        Show::Rpc => Box::new(rpc::Calls::new(*limits)),
+        Show::Federation => Box::new(federation::Audit::new(*limits)),
+    })
+}
+
+fn summarised(findings: &[Finding]) -> String {
+    let listed: String = findings.iter().take(SUMMARISED_FINDINGS).map(Finding::headline).collect();
+    match findings.len() {
+        0 => String::new(),
+        ..=SUMMARISED_FINDINGS => format!("\n{listed}--show findings gives the evidence and the fix.\n"),
+        count => format!("\n{listed}--show findings gives all {count}, with the evidence and the fix.\n"),
+    }
 }
 
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
-        let view: Option<Box<dyn View>> = match options.show {
-            Show::Messages | Show::Summary => None,
-            Show::Federation => Some(Box::new(federation::Audit::new(options.limits))),
-        };
-        Reports { trust: Trust::default(), flows: Flows::new(options.limits), view, options }
+        Reports {
+            trust: Trust::default(),
+            flows: Flows::new(options.limits),
+            detectors: Detectors::new(options.limits),
+            inventory: options.filter.is_narrow().then(Inventory::new),
+            view: view(&options),
+            page: options.html.map(|payload_bytes| html::Page::new(options.limits, payload_bytes)),
+            left_out: 0,
+            has_rows: false,
+            options,
+        }
     }
 
     pub(crate) fn observe(&mut self, record: &Record) {
         self.trust.observe(record);
         self.flows.observe(record);
+        self.detectors.observe(record);
+        if let Some((inventory, message)) = self.inventory.as_mut().zip(record.message()) {
+            inventory.observe(record, message);
+            self.inventory.take_if(|_| record.selected);
+        }
         self.view.iter_mut().for_each(|view| view.observe(record));
+        self.page.iter_mut().for_each(|page| page.observe(record));
+    }
+
+    /// The rows of the view that can be written already. A live source gives the time.
+    pub(crate) fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
+        let sheet = self.view.as_mut().map(|view| view.take_ready(now)).unwrap_or_default();
+        self.left_out += sheet.left_out;
+        self.has_rows |= !sheet.text.is_empty() || !sheet.rows.is_empty();
+        sheet
     }
 
     pub(crate) fn finish(self, health: &mut Health) -> Conclusion {
-        let sheet = self.view.map(|view| view.finish());
-        health.reached(Limit::ReportRows, self.flows.rows.left_out + sheet.as_ref().map_or(0, |sheet| sheet.left_out));
-        let sentences = self.trust.sentences(health);
-        let headline = self.flows.headline(self.options.is_filtered);
-        let brief: String = sentences.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
-        let summary = format!("{brief}{}", self.flows.text());
-        match self.options.show {
-            Show::Messages => Conclusion { sheet, closing: summary },
+        let Options { show, by, filter, command, .. } = &self.options;
+        let mut sheet = self.view.map(|view| view.finish()).unwrap_or_default();
+        let findings = self.detectors.finish(filter, health);
+        health.reached(Limit::ReportRows, self.flows.rows.left_out + self.left_out + sheet.left_out);
+
+        let notes = self.trust.sentences(health);
+        let headline = self.flows.headline(filter.is_narrow());
+        let mut brief: String = notes.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
+        brief.extend(self.inventory.map(Inventory::text));
+        // Someone who searches for a message did not ask about the rest.
+        let noted = if filter.picks_messages() { String::new() } else { summarised(&findings) };
+        let summary = format!("{brief}{noted}{}", self.flows.text());
+        let finding_rows = || findings.iter().map(|finding| finding.json(command)).collect::<Vec<_>>();
+        let overview = || {
+            json!({
+                "event": "summary",
+                "packets": health.packets,
+                "connections": health.amqp_connections,
+                "joined_late": health.joined_late,
+                "publishes": self.flows.matched[0],
+                "deliveries": self.flows.matched[1],
+                "linked": self.flows.linked,
+                "gaps": health.gaps,
+                "dropped_packets": health.dropped_packets,
+                "damaged": health.is_damaged(),
+                "notes": notes,
+                "headline": headline,
+                "findings": finding_rows(),
+                "flows": self.flows.busiest().into_iter().map(|flow| flow.json()).collect::<Value>(),
+            })
+        };
+        let html = self.page.map(|page| page.finish(overview(), &self.flows, command));
+        let closing = match show {
+            Show::Messages if by.is_empty() => summary,
             Show::Summary => {
-                let flows: Vec<Value> = self.flows.busiest().into_iter().map(|flow| flow.json()).collect();
-                let row = json!({
-                    "event": "summary", "packets": health.packets, "connections": health.amqp_connections,
-                    "joined_late": health.joined_late, "gaps": health.gaps, "dropped_packets": health.dropped_packets,
-                    "damaged": health.is_damaged(), "notes": sentences, "flows": flows,
-                });
-                Conclusion {
-                    sheet: Some(Sheet { text: summary, rows: vec![row], left_out: 0 }),
-                    closing: String::new(),
-                }
+                (sheet.text, sheet.rows) = (summary, vec![overview()]);
+                String::new()
             }
-            _ => Conclusion { sheet, closing: brief },
-        }
+            Show::Findings => {
+                sheet.text = findings.iter().map(|finding| finding.text(command)).collect::<Vec<_>>().join("\n");
+                sheet.rows = finding_rows();
+                brief + if findings.is_empty() { "No findings.\n" } else { "" }
+            }
+            _ if self.has_rows || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,
+            Show::Rpc => brief + "No message has a reply_to, so there are no calls to show.\n",
+            _ => brief + "Nothing to show in this view.\n",
+        };
+        Conclusion { sheet, closing, html, has_findings: !findings.is_empty() }
     }
 }

@@ -11,6 +11,10 @@ use crate::base::{HashMap, Name, Nanos};
 use crate::output::text::{duration, or_unknown};
 use crate::record::{Client, Id, Message, Outcome};
 
+pub(super) fn hash(key: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(key)
+}
+
 /// Rows in order of first appearance, found by a hash of their key so that a lookup copies nothing.
 pub(super) struct Rows<T> {
     places: HashMap<u64, usize>,
@@ -25,16 +29,12 @@ impl<T> Rows<T> {
         Rows { places: HashMap::default(), all: Vec::new(), capacity, left_out: 0 }
     }
 
-    fn hash(key: impl Hash) -> u64 {
-        foldhash::quality::FixedState::default().hash_one(key)
-    }
-
     pub(super) fn find(&mut self, key: impl Hash) -> Option<&mut T> {
-        self.all.get_mut(*self.places.get(&Self::hash(key))?)
+        self.all.get_mut(*self.places.get(&hash(key))?)
     }
 
     pub(super) fn entry(&mut self, key: impl Hash, new: impl FnOnce() -> T) -> Option<(usize, &mut T)> {
-        let hash = Self::hash(key);
+        let hash = hash(key);
         let place = match self.places.get(&hash) {
             Some(&place) => place,
             None if self.all.len() == self.capacity => {
@@ -62,7 +62,7 @@ impl<T> Awaited<T> {
     }
 
     pub(super) fn note(&mut self, id: Id, message: &Message, value: T) {
-        if message.settled_at.is_none() && matches!(message.outcome, Outcome::Pending | Outcome::Unknown) {
+        if message.awaits_outcome() {
             self.by_id.insert(id, value);
             if self.by_id.len() > self.capacity {
                 self.by_id.pop_first();
@@ -98,7 +98,7 @@ impl fmt::Display for Party {
     }
 }
 
-/// Durations, each rounded down to its leading bits: within 1.6%.
+/// Durations, in classes that are 1.6% wide. Each class is known by its longest, so a percentile is a real one.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Latencies {
     counts: SmallVec<[(Nanos, u64); 2]>,
@@ -108,15 +108,27 @@ pub(super) struct Latencies {
 impl Latencies {
     const KEPT_BITS: u32 = 7;
 
-    pub(super) fn add(&mut self, nanos: Nanos) {
-        let nanos = nanos.max(0);
+    fn class(nanos: Nanos) -> Nanos {
         let dropped = (Nanos::BITS - nanos.leading_zeros()).saturating_sub(Self::KEPT_BITS);
-        let rounded = nanos >> dropped << dropped;
-        match self.counts.binary_search_by_key(&rounded, |&(value, _)| value) {
-            Ok(place) => self.counts[place].1 += 1,
-            Err(place) => self.counts.insert(place, (rounded, 1)),
+        nanos >> dropped << dropped
+    }
+
+    pub(super) fn add(&mut self, nanos: Nanos) {
+        self.add_many(nanos.max(0), 1);
+    }
+
+    pub(super) fn absorb(&mut self, other: &Latencies) {
+        other.counts.iter().for_each(|&(nanos, count)| self.add_many(nanos, count));
+    }
+
+    fn add_many(&mut self, nanos: Nanos, count: u64) {
+        let least = Self::class(nanos);
+        let place = self.counts.partition_point(|&(longest, _)| longest < least);
+        match self.counts.get_mut(place).filter(|(longest, _)| Self::class(*longest) == least) {
+            Some((longest, own)) => (*longest, *own) = (nanos.max(*longest), *own + count),
+            None => self.counts.insert(place, (nanos, count)),
         }
-        self.len += 1;
+        self.len += count;
     }
 
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {
@@ -143,6 +155,10 @@ pub(super) struct Outcomes([u64; Outcome::ALL.len()]);
 impl Outcomes {
     pub(super) fn add(&mut self, outcome: Outcome) {
         self.0[outcome as usize] += 1;
+    }
+
+    pub(super) fn absorb(&mut self, other: &Outcomes) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, count)| *own += count);
     }
 
     pub(super) fn revise(&mut self, old: Outcome, new: Outcome) {
@@ -183,10 +199,25 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
     }
 }
 
-/// Left-aligned columns without borders.
+/// A JSON row about one connection: who it is, then the entries of `rest`.
+pub(super) fn identity(event: &str, client: &Client, rest: serde_json::Value) -> serde_json::Value {
+    let mut row = serde_json::json!({
+        "event": event,
+        "connection": client.connection,
+        "client_ip": client.address.ip(),
+        "client_port": client.address.port(),
+        "user": client.user,
+        "vhost": client.vhost,
+        "connection_name": client.name,
+    });
+    rest.as_object().into_iter().flatten().for_each(|(key, value)| row[key] = value.clone());
+    row
+}
+
+/// Left-aligned columns without borders; nothing if there are no rows.
 pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt() + "\n"
+    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
 }

@@ -7,7 +7,7 @@ use super::rows::counted;
 use crate::base::Health;
 use crate::net::link_name;
 use crate::output::text::size;
-use crate::record::{Action, Event, Field, Record};
+use crate::record::{Action, Event, Record};
 
 const NAMED_AT_MOST: usize = 4;
 
@@ -22,12 +22,9 @@ pub(crate) struct Trust {
 impl Trust {
     pub(crate) fn observe(&mut self, record: &Record) {
         let Event::Command(command) = &record.event else { return };
-        let reason = command.fields.iter().find_map(|field| match field {
-            ("reason", Field::Word(reason)) => Some(*reason),
-            _ => None,
-        });
+
         match command.action {
-            Action::Unsupported => self.unsupported.extend(reason),
+            Action::Unsupported => self.unsupported.extend(command.fields.word("reason")),
             Action::Encrypted if self.encrypted.len() < NAMED_AT_MOST => {
                 self.encrypted.insert(record.client.server.to_string());
             }

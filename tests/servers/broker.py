@@ -89,7 +89,9 @@ class Vhost:
 
     def channel(self, user, port=5672, **options):
         options = {"credentials": pika.PlainCredentials(user, PASSWORD), **options}
-        self.connections.append(pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", port, self.name, **options)))
+        self.connections.append(
+            pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", port, self.name, **options))
+        )
         return self.connections[-1].channel()
 
     def trade(self, count, port=5672, **options):

@@ -19,7 +19,9 @@ def old_clients(broker, vhost):
     def are_listed():
         consumers, connections = (broker.api("GET", f"{path}") for path in ("consumers", "connections"))
         users = {row.get("user") for row in connections if row.get("vhost") == vhost.name}
-        return len(users) == 2 and any(row["channel_details"] for row in consumers if row["queue"]["vhost"] == vhost.name)
+        return len(users) == 2 and any(
+            row["channel_details"] for row in consumers if row["queue"]["vhost"] == vhost.name
+        )
 
     def send():
         shop.basic_publish("amq.topic", "order.created", "4711")

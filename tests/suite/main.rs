@@ -6,6 +6,7 @@ mod talk;
 mod command_line;
 mod dumps;
 mod formats;
+mod incidents;
 mod invariants;
 mod known_faults;
 mod oracle;

@@ -1,0 +1,167 @@
+//! Work that the broker does for nothing: a connection or a channel for each message, and empty gets.
+
+use super::{Evidence, Finding, Kind, flag};
+use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
+use crate::output::text::{duration, or_unknown};
+use crate::record::{self, Action, Command, Message, Record};
+use crate::report::rows::{Latencies, Party, Rows, counted};
+
+/// A habit: this many times, at this rate a second or more. A job that runs every minute is none.
+const LEAST_REPEATS: u64 = 20;
+const LEAST_RATE: f64 = 0.5;
+const SHORT_LIFE: Nanos = 10 * SECOND;
+/// A connection or channel that carries no more than this is not worth its round trips.
+const FEW_MESSAGES: u64 = 5;
+
+pub(super) struct Churn {
+    open: HashMap<u64, Connection>,
+    capacity: usize,
+    clients: Rows<Habits>,
+    pollers: Rows<Poller>,
+}
+
+#[derive(Default)]
+struct Connection {
+    opened: Option<Moment>,
+    messages: u64,
+    /// The count of messages when the client last closed a channel.
+    at_channel_close: Option<u64>,
+    channel_opens: u64,
+}
+
+struct Habits {
+    connections: Evidence,
+    lives: Latencies,
+    connection_messages: u64,
+    channels: Evidence,
+    channel_messages: u64,
+}
+
+struct Poller {
+    empty: Evidence,
+    queue: Option<Name>,
+    hits: u64,
+}
+
+fn is_habit(evidence: &Evidence) -> bool {
+    evidence.count >= LEAST_REPEATS && evidence.per_second() >= LEAST_RATE
+}
+
+fn note(evidence: &mut Evidence, record: &Record) {
+    if evidence.count == 0 {
+        *evidence = Evidence::of(record);
+    }
+    evidence.add(record.stamp);
+}
+
+impl Churn {
+    pub(super) fn new(limits: Limits) -> Churn {
+        let (clients, pollers) = (Rows::new(limits.report_rows()), Rows::new(limits.report_rows()));
+        Churn { open: HashMap::default(), capacity: limits.connections(), clients, pollers }
+    }
+
+    fn habits(&mut self, record: &Record) -> Option<&mut Habits> {
+        let new = || Habits {
+            connections: Evidence::of(record),
+            lives: Latencies::default(),
+            connection_messages: 0,
+            channels: Evidence::of(record),
+            channel_messages: 0,
+        };
+        Some(self.clients.entry(Party::key(&record.client), new)?.1)
+    }
+
+    fn poller(&mut self, record: &Record, queue: Option<&Name>) -> Option<&mut Poller> {
+        let new = || Poller { empty: Evidence::of(record), queue: queue.cloned(), hits: 0 };
+        Some(self.pollers.entry((Party::key(&record.client), &record.client.vhost, queue), new)?.1)
+    }
+
+    pub(super) fn message(&mut self, record: &Record, message: &Message) {
+        self.open.get_mut(&record.client.connection).into_iter().for_each(|own| own.messages += 1);
+        if message.kind == record::Kind::Get {
+            self.poller(record, message.queue.as_ref()).into_iter().for_each(|poller| poller.hits += 1);
+        }
+    }
+
+    pub(super) fn command(&mut self, record: &Record, Command { action, fields, .. }: &Command) -> Option<()> {
+        let (number, now) = (record.client.connection, record.stamp.moment);
+        match action {
+            Action::ConnectionOpen | Action::ConnectionJoined => {
+                // Only connections whose end was not captured pile up.
+                if self.open.len() == self.capacity {
+                    self.open.clear();
+                }
+                let opened = (*action == Action::ConnectionOpen).then_some(now);
+                self.open.insert(number, Connection { opened, ..Connection::default() });
+            }
+            Action::ConnectionClose => {
+                let own = self
+                    .open
+                    .remove(&number)
+                    .filter(|own| own.messages <= FEW_MESSAGES && fields.is("by", "client"))?;
+                let life = own.opened.map(|opened| now - opened).filter(|&life| life <= SHORT_LIFE)?;
+                let habits = self.habits(record)?;
+                note(&mut habits.connections, record);
+                habits.lives.add(life);
+                habits.connection_messages += own.messages;
+            }
+            Action::ChannelOpen => self.open.get_mut(&number)?.channel_opens += 1,
+            Action::ChannelClose if fields.is("by", "client") => {
+                let own = self.open.get_mut(&number)?;
+                let earlier = own.at_channel_close.replace(own.messages);
+                // Only a channel that was opened after another had closed: a pool that shuts down is no churn.
+                let is_replacement = std::mem::take(&mut own.channel_opens) > 0;
+                let messages =
+                    Some(own.messages - earlier?).filter(|&count| count <= FEW_MESSAGES && is_replacement)?;
+                let habits = self.habits(record)?;
+                note(&mut habits.channels, record);
+                habits.channel_messages += messages;
+            }
+            Action::GetEmpty => note(&mut self.poller(record, fields.text("queue"))?.empty, record),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Counts the records that it had no room for.
+    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
+        for Habits { connections, lives, connection_messages, channels, channel_messages } in self.clients.all {
+            // One after another, unlike a fleet of workers that starts and stops together.
+            let life = lives.percentile(50).unwrap_or(0);
+            if is_habit(&connections) && connections.span() >= 5 * life {
+                let text = format!(
+                    "{} opened and closed {} connections in {}, for {}; each lasted about {}.",
+                    connections.party,
+                    connections.count,
+                    duration(connections.span()),
+                    counted(connection_messages, "message"),
+                    duration(life)
+                );
+                let next = format!(" --client {} --show connections", connections.party.ip);
+                let advice = "Keep one connection open and reuse it, or put an AMQP proxy beside a client that cannot.";
+                findings.push(Finding { next, ..Finding::new(Kind::ConnectionChurn, connections, text, advice) });
+            }
+            if is_habit(&channels) {
+                let (span, messages) = (duration(channels.span()), counted(channel_messages, "message"));
+                let text = format!(
+                    "{} replaced its channel {} times in {span}, for {messages}.",
+                    channels.party, channels.count
+                );
+                findings.push(Finding::new(Kind::ChannelChurn, channels, text, "Keep a channel open and reuse it."));
+            }
+        }
+        for Poller { empty, queue, hits } in self.pollers.all {
+            if is_habit(&empty) && empty.count >= 9 * hits {
+                let (name, gets, rate) = (or_unknown(queue.as_deref()), empty.count + hits, empty.per_second());
+                let text = format!(
+                    "{} polls {name}: {} of {gets} gets found it empty, {rate:.1} a second.",
+                    empty.party, empty.count
+                );
+                let next = flag("--queue", queue.as_deref()) + " --events all";
+                let advice = "Use basic.consume, and the broker sends each message as it comes.";
+                findings.push(Finding { queue, next, ..Finding::new(Kind::Polling, empty, text, advice) });
+            }
+        }
+        self.clients.left_out + self.pollers.left_out
+    }
+}

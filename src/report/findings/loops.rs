@@ -1,0 +1,128 @@
+//! Messages that are given back and delivered again, over and over.
+
+use std::collections::BTreeMap;
+
+use super::{Evidence, Finding, Kind, flag};
+use crate::base::{HashMap, Limits, Name};
+use crate::link::deaths;
+use crate::output::text::or_unknown;
+use crate::record::{Link, Message, Outcome, Record};
+use crate::report::rows::{Party, counted, hash};
+
+/// Half of a quorum queue's default delivery limit, and more than retry policies commonly allow.
+const LOOP: u64 = 10;
+const NAMED_AT_MOST: usize = 4;
+
+pub(super) struct Loops {
+    /// By publish, or by fingerprint where that is unknown, and by queue.
+    suspects: HashMap<u64, Suspect>,
+    capacity: usize,
+    left_out: u64,
+}
+
+struct Suspect {
+    /// Counts its deliveries. The party is the publisher, if known.
+    evidence: Evidence,
+    has_publisher: bool,
+    queue: Option<Name>,
+    exchange: Option<Name>,
+    /// Identical messages cannot always be told apart. There were at least as many as began, or ended.
+    began: u64,
+    ended: u64,
+    holder: Option<Party>,
+    requeues: BTreeMap<Party, u64>,
+}
+
+impl Suspect {
+    fn is_loop(&self) -> bool {
+        self.evidence.count >= LOOP * self.began.max(self.ended).max(1)
+    }
+}
+
+impl Loops {
+    pub(super) fn new(limits: Limits) -> Loops {
+        Loops { suspects: HashMap::default(), capacity: limits.report_rows(), left_out: 0 }
+    }
+
+    pub(super) fn delivery(&mut self, record: &Record, message: &Message) {
+        let has_died_here = || deaths(message).any(|death| Some(death.queue()) == message.queue.as_deref());
+        let is_back = message.redelivered == Some(true) || (message.marks.dead_lettered && has_died_here());
+        let Some(identity) = message.identity.filter(|_| is_back || message.outcome.is_failure()) else { return };
+        let source = message.link.publisher();
+        let key = hash((source.map_or(identity.fingerprint, |source| source.id.into()), &message.queue));
+        if self.suspects.len() == self.capacity {
+            // Nearly all were given back once or twice, and are of no interest.
+            self.suspects.retain(|_, suspect| suspect.evidence.count >= LOOP / 2);
+            if self.suspects.len() > self.capacity / 2 {
+                self.left_out += std::mem::take(&mut self.suspects).len() as u64;
+            }
+        }
+        let suspect = self.suspects.entry(key).or_insert_with(|| {
+            let agreed = match &message.link {
+                Link::Ambiguous(candidates) => candidates.ip.map(|ip| Party { user: candidates.user.clone(), ip }),
+                _ => source.map(|source| Party::of(&source.client)),
+            };
+            let own = Evidence::of(record);
+            Suspect {
+                has_publisher: agreed.is_some(),
+                evidence: Evidence { party: agreed.unwrap_or(own.party.clone()), ..own },
+                queue: message.queue.clone(),
+                exchange: message.exchange().map(Name::from),
+                began: 0,
+                ended: 0,
+                holder: None,
+                requeues: BTreeMap::new(),
+            }
+        });
+        suspect.evidence.add(record.stamp);
+        suspect.began += u64::from(!is_back);
+        suspect.ended += u64::from(matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked));
+        let earlier = suspect.holder.replace(Party::of(&record.client)).filter(|_| is_back);
+        if let Some(party) = earlier.filter(|party| suspect.requeues.len() < 64 || suspect.requeues.contains_key(party))
+        {
+            *suspect.requeues.entry(party).or_default() += 1;
+        }
+    }
+
+    /// Counts the messages that it had no room for.
+    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
+        let mut by_cause = BTreeMap::<_, Vec<&Suspect>>::new();
+        for own in self.suspects.values().filter(|suspect| suspect.is_loop()) {
+            by_cause.entry((&own.evidence.party, &own.evidence.vhost, &own.queue)).or_default().push(own);
+        }
+        for loops in by_cause.into_values() {
+            let Some(worst) = loops.iter().max_by_key(|own| (own.evidence.count, own.evidence.first.packet)) else {
+                continue;
+            };
+            let mut requeues = BTreeMap::<&Party, u64>::new();
+            loops
+                .iter()
+                .flat_map(|own| &own.requeues)
+                .for_each(|(party, count)| *requeues.entry(party).or_default() += count);
+            let mut requeues: Vec<_> = requeues.into_iter().collect();
+            requeues.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+            let named: Vec<String> =
+                requeues.iter().take(NAMED_AT_MOST).map(|(party, count)| format!("{party} ({count})")).collect();
+            let more = if requeues.len() > NAMED_AT_MOST { " and others" } else { "" };
+            let count = loops.iter().map(|own| own.evidence.count).sum();
+            let publisher = match worst.has_publisher {
+                true => format!("Published by {}.", worst.evidence.party),
+                false => "The capture does not show the publisher.".into(),
+            };
+            let text = format!(
+                "{} on {} delivered {count} times; given back by {}{more}. {publisher}",
+                counted(loops.len() as u64, "message"),
+                or_unknown(worst.queue.as_deref()),
+                named.join(", ")
+            );
+            let advice = "Reject what cannot be processed without requeueing it, to a dead-letter exchange, or set a delivery limit.";
+            findings.push(Finding {
+                queue: worst.queue.clone(),
+                exchange: worst.exchange.clone(),
+                next: flag("--queue", worst.queue.as_deref()) + " --outcome requeued,rejected --show journeys",
+                ..Finding::new(Kind::RedeliveryLoop, Evidence { count, ..worst.evidence.clone() }, text, advice)
+            });
+        }
+        self.left_out
+    }
+}

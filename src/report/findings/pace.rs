@@ -1,0 +1,101 @@
+//! Consumers that fall behind, or never acknowledge.
+
+use super::{Evidence, Finding, Kind, flag};
+use crate::base::{HashMap, Nanos, SECOND};
+use crate::output::text::{duration, or_unknown};
+use crate::record::Outcome;
+use crate::report::consumers::{Consumer, Consumers};
+use crate::report::rows::{Party, counted};
+
+/// A median of fewer says little.
+const LEAST_SAMPLES: u64 = 5;
+const SLOW: Nanos = SECOND;
+const TIMES_PEERS: Nanos = 20;
+/// More than a client's own buffer explains, held for longer than one that acks in batches waits.
+const BACKLOG: u64 = 20;
+const STALE: Nanos = 5 * SECOND;
+/// A few messages may be long jobs.
+const STUCK: Nanos = 300 * SECOND;
+
+impl Consumer {
+    fn held(&self) -> u64 {
+        self.outcomes.of(Outcome::Unacked)
+    }
+
+    fn longest_hold(&self) -> Nanos {
+        self.hold_times.percentile(100).unwrap_or(0)
+    }
+
+    fn typical_time(&self) -> Option<Nanos> {
+        self.settle_times.percentile(50).filter(|_| self.settle_times.len >= LEAST_SAMPLES)
+    }
+
+    fn prefetch_text(&self) -> String {
+        match self.prefetch {
+            Some(0) => " It has no prefetch limit.".into(),
+            known => known.map(|count| format!(" Its prefetch is {count}.")).unwrap_or_default(),
+        }
+    }
+
+    fn finding(&self, kind: Kind, text: String, advice: &'static str) -> Finding {
+        let mut evidence = Evidence::new(&self.client, self.first);
+        [self.first, self.last].into_iter().for_each(|at| evidence.add(at));
+        evidence.count = self.outcomes.total();
+        let text = format!(
+            "{} on {} {text}{}",
+            Party::of(&self.client),
+            or_unknown(self.queue.as_deref()),
+            self.prefetch_text()
+        );
+        Finding {
+            queue: self.queue.clone(),
+            next: flag("--queue", self.queue.as_deref()) + " --show consumers",
+            ..Finding::new(kind, evidence, text, advice)
+        }
+    }
+
+    fn never_acks(&self) -> Option<Finding> {
+        let is_full = self.prefetch.is_some_and(|limit| limit > 0 && self.held() >= limit);
+        let is_backlog =
+            (self.held() >= BACKLOG && self.longest_hold() >= STALE) || (is_full && self.longest_hold() >= STUCK);
+        (is_backlog && self.held() == self.outcomes.total()).then(|| {
+            let (held, oldest) = (counted(self.held(), "delivery"), duration(self.longest_hold()));
+            let text = format!("got {held} and acknowledged none; it held the oldest for {oldest}.");
+            let advice = "Acknowledge each message once it is processed, and set a prefetch limit.";
+            Finding { is_certain: false, ..self.finding(Kind::UnackedBacklog, text, advice) }
+        })
+    }
+
+    /// `fastest` is the typical time of the quickest consumer of its queue.
+    fn is_slow(&self, fastest: Option<Nanos>) -> Option<Finding> {
+        // One that acks in batches is late by design.
+        let own = self.typical_time().filter(|&own| own >= SLOW && self.answers * 2 > self.settle_times.len)?;
+        let peer = fastest.filter(|&fastest| own >= fastest.saturating_mul(TIMES_PEERS));
+        let falls_behind =
+            self.held() >= BACKLOG && self.held() * 2 >= self.outcomes.total() && self.longest_hold() >= STALE;
+        (peer.is_some() || falls_behind).then(|| {
+            let pace = self.pace().map(|pace| format!(", one every {}", duration(pace))).unwrap_or_default();
+            let comparison =
+                peer.map(|peer| format!(" The quickest of its peers takes {}.", duration(peer))).unwrap_or_default();
+            let (held, total, own) = (self.held(), counted(self.outcomes.total(), "delivery"), duration(own));
+            let text = format!("holds {held} of {total}, and answers after {own}{pace}.{comparison}");
+            let advice = "Lower its prefetch so that others get the work, then find what slows it.";
+            Finding { is_certain: peer.is_some(), ..self.finding(Kind::SlowConsumer, text, advice) }
+        })
+    }
+}
+
+/// Counts the records that there was no room for.
+pub(super) fn judge(consumers: &Consumers, findings: &mut Vec<Finding>) -> u64 {
+    let mut fastest = HashMap::<_, Nanos>::default();
+    for own in &consumers.rows.all {
+        if let Some((queue, time)) = own.queue.as_ref().zip(own.typical_time()) {
+            fastest.entry((&own.client.vhost, queue)).and_modify(|best| *best = time.min(*best)).or_insert(time);
+        }
+    }
+    for own in &consumers.rows.all {
+        let fastest = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue))).copied();
+        findings.extend(own.never_acks().or_else(|| own.is_slow(fastest)));
+    }
+    consumers.rows.left_out
+}

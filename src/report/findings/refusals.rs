@@ -1,0 +1,93 @@
+//! Logins, channels and connections that the broker refuses or closes over an error.
+
+use super::{Evidence, Finding, Kind};
+use crate::base::{Limits, Name};
+use crate::record::{Action, Command, Record};
+use crate::report::rows::{Party, Rows, counted};
+
+const ACCESS_REFUSED: u64 = 403;
+const NOT_FOUND: u64 = 404;
+const NOT_ALLOWED: u64 = 530;
+
+pub(super) struct Refusals(Rows<Refusal>);
+
+struct Refusal {
+    kind: Kind,
+    what: &'static str,
+    evidence: Evidence,
+    /// The broker's words, the first time.
+    reason: Option<Name>,
+    has_other_reasons: bool,
+    queue: Option<Name>,
+    exchange: Option<Name>,
+}
+
+/// The name in `... exchange 'orders' in vhost ...`.
+fn quoted_after(text: &[u8], noun: &str) -> Option<Name> {
+    let rest = &text[memchr::memmem::find(text, format!("{noun} '").as_bytes())? + noun.len() + 2..];
+    Some(rest[..memchr::memmem::find(rest, b"' in vhost")?].into())
+}
+
+impl Refusals {
+    pub(super) fn new(limits: Limits) -> Refusals {
+        Refusals(Rows::new(limits.report_rows()))
+    }
+
+    pub(super) fn command(&mut self, record: &Record, Command { action, fields, trouble, .. }: &Command) {
+        let (code, reason) = (fields.number("reply_code"), fields.text("reply_text"));
+        // A passive declaration is how clients ask whether something exists.
+        let is_probe =
+            code == Some(NOT_FOUND) && fields.word("method").is_some_and(|method| method.ends_with(".declare"));
+        let (kind, what) = match (action, code) {
+            (Action::ConnectionRefused, Some(NOT_ALLOWED)) => (Kind::AccessRefused, "connection"),
+            (Action::ConnectionRefused, _) => (Kind::LoginRefused, "login"),
+            _ if !trouble || !fields.is("by", "broker") || is_probe => return,
+            (Action::ChannelClose, Some(ACCESS_REFUSED)) => (Kind::AccessRefused, "channel"),
+            (Action::ChannelClose, Some(_)) => (Kind::BrokerError, "channel"),
+            (Action::ConnectionClose, Some(_)) => (Kind::BrokerError, "connection"),
+            _ => return,
+        };
+        let named = |noun| fields.text(noun).cloned().or_else(|| quoted_after(reason?, noun));
+        let new = || Refusal {
+            kind,
+            what,
+            evidence: Evidence::of(record),
+            reason: reason.cloned(),
+            has_other_reasons: false,
+            queue: named("queue"),
+            exchange: named("exchange"),
+        };
+        let cause = (kind, code.filter(|_| kind == Kind::BrokerError));
+        if let Some((_, refusal)) = self.0.entry((Party::key(&record.client), cause), new) {
+            refusal.evidence.add(record.stamp);
+            refusal.has_other_reasons |= refusal.reason.as_ref() != reason;
+        }
+    }
+
+    /// Counts the records that it had no room for.
+    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
+        for Refusal { kind, what, evidence, reason, has_other_reasons, queue, exchange } in self.0.all {
+            let (verb, advice) = match kind {
+                Kind::LoginRefused => {
+                    ("refused", "Give this host the current password or token; the broker's log says why.")
+                }
+                Kind::AccessRefused => ("closed", "Compare what it needs with rabbitmqctl list_user_permissions."),
+                _ => ("closed", "Mend what the broker's words name. Whatever followed on that channel was discarded."),
+            };
+            let why = match &reason {
+                Some(reason) => format!("{}: {reason}", if has_other_reasons { ", the first with" } else { "" }),
+                None => " by hanging up, as it does with clients that cannot be told why.".into(),
+            };
+            let text = format!("The broker {verb} {} of {}{why}", counted(evidence.count, what), evidence.party);
+            let next = format!(" --client {} --events problem", evidence.party.ip);
+            findings.push(Finding {
+                is_certain: reason.is_some(),
+                queue,
+                exchange,
+                next,
+                ..Finding::new(kind, evidence, text, advice)
+            });
+        }
+        self.0.left_out
+    }
+}

@@ -1,0 +1,149 @@
+//! Clients that the broker blocks, and clients that go silent until it drops them.
+
+use std::fmt::Write;
+
+use super::{Evidence, Finding, Kind};
+use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
+use crate::output::text::duration;
+use crate::record::{Action, Command, Id, Message, Outcome, Record, Settled};
+use crate::report::rows::{Party, Rows, counted};
+
+pub(super) struct Stalls {
+    blocked: Rows<Blocked>,
+    dropped: Rows<Dropped>,
+    /// By connection: the oldest delivery that it is not known to have settled.
+    held: HashMap<u64, Held>,
+    /// By fingerprint: the rows of those who held such a message when they were dropped.
+    orphans: HashMap<u128, usize>,
+    capacity: usize,
+}
+
+struct Blocked {
+    evidence: Evidence,
+    reason: Option<Name>,
+    /// By connection.
+    since: HashMap<u64, Moment>,
+    longest: Nanos,
+}
+
+struct Held {
+    id: Id,
+    packet: u64,
+    fingerprint: Option<u128>,
+    queue: Option<Name>,
+}
+
+struct Dropped {
+    evidence: Evidence,
+    silence: Nanos,
+    heartbeat: u64,
+    unacked: u64,
+    held: Option<Held>,
+    heir: Option<Party>,
+}
+
+impl Stalls {
+    pub(super) fn new(limits: Limits) -> Stalls {
+        Stalls {
+            blocked: Rows::new(limits.report_rows()),
+            dropped: Rows::new(limits.report_rows()),
+            held: HashMap::default(),
+            orphans: HashMap::default(),
+            capacity: limits.connections(),
+        }
+    }
+
+    pub(super) fn delivery(&mut self, record: &Record, message: &Message) {
+        let fingerprint = message.identity.map(|identity| identity.fingerprint);
+        if message.redelivered == Some(true)
+            && let Some(place) = fingerprint.and_then(|own| self.orphans.remove(&own))
+        {
+            let dropped = &mut self.dropped.all[place];
+            let is_same_queue = dropped.held.as_ref().is_some_and(|held| held.queue == message.queue);
+            dropped.heir = is_same_queue.then(|| Party::of(&record.client));
+        }
+        if matches!(message.outcome, Outcome::Unacked | Outcome::Pending) && self.held.len() < self.capacity {
+            let new = || Held { id: record.id, packet: record.stamp.packet, fingerprint, queue: message.queue.clone() };
+            self.held.entry(record.client.connection).or_insert_with(new);
+        }
+    }
+
+    pub(super) fn outcome(&mut self, record: &Record, settled: &Settled) {
+        let number = record.client.connection;
+        if settled.outcome != Outcome::Unacked && self.held.get(&number).is_some_and(|held| held.id == settled.of) {
+            self.held.remove(&number);
+        }
+    }
+
+    pub(super) fn command(&mut self, record: &Record, Command { action, fields, .. }: &Command) {
+        let (client, now) = (&record.client, record.stamp.moment);
+        if *action == Action::Blocked {
+            let reason = fields.text("reason").cloned();
+            let new = || Blocked { evidence: Evidence::of(record), reason, since: HashMap::default(), longest: 0 };
+            if let Some((_, blocked)) = self.blocked.entry(Party::key(client), new) {
+                blocked.evidence.add(record.stamp);
+                blocked.since.entry(client.connection).or_insert(now);
+            }
+        }
+        if matches!(action, Action::Unblocked | Action::ConnectionClose)
+            && let Some(blocked) = self.blocked.find(Party::key(client))
+            && let Some(since) = blocked.since.remove(&client.connection)
+        {
+            (blocked.longest, blocked.evidence.last) = (blocked.longest.max(now - since), record.stamp);
+        }
+        if *action != Action::ConnectionClose {
+            return;
+        }
+        let held = self.held.remove(&client.connection);
+        // RabbitMQ says nothing when heartbeats fail. A healthy client speaks twice in each interval.
+        let silence = fields
+            .number("client_silent_us")
+            .filter(|_| fields.is("by", "broker"))
+            .map(|micros| micros as Nanos * 1000);
+        let heartbeat = fields.number("heartbeat").filter(|&seconds| seconds > 0);
+        let Some((silence, heartbeat)) =
+            silence.zip(heartbeat).filter(|&(silence, seconds)| silence >= seconds as Nanos * SECOND)
+        else {
+            return;
+        };
+        let unacked = fields.number("unacked").unwrap_or(0);
+        let held = held.filter(|_| unacked > 0);
+        let fingerprint = held.as_ref().and_then(|held| held.fingerprint);
+        let new = || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, heir: None };
+        if let Some((place, dropped)) = self.dropped.entry(Party::key(client), new) {
+            dropped.evidence.add(record.stamp);
+            self.orphans.extend(fingerprint.filter(|_| dropped.evidence.count == 1).map(|own| (own, place)));
+        }
+    }
+
+    /// Counts the records that it had no room for.
+    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
+        for Blocked { evidence, reason, since, longest } in self.blocked.all {
+            let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
+            let until =
+                if since.is_empty() { format!("for {}", duration(longest)) } else { "until the capture ends".into() };
+            let (party, time) = (&evidence.party, evidence.first.time.time_of_day());
+            let text =
+                format!("The broker blocked {party}{times} from {time}, {until}: {}.", reason.unwrap_or_default());
+            let next = format!(" --client {} --events problem", party.ip);
+            let advice = "Clear the broker's alarm: free memory or disk, or drain its longest queues. The client is not at fault.";
+            findings.push(Finding { next, ..Finding::new(Kind::Blocked, evidence, text, advice) });
+        }
+        for Dropped { evidence, silence, heartbeat, unacked, held, heir } in self.dropped.all {
+            let (party, silence) = (&evidence.party, duration(silence));
+            let mut text = format!("The broker dropped {party} after {silence} of silence (heartbeat {heartbeat}s).");
+            if let Some(Held { packet, queue, .. }) = &held {
+                let from = queue.as_ref().map(|queue| format!(" from {queue}")).unwrap_or_default();
+                let heir = heir.map(|heir| format!(", redelivered to {heir}")).unwrap_or_default();
+                let _ = write!(text, " It held {}{from} (packet {packet}){heir}.", counted(unacked, "message"));
+            }
+            if evidence.count > 1 {
+                let _ = write!(text, " That happened {} times.", evidence.count);
+            }
+            let advice = "Do long work off the thread that sends heartbeats, or raise the heartbeat timeout.";
+            let finding = Finding::new(Kind::HeartbeatTimeout, evidence, text, advice);
+            findings.push(Finding { is_certain: false, queue: held.and_then(|held| held.queue), ..finding });
+        }
+        self.blocked.left_out + self.dropped.left_out
+    }
+}

@@ -1,0 +1,134 @@
+//! Publishes that reach no queue.
+
+use std::collections::BTreeMap;
+
+use super::{Evidence, Finding, Kind, flag};
+use crate::base::{HashSet, Health, Limits, Name};
+use crate::link::deaths;
+use crate::output::text::route;
+use crate::record::{self, Message, Outcome, Record};
+use crate::report::rows::{Party, Rows, counted};
+
+/// The wire does not show bindings from before the capture, so one or two publishes prove too little.
+const LEAST_SUSPICIOUS: u64 = 3;
+
+pub(super) struct Unroutable {
+    routes: Rows<Route>,
+    /// Routes by which something was delivered. `None` once there were too many to remember.
+    delivered: Option<HashSet<u64>>,
+    capacity: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Proof {
+    /// No binding that was declared in the capture matches.
+    Declarations,
+    Definitions,
+    Returned,
+}
+
+struct Route {
+    route: u64,
+    exchange: Option<Name>,
+    key: Option<Name>,
+    nearest: Option<Name>,
+    proof: Proof,
+    evidence: Evidence,
+}
+
+fn proof(message: &Message) -> Option<Proof> {
+    if message.outcome == Outcome::Returned {
+        return Some(Proof::Returned);
+    }
+    let routing = message.routing.as_ref().filter(|routing| routing.complete && routing.queues.is_empty())?;
+    // With `mandatory`, the lack of a return shows that it was routed.
+    let is_silent = message.mandatory == Some(false) && !message.outcome.is_failure();
+    let proof =
+        if routing.certain { Some(Proof::Definitions) } else { routing.nearest.as_ref().map(|_| Proof::Declarations) };
+    proof.filter(|_| is_silent)
+}
+
+impl Unroutable {
+    pub(super) fn new(limits: Limits) -> Unroutable {
+        let capacity = limits.unsettled_messages();
+        Unroutable { routes: Rows::new(limits.report_rows()), delivered: Some(HashSet::default()), capacity }
+    }
+
+    pub(super) fn message(&mut self, record: &Record, message: &Message) {
+        if message.kind.is_delivery() {
+            let routes = deaths(message).filter_map(|death| death.route()).chain([message.route]);
+            if let Some(delivered) = &mut self.delivered {
+                delivered.extend(routes);
+            }
+            self.delivered.take_if(|delivered| delivered.len() > self.capacity);
+        } else if let Some(proof) = proof(message).filter(|_| message.kind == record::Kind::Publish) {
+            let new = || Route {
+                route: message.route,
+                exchange: message.exchange().map(Name::from),
+                key: message.routing_key().map(Name::from),
+                nearest: message.routing.as_ref().and_then(|routing| routing.nearest.clone()),
+                proof,
+                evidence: Evidence::of(record),
+            };
+            if let Some((_, route)) =
+                self.routes.entry((Party::key(&record.client), &record.client.vhost, message.route, proof), new)
+            {
+                route.evidence.add(record.stamp);
+            }
+        }
+    }
+
+    /// Counts the records that it had no room for.
+    pub(super) fn finish(self, health: &Health, findings: &mut Vec<Finding>) -> u64 {
+        let sees_all_consumers =
+            health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
+        let is_undelivered = |route: &Route| match &self.delivered {
+            _ if route.proof == Proof::Returned => true,
+            Some(delivered) => {
+                !delivered.contains(&route.route) && (sees_all_consumers || route.proof == Proof::Definitions)
+            }
+            None => false,
+        };
+        let mut by_exchange = BTreeMap::<_, Vec<&Route>>::new();
+        for route in self.routes.all.iter().filter(|route| is_undelivered(route)) {
+            by_exchange.entry((&route.evidence.party, &route.evidence.vhost, &route.exchange)).or_default().push(route);
+        }
+        for routes in by_exchange.into_values() {
+            let Some(worst) = routes.iter().max_by_key(|route| (route.proof, route.evidence.count)) else { continue };
+            let alike = || routes.iter().filter(|route| route.proof == worst.proof);
+            let count = alike().map(|route| route.evidence.count).sum();
+            if worst.proof > Proof::Declarations || count >= LEAST_SUSPICIOUS {
+                findings.push(worst.finding(count, alike().count() as u64 - 1));
+            }
+        }
+        self.routes.left_out
+    }
+}
+
+impl Route {
+    fn finding(&self, count: u64, other_keys: u64) -> Finding {
+        let others =
+            if other_keys > 0 { format!(" (and {})", counted(other_keys, "other key")) } else { String::new() };
+        let (fate, advice) = match self.proof {
+            Proof::Returned => ("came back as unroutable.", "Correct the routing key, or bind a queue for it."),
+            Proof::Definitions => (
+                "matched no binding of the definitions. Without `mandatory` the broker drops them, and still confirms.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory` or set an alternate exchange.",
+            ),
+            Proof::Declarations => (
+                "matched no binding seen, and none was delivered. Without `mandatory` the broker drops them, and still confirms.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory`. To be sure, add --definitions FILE.",
+            ),
+        };
+        let nearest = self.nearest.as_ref().map(|key| format!(" Nearest binding: {key}")).unwrap_or_default();
+        let (what, party) = (route(self.exchange.as_deref(), self.key.as_deref()), &self.evidence.party);
+        let text = format!("{} to {what}{others} by {party} {fate}{nearest}", counted(count, "publish"));
+        Finding {
+            is_certain: self.proof > Proof::Declarations,
+            exchange: self.exchange.clone(),
+            routing_key: self.key.clone(),
+            next: flag("--exchange", self.exchange.as_deref()) + &flag("--routing-key", self.key.as_deref()),
+            ..Finding::new(Kind::Unroutable, Evidence { count, ..self.evidence.clone() }, text, advice)
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `--by`: counts, bytes and latencies by any record keys.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::rows::{Latencies, Rows, table};
+use super::{Sheet, View};
+use crate::base::{Limits, Nanos};
+use crate::output::text::size;
+use crate::output::{self, Jsonl, pick, plain};
+use crate::record::{Event, Id, Record};
+
+pub(super) struct Groups {
+    /// `event` is among them, or a message would count once as published and once as delivered.
+    keys: Vec<String>,
+    output: output::Options,
+    rows: Rows<Group>,
+    /// Records whose outcome may still come.
+    waiting: BTreeMap<Id, Member>,
+    capacity: usize,
+}
+
+struct Member {
+    values: Vec<Value>,
+    bytes: u64,
+    wait: Option<Nanos>,
+    outcome_after: Option<Nanos>,
+}
+
+#[derive(Default)]
+struct Group {
+    values: Vec<Value>,
+    count: u64,
+    bytes: u64,
+    waits: Latencies,
+    outcome_times: Latencies,
+}
+
+impl Groups {
+    pub(super) fn new(mut keys: Vec<String>, output: output::Options, limits: Limits) -> Groups {
+        if keys.iter().all(|key| key != "event") {
+            keys.insert(0, "event".into());
+        }
+        let (rows, capacity) = (Rows::new(limits.report_rows()), limits.followed_messages());
+        Groups { keys, output, rows, waiting: BTreeMap::new(), capacity }
+    }
+
+    fn count(&mut self, member: Member) {
+        let new = || Group { values: member.values.clone(), ..Group::default() };
+        let Some((_, group)) = self.rows.entry(&member.values, new) else { return };
+        (group.count, group.bytes) = (group.count + 1, group.bytes.saturating_add(member.bytes));
+        member.wait.into_iter().for_each(|wait| group.waits.add(wait));
+        member.outcome_after.into_iter().for_each(|after| group.outcome_times.add(after));
+    }
+}
+
+impl View for Groups {
+    fn observe(&mut self, record: &Record) {
+        if let Event::Outcome(settled) = &record.event {
+            let Some(mut member) = self.waiting.remove(&settled.of) else { return };
+            if let Some(place) = self.keys.iter().position(|key| key == "outcome") {
+                member.values[place] = settled.outcome.known().into();
+            }
+            return self.count(Member { outcome_after: settled.after, ..member });
+        }
+        if !record.selected {
+            return;
+        }
+        let (whole, message) = (Jsonl::new(&self.output).value(record), record.message());
+        let member = Member {
+            values: self.keys.iter().map(|key| pick(&whole, key).clone()).collect(),
+            bytes: message.and_then(|message| message.body_size).unwrap_or(0),
+            wait: message.and_then(|message| Some(message.link.publisher()?.latency)),
+            outcome_after: message.and_then(|message| message.outcome_after),
+        };
+        if !message.is_some_and(|message| message.awaits_outcome()) {
+            return self.count(member);
+        }
+        self.waiting.insert(record.id, member);
+        if self.waiting.len() > self.capacity
+            && let Some((_, oldest)) = self.waiting.pop_first()
+        {
+            self.count(oldest);
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> Sheet {
+        std::mem::take(&mut self.waiting).into_values().for_each(|member| self.count(member));
+        let groups = &mut self.rows.all;
+        groups.sort_by_cached_key(|group| (Reverse(group.count), json!(group.values).to_string()));
+        let cells = |group: &Group| {
+            let times =
+                [&group.waits, &group.outcome_times].into_iter().flat_map(|times| [times.shown(50), times.shown(99)]);
+            group.values.iter().map(plain).chain([group.count.to_string(), size(group.bytes)]).chain(times).collect()
+        };
+        let json = |group: &Group| {
+            json!({
+                "event": "group",
+                "by": self.keys.iter().zip(group.values.clone()).collect::<Value>(),
+                "count": group.count,
+                "bytes": group.bytes,
+                "wait_p50_us": group.waits.micros(50),
+                "wait_p99_us": group.waits.micros(99),
+                "outcome_p50_us": group.outcome_times.micros(50),
+                "outcome_p99_us": group.outcome_times.micros(99),
+            })
+        };
+        let names: Vec<String> = self.keys.iter().map(|key| key.to_uppercase()).collect();
+        let measures = ["COUNT", "BYTES", "WAIT p50", "p99", "OUTCOME p50", "p99"];
+        let header: Vec<&str> = names.iter().map(String::as_str).chain(measures).collect();
+        Sheet {
+            text: table(&header, groups.iter().map(cells)),
+            rows: groups.iter().map(json).collect(),
+            left_out: self.rows.left_out,
+        }
+    }
+}

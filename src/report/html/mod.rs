@@ -1,0 +1,96 @@
+//! `--html`: one offline page. Its data is JSON, which `report.js` turns into elements as text, never as markup.
+
+mod timeline;
+
+use serde_json::{Value, json};
+
+use self::timeline::Timeline;
+use super::flows::Flows;
+use super::journeys::{Gathering, Journey};
+use crate::base::Limits;
+use crate::record::Record;
+
+/// For ordinary journeys, and as much again for those with trouble, so that the page stays under 10 MB.
+const JOURNEY_BYTES: usize = 3_500_000;
+const MOST_FLOWS: usize = 2000;
+const MOST_FINDINGS: usize = 200;
+
+pub(super) struct Page {
+    timeline: Timeline,
+    gathering: Gathering,
+    kept: Kept,
+    has_bodies: bool,
+}
+
+#[derive(Default)]
+struct Kept {
+    journeys: Vec<String>,
+    /// Both by whether there is trouble.
+    bytes: [usize; 2],
+    left_out: [u64; 2],
+}
+
+/// JSON that cannot end the script element that holds it.
+fn embedded(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+impl Kept {
+    fn add(&mut self, journey: &Journey) {
+        let class = usize::from(journey.has_trouble());
+        let room = JOURNEY_BYTES - self.bytes[class];
+        match (self.left_out[class] == 0).then(|| embedded(&journey.json())).filter(|json| json.len() <= room) {
+            Some(json) => {
+                self.bytes[class] += json.len();
+                self.journeys.push(json);
+            }
+            None => self.left_out[class] += 1,
+        }
+    }
+}
+
+/// Shortens a list, and counts what it loses.
+fn cut(list: &mut Value, len: usize) -> usize {
+    list.as_array_mut().map_or(0, |items| items.drain(len.min(items.len())..).count())
+}
+
+impl Page {
+    pub(super) fn new(limits: Limits, payload_bytes: usize) -> Page {
+        let (timeline, gathering) = (Timeline::new(limits), Gathering::new(limits, payload_bytes));
+        Page { timeline, gathering, kept: Kept::default(), has_bodies: payload_bytes > 0 }
+    }
+
+    pub(super) fn observe(&mut self, record: &Record) {
+        self.timeline.observe(record);
+        self.gathering.observe(record, &mut |journey| self.kept.add(&journey));
+    }
+
+    pub(super) fn finish(mut self, mut data: Value, flows: &Flows, command: &str) -> String {
+        data["flows"] = flows.coarse();
+        self.gathering.release(|_| true, &mut |journey| self.kept.add(&journey));
+        data["left_out"] = json!({
+            "flows": cut(&mut data["flows"], MOST_FLOWS),
+            "findings": cut(&mut data["findings"], MOST_FINDINGS),
+            "ordinary_journeys": self.kept.left_out[0],
+            "troubled_journeys": self.kept.left_out[1],
+            "bodies": !self.has_bodies,
+        });
+        data["command"] = command.into();
+        data["version"] = env!("CARGO_PKG_VERSION").into();
+        data["timeline"] = self.timeline.json();
+        let script = [
+            include_str!("elements.js"),
+            include_str!("charts.js"),
+            include_str!("flows.js"),
+            include_str!("messages.js"),
+            include_str!("report.js"),
+        ];
+        format!(
+            include_str!("report.html"),
+            style = include_str!("report.css"),
+            summary = embedded(&data),
+            journeys = self.kept.journeys.join(",\n"),
+            script = script.concat(),
+        )
+    }
+}

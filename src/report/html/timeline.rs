@@ -1,0 +1,103 @@
+//! Rates, latency and unacked deliveries over time, in buckets that widen as the capture goes on.
+
+use serde_json::{Value, json};
+
+use crate::base::{Limits, MILLISECOND, Moment, Nanos, Stamp};
+use crate::record::{Event, Kind, Outcome, Record};
+use crate::report::rows::{Awaited, Latencies};
+
+const MOST_BUCKETS: usize = 128;
+const NARROWEST: Nanos = 500 * MILLISECOND;
+
+pub(super) struct Timeline {
+    start: Option<Stamp>,
+    /// The time of the latest message.
+    end: Moment,
+    width: Nanos,
+    buckets: Vec<Bucket>,
+    awaited: Awaited<()>,
+}
+
+#[derive(Default)]
+struct Bucket {
+    publishes: u64,
+    deliveries: u64,
+    waits: Latencies,
+    /// Deliveries that began to be unacked, less those that ceased to.
+    unacked_change: i64,
+}
+
+impl Timeline {
+    pub(super) fn new(limits: Limits) -> Timeline {
+        let awaited = Awaited::new(limits.unsettled_messages());
+        Timeline { start: None, end: Moment::EARLIEST, width: NARROWEST, buckets: Vec::new(), awaited }
+    }
+
+    fn place(&self, at: Moment) -> usize {
+        (self.start.map_or(0, |start| at - start.moment).max(0) / self.width) as usize
+    }
+
+    fn bucket(&mut self, at: Moment) -> &mut Bucket {
+        while self.place(at) >= MOST_BUCKETS {
+            self.width *= 2;
+            let mut narrow = std::mem::take(&mut self.buckets).into_iter();
+            while let Some(mut wide) = narrow.next() {
+                let second = narrow.next().unwrap_or_default();
+                wide.publishes += second.publishes;
+                wide.deliveries += second.deliveries;
+                wide.unacked_change += second.unacked_change;
+                wide.waits.absorb(&second.waits);
+                self.buckets.push(wide);
+            }
+        }
+        let place = self.place(at);
+        self.buckets.resize_with(self.buckets.len().max(place + 1), Bucket::default);
+        &mut self.buckets[place]
+    }
+
+    /// What is never acked goes back to its queue with the connection, or outlasts the capture.
+    fn settle(&mut self, outcome: Outcome, at: Moment) {
+        let at = if outcome == Outcome::Unacked { at + self.width } else { at };
+        self.bucket(at).unacked_change -= 1;
+    }
+
+    pub(super) fn observe(&mut self, record: &Record) {
+        let now = record.stamp.moment;
+        match &record.event {
+            Event::Message(message) if record.selected && message.kind != Kind::Return => {
+                self.start.get_or_insert(record.stamp);
+                self.end = self.end.max(now);
+                let bucket = self.bucket(now);
+                if message.kind == Kind::Publish {
+                    return bucket.publishes += 1;
+                }
+                bucket.deliveries += 1;
+                message.link.publisher().into_iter().for_each(|publisher| bucket.waits.add(publisher.latency));
+                if !matches!(message.outcome, Outcome::AutoAcked | Outcome::Unknown) {
+                    bucket.unacked_change += 1;
+                    message.settled_at.into_iter().for_each(|at| self.settle(message.outcome, at));
+                    self.awaited.note(record.id, message, ());
+                }
+            }
+            Event::Outcome(settled) if self.awaited.take(settled.of).is_some() => self.settle(settled.outcome, now),
+            _ => {}
+        }
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let shown = || self.buckets.iter().take(self.place(self.end) + 1);
+        let unacked = shown().scan(0, |sum, bucket| {
+            *sum += bucket.unacked_change;
+            Some(*sum)
+        });
+        json!({
+            "start": self.start.map(|start| start.time.rfc3339()),
+            "step_us": self.width / 1000,
+            "publishes": shown().map(|bucket| bucket.publishes).collect::<Value>(),
+            "deliveries": shown().map(|bucket| bucket.deliveries).collect::<Value>(),
+            "wait_p50_us": shown().map(|bucket| bucket.waits.micros(50)).collect::<Value>(),
+            "wait_p99_us": shown().map(|bucket| bucket.waits.micros(99)).collect::<Value>(),
+            "unacked": unacked.collect::<Value>(),
+        })
+    }
+}

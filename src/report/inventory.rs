@@ -1,0 +1,57 @@
+//! What a capture holds, for when the filters match none of it.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use super::flows::folded;
+use super::rows::Rows;
+use crate::base::{Timestamp, printable};
+use crate::record::{Message, Record};
+
+const LABELS: [&str; 7] = ["exchanges", "routing keys", "queues", "users", "vhosts", "clients", "outcomes"];
+const COUNTED: usize = 1024;
+const SHOWN: usize = 8;
+
+pub(super) struct Inventory {
+    names: [Rows<(String, u64)>; LABELS.len()],
+    period: Option<[Timestamp; 2]>,
+}
+
+impl Inventory {
+    pub(super) fn new() -> Inventory {
+        Inventory { names: std::array::from_fn(|_| Rows::new(COUNTED)), period: None }
+    }
+
+    pub(super) fn observe(&mut self, Record { client, stamp, .. }: &Record, message: &Message) {
+        self.period.get_or_insert([stamp.time; 2])[1] = stamp.time;
+        let [exchanges, keys, queues, users, vhosts, clients, outcomes] = &mut self.names;
+        let mut names = vec![
+            (exchanges, message.exchange().map(|name| if name.is_empty() { b"amq.default" } else { name })),
+            (keys, folded(message.routing_key())),
+            (users, client.user.as_deref()),
+            (vhosts, client.vhost.as_deref()),
+            (outcomes, Some(message.outcome.name().as_bytes())),
+        ];
+        names.extend(message.kind.is_delivery().then_some((queues, folded(message.queue.as_deref()))));
+        for (rows, name) in names {
+            let new = || (name.map_or("? (not shown by the capture)".into(), printable).into_owned(), 0);
+            rows.entry(name, new).into_iter().for_each(|(_, (_, count))| *count += 1);
+        }
+        let ip = client.address.ip();
+        clients.entry(ip, || (ip.to_string(), 0)).into_iter().for_each(|(_, (_, count))| *count += 1);
+    }
+
+    pub(super) fn text(self) -> String {
+        let Some([first, last]) = self.period else { return String::new() };
+        let mut text =
+            format!("Nothing matched. The messages from {:.0} to {:.0} have:\n", first.civil(), last.civil());
+        for (label, Rows { mut all, .. }) in LABELS.into_iter().zip(self.names).filter(|(_, rows)| !rows.all.is_empty())
+        {
+            all.sort_by_key(|&(_, count)| Reverse(count));
+            let listed: Vec<String> = all.iter().take(SHOWN).map(|(name, count)| format!("{name} ({count})")).collect();
+            let _ =
+                writeln!(text, "  {label:<13} {}{}", listed.join(", "), if all.len() > SHOWN { ", ..." } else { "" });
+        }
+        text
+    }
+}

@@ -16,7 +16,7 @@ use crate::record::Category;
 use crate::report::{self, Show};
 
 impl ContextFlags {
-    pub(super) fn dumps(&self) -> Result<Dumps, Failure> {
+    pub(super) fn dumps(&self, tls: &crate::remote::TlsFiles) -> Result<Dumps, Failure> {
         let mut dumps = Dumps::default();
         for (topic, paths) in [
             (Topic::Connections, &self.connections),
@@ -25,7 +25,7 @@ impl ContextFlags {
         ] {
             paths.iter().try_for_each(|path| dumps.read(topic, path)).map_err(Failure::job)?;
         }
-        self.management.iter().try_for_each(|url| dumps.fetch(url)).map_err(Failure::job)?;
+        self.management.iter().try_for_each(|url| dumps.fetch(url, tls)).map_err(Failure::job)?;
         Ok(dumps)
     }
 }
@@ -151,7 +151,7 @@ impl Flags {
         let reports =
             report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
 
-        let mut dumps = self.context.dumps()?;
+        let mut dumps = self.context.dumps(&self.tls)?;
         let remarks = std::mem::take(&mut dumps.remarks);
         let mut plan = Plan::new(Inspection { preview_bytes, search, unpack: self.output.decode, limits }, dumps, pace);
         plan.framing.copy_frames = output.format == Format::Wireshark;

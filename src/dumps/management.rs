@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{DumpError, Dumps, Topic, read_bounded};
+use crate::remote::TlsFiles;
 
 const USER_VARIABLE: &str = "RABBITMQ_USERNAME";
 const PASSWORD_VARIABLE: &str = "RABBITMQ_PASSWORD";
@@ -23,7 +24,7 @@ fn authorization(url: &Url) -> Option<String> {
 }
 
 impl Dumps {
-    pub(crate) fn fetch(&mut self, address: &str) -> Result<(), DumpError> {
+    pub(crate) fn fetch(&mut self, address: &str, tls: &TlsFiles) -> Result<(), DumpError> {
         // A password with a stray `/`, `?` or `#` would end up in the part of the URL that messages show.
         let parsed = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let Some(url) = parsed.filter(|url| !url[url::Position::BeforePath..].contains('@')) else {
@@ -37,7 +38,7 @@ impl Dumps {
         let authorization = authorization(&url).ok_or_else(|| {
             failure(format!("give a user and password in the URL, or in {USER_VARIABLE} and {PASSWORD_VARIABLE}"))
         })?;
-        let agent = ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).build().new_agent();
+        let agent = tls.http_agent(TIMEOUT).map_err(failure)?;
         for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
             let request = agent.get(format!("{base}/api/{}", topic.name())).header("Authorization", &authorization);
             match request.call() {

@@ -4,6 +4,7 @@ mod run;
 mod talk;
 
 mod command_line;
+mod docs;
 mod dumps;
 mod formats;
 mod incidents;

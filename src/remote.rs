@@ -110,7 +110,12 @@ impl TlsFiles {
             tls = tls.client_cert(Some(ureq::tls::ClientCert::new_with_certs(&convert(certificates(chain)?), key)));
         }
         let tls = tls.root_certs(convert(self.roots()?).into()).build();
-        Ok(ureq::Agent::config_builder().tls_config(tls).timeout_global(Some(timeout)).max_redirects(0).build().new_agent())
+        Ok(ureq::Agent::config_builder()
+            .tls_config(tls)
+            .timeout_global(Some(timeout))
+            .max_redirects(0)
+            .build()
+            .new_agent())
     }
 }
 

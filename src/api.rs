@@ -21,6 +21,7 @@ use crate::report::Trust;
 pub struct Analysis {
     inputs: Vec<Input>,
     dumps: Vec<(Topic, PathBuf)>,
+    key_logs: Vec<PathBuf>,
     payload_bytes: Option<usize>,
 }
 
@@ -63,6 +64,12 @@ impl Analysis {
         self.dump(Topic::Definitions, path.into())
     }
 
+    /// Adds an NSS key log, to open TLS.
+    pub fn keylog(mut self, path: impl Into<PathBuf>) -> Analysis {
+        self.key_logs.push(path.into());
+        self
+    }
+
     fn dump(mut self, topic: Topic, path: PathBuf) -> Analysis {
         self.dumps.push((topic, path));
         self
@@ -86,6 +93,9 @@ impl Analysis {
         let inspection =
             Inspection { preview_bytes: payload_bytes, limits: Limits::default(), ..Inspection::default() };
         let mut plan = Plan::new(inspection, dumps, Pace::Files);
+        for path in &self.key_logs {
+            remarks.extend(plan.framing.keys.read(path, false).map_err(Error)?);
+        }
         let source = open_files(self.inputs, &mut plan, &mut remarks).map_err(|error| Error(error.to_string()))?;
         let mut batches = Serial::new(Box::new(source), plan);
         batches.health.remarks = remarks;

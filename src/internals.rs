@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use clap::ValueEnum;
 
+use crate::amqp::v10;
 use crate::amqp::v091::frame;
 use crate::base::{Limits, Moment, Protocol};
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
@@ -14,6 +15,7 @@ use crate::output::{self, Format};
 use crate::pipeline::{self, Pace, Plan, Serial};
 use crate::report::{self, Reports, Show};
 use crate::stream::Framing;
+use crate::tls::KeyLog;
 
 /// How far a capture is taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,6 +96,17 @@ pub fn parse_091(bytes: &[u8]) {
     for mechanism in [&b"PLAIN"[..], b"AMQPLAIN"] {
         crate::amqp::sasl::login(mechanism, bytes, &["sub".into()]);
     }
+}
+
+/// Whether bytes begin with a 1.0 frame, and the value at their start as JSON.
+pub fn parse_10(bytes: &[u8]) -> Option<String> {
+    v10::frame::probe(bytes);
+    v10::address::node(bytes, true);
+    serde_json::to_string(&v10::Item::parse(bytes)?.0).ok()
+}
+
+pub fn parse_key_log(bytes: &[u8]) {
+    KeyLog::default().add(bytes);
 }
 
 pub fn parse_dump(bytes: &[u8]) {

@@ -22,6 +22,8 @@ mod net;
 
 mod tcp;
 
+mod tls;
+
 mod amqp;
 
 mod stream;

@@ -2,6 +2,7 @@
 
 pub(crate) mod sasl;
 pub(crate) mod v091;
+pub(crate) mod v10;
 
 use crate::base::{Peer, Protocol};
 
@@ -20,7 +21,8 @@ pub(crate) fn greeting(bytes: &[u8]) -> Option<Greeting> {
         [0, 0, 9, 1] | [1, 1, 0, 9] => Greeting::Speaks(Protocol::V091),
         // The second form looks like 0-9-1, but old Qpid clients sent it for 0-8.
         [1, 1, 8, 0] | [1, 1, 9, 1] => Greeting::Speaks(Protocol::V08),
-        [0 | 3, 1, 0, 0] => Greeting::Unsupported("AMQP 1.0"),
+        [0 | 3, 1, 0, 0] => Greeting::Speaks(Protocol::V10),
+        [2, 1, 0, 0] => Greeting::Unsupported("AMQP 1.0 that negotiates its own TLS"),
         [1, 1, 0, 10] => Greeting::Unsupported("AMQP 0-10"),
         _ => Greeting::Unsupported("an unknown version of AMQP"),
     })
@@ -40,4 +42,13 @@ pub(crate) enum Probe {
         distinctive: bool,
         sender: Option<Peer>,
     },
+}
+
+/// How the bytes of a copied frame are to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// They are the payload of a frame of this kind, on this channel.
+    V091(v091::frame::Kind, u16),
+    /// They are a protocol header or a frame, whose message may be left out.
+    V10 { begins_message: bool },
 }

@@ -90,6 +90,8 @@ health! {
     one_way_connections,
     /// Connections from a proxy to the broker that repeat a client's connection.
     paired_legs,
+    /// Connections that greet the broker and never log in.
+    health_checks,
     gaps,
     gap_bytes,
     malformed_frames,

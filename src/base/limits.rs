@@ -43,6 +43,20 @@ impl Limits {
         self.memory / 4096
     }
 
+    /// Secrets from pcapng and from growing key logs.
+    pub(crate) fn tls_secrets(self) -> usize {
+        self.memory / 2048
+    }
+
+    pub(crate) fn key_log_bytes(self) -> usize {
+        self.memory / 4
+    }
+
+    /// The starts of connections that may be the two legs of a proxy.
+    pub(crate) fn pairing_bytes(self) -> usize {
+        self.memory / 16
+    }
+
     /// Segments behind holes, on all connections together.
     pub(crate) fn reordered_bytes(self) -> usize {
         self.memory / 16

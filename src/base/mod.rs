@@ -3,12 +3,14 @@
 mod health;
 mod limits;
 mod name;
+mod recent;
 mod time;
 mod topic;
 
 pub(crate) use health::{Health, Limit};
 pub(crate) use limits::Limits;
 pub(crate) use name::{Name, printable, steers_terminals, text};
+pub(crate) use recent::Recent;
 pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp};
 pub(crate) use topic::topic_matches;
 
@@ -16,7 +18,7 @@ pub(crate) type HashMap<K, V> = foldhash::HashMap<K, V>;
 pub(crate) type HashSet<K> = foldhash::HashSet<K>;
 
 /// One of the two parties to an AMQP connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Peer {
     Client,
     Broker,

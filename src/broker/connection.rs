@@ -1,21 +1,46 @@
 //! What all connections have in common: their client, what the capture lacks of them, and their end.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::journal::{Journal, Pen};
-use super::v091;
-use crate::base::{MILLISECOND, Moment, Peer};
+use super::{v10, v091};
+use crate::base::{MILLISECOND, Moment, Peer, Protocol};
 use crate::decode::Decoded;
 use crate::record::{Action, Client, Command, Event, Fields};
 use crate::stream::item::{Notice, Obstacle, Opening, What};
 use crate::tcp::{Cause, Gap, Slot};
+use crate::tls;
 
 pub(super) struct Connection {
     slot: Slot,
     client: Arc<Client>,
     line: Line,
-    state: v091::Session,
+    state: Box<dyn Dialect>,
+    /// The client has sent more than a protocol header.
+    has_spoken: bool,
     warned_of_malformed: bool,
+}
+
+/// The state of a connection in one version of AMQP.
+pub(super) trait Dialect {
+    fn handle(&mut self, from: Peer, decoded: Decoded, line: &mut Line, pen: &mut Pen<'_>);
+
+    /// Writes the record of the connection's end. Messages stay open: answers may still be on their way.
+    fn hang_up(&mut self, close: Command, line: &Line, pen: &mut Pen<'_>);
+
+    fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>);
+
+    /// The capture has both directions after all.
+    fn hear_both(&mut self, _pen: &mut Pen<'_>) {}
+
+    /// An alarm that a channel has set is due.
+    fn wake(&mut self, _channel: u16, _pen: &mut Pen<'_>) {}
+
+    fn finish(&mut self, line: &Line, pen: &mut Pen<'_>);
+
+    /// Whether it got as far as doing something that a user would answer for.
+    fn was_used(&self) -> bool;
 }
 
 /// What is known of the transport, for the protocol's state to go by.
@@ -29,6 +54,28 @@ pub(super) struct Line {
     pub(super) client_heard_at: Moment,
     /// A `connection.close` or `connection.refused` record has been written.
     pub(super) ended: bool,
+}
+
+impl Line {
+    /// How long the connection has been open, if it was seen to begin.
+    pub(super) fn open_micros(&self, pen: &Pen<'_>) -> Option<u64> {
+        (!pen.client.joined_late).then(|| (pen.moment() - self.opened_at).max(0) as u64 / 1000)
+    }
+}
+
+/// What a `connection.open` record says of TLS.
+pub(super) fn tls_fields(facts: &tls::Facts) -> Fields {
+    let fields = facts
+        .version
+        .map(|version| Fields::default().with("tls", version).with("server_name", facts.server_name.clone()));
+    fields.unwrap_or_default()
+}
+
+/// `ends` are those of the connection that a proxy has made for this one.
+fn relay(client: &mut Client, ends: Option<[SocketAddr; 2]>) {
+    let [near, far] = client.packet_ends;
+    client.server = ends.map_or(far, |[_, broker]| broker);
+    client.proxy = ends.map(|[proxy, _]| proxy).or((client.address != near).then_some(near));
 }
 
 fn client_of(connection: u64, opening: &Opening) -> Client {
@@ -58,7 +105,7 @@ pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacl
         }
         Obstacle::Encrypted(why) => {
             let fields =
-                Fields::default().with("reason", why).with("server_name", opening.wrapping.server_name.clone());
+                Fields::default().with("reason", why).with("server_name", opening.wrapping.tls.server_name.clone());
             (Action::Encrypted, fields, &mut journal.health.encrypted_connections)
         }
     };
@@ -85,13 +132,17 @@ impl Connection {
                 client_heard_at: now,
                 ended: false,
             },
-            state: v091::Session::new(opening.wrapping, consumers),
+            state: match opening.protocol {
+                Protocol::V10 => Box::new(v10::Session::new(opening.wrapping.tls)),
+                _ => Box::new(v091::Session::new(opening.wrapping.tls, consumers)),
+            },
+            has_spoken: opening.joined_late,
             warned_of_malformed: false,
         }
     }
 
     pub(super) fn handle(&mut self, what: What<Decoded>, journal: &mut Journal) {
-        let Connection { slot, client, line, state, warned_of_malformed } = self;
+        let Connection { slot, client, line, state, has_spoken, warned_of_malformed } = self;
         let pen = &mut Pen { journal, client, slot: *slot };
         let mut malformed = |from: Peer, reason: &'static str, pen: &mut Pen<'_>| {
             pen.journal.health.malformed_frames += 1;
@@ -103,8 +154,13 @@ impl Connection {
                 );
             }
         };
-        if let What::Frame(Peer::Client, _) = what {
-            line.client_heard_at = pen.moment();
+        match what {
+            What::Frame(_, Decoded::Copy(_)) => {}
+            What::Frame(Peer::Client, _)
+            | What::Notice(Notice::Gap { from: Peer::Client, .. } | Notice::Malformed { from: Peer::Client, .. }) => {
+                (line.client_heard_at, *has_spoken) = (pen.moment(), true);
+            }
+            _ => {}
         }
         match what {
             What::Frame(_, Decoded::Heartbeat) => {}
@@ -122,9 +178,7 @@ impl Connection {
             What::Notice(Notice::Malformed { from, reason }) => malformed(from, reason, pen),
             What::Notice(Notice::Gap { from, gap, hides_frames }) => {
                 report_gap(from, gap, pen);
-                if from == Peer::Client {
-                    line.client_heard_at = pen.moment();
-                }
+
                 if hides_frames && gap.cause != Cause::Ended {
                     state.lose_frames(from, pen);
                 }
@@ -134,7 +188,14 @@ impl Connection {
                 state.hear_both(pen);
             }
             What::Notice(Notice::Window { peer, closed }) => line.client_stalled |= closed && peer == Peer::Client,
+            What::Notice(Notice::Relayed(ends)) => pen.learn(|client| relay(client, ends.map(|ends| *ends))),
+            What::Notice(Notice::Closed { by: Peer::Client, .. })
+                if !line.ended && !*has_spoken && line.unheard.is_none() =>
+            {
+                line.ended = true;
+            }
             What::Notice(Notice::Closed { by, reset }) if !line.ended => {
+                *has_spoken = true;
                 line.ended = true;
                 let micros = |since: Moment| ((pen.moment() - since).max(0) / (MILLISECOND / 1000)) as u64;
                 let fields = Fields::default()
@@ -156,6 +217,9 @@ impl Connection {
         let pen = &mut Pen { journal, client: &mut self.client, slot: self.slot };
         self.state.finish(&self.line, pen);
         let health = &mut journal.health;
+        if self.line.ended && !self.has_spoken && !self.state.was_used() {
+            return health.health_checks += 1;
+        }
         health.amqp_connections += 1;
         health.joined_late += u64::from(self.client.joined_late);
         health.unnamed_connections += u64::from(self.client.user.is_none() && self.state.was_used());

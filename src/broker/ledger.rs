@@ -65,6 +65,12 @@ impl<T> Ledger<T> {
         Some((tag, self.take(tag)?))
     }
 
+    /// The oldest entry whose tag is from `first` to `last`.
+    pub(super) fn take_within(&mut self, first: u64, last: u64) -> Option<(u64, T)> {
+        let (tag, _) = self.onward(first).next().filter(|&(tag, _)| tag <= last)?;
+        Some((tag, self.take(tag)?))
+    }
+
     pub(super) fn onward(&self, tag: u64) -> impl Iterator<Item = (u64, &T)> {
         self.entries.range(self.place(tag)..).filter_map(|(tag, entry)| Some((*tag, entry.as_ref()?)))
     }

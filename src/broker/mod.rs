@@ -6,6 +6,7 @@ mod hold;
 mod journal;
 mod ledger;
 mod v091;
+mod v10;
 
 use self::connection::Connection;
 use self::journal::Journal;
@@ -46,8 +47,10 @@ impl Broker {
     pub(crate) fn process(&mut self, events: Events, out: &mut Vec<Record>) {
         self.journal.health.absorb(events.health);
         for item in events.items {
-            self.journal.stamp = item.stamp;
-            self.journal.now = self.journal.now.max(item.stamp.moment);
+            if !matches!(item.what, What::Notice(Notice::Relayed(_))) {
+                self.journal.stamp = item.stamp;
+            }
+            self.journal.now = self.journal.now.max(self.journal.stamp.moment);
             self.ring_alarms();
             self.handle(item);
             self.journal.hold.release(self.journal.now, out);

@@ -11,6 +11,7 @@ use crate::filter::When;
 use crate::output::Format;
 use crate::record::Outcome;
 use crate::report::Show;
+use crate::tls::NameSource;
 
 #[derive(Debug, Args)]
 pub(super) struct Flags {
@@ -118,6 +119,15 @@ pub(super) struct FilterFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "What the wire lacks")]
 pub(super) struct ContextFlags {
+    /// An NSS key log, to open TLS [default: $SSLKEYLOGFILE]
+    #[arg(long, value_name = "FILE")]
+    pub(super) keylog: Vec<PathBuf>,
+    /// What in a client certificate names the user of an EXTERNAL login
+    #[arg(long, value_enum, value_name = "PART", default_value_t)]
+    pub(super) cert_user: NameSource,
+    /// Which of its alternative names of that type, from 0
+    #[arg(long, value_name = "N", default_value_t)]
+    pub(super) cert_san_index: usize,
     /// The broker's /api/connections, to name clients that logged in before the capture
     #[arg(long, value_name = "FILE")]
     pub(super) connections: Vec<PathBuf>,

@@ -14,8 +14,24 @@ use crate::output::{self, Format};
 use crate::pipeline::{Pace, Plan};
 use crate::record::Category;
 use crate::report::{self, Show};
+use crate::tls::{KeyLog, Naming};
 
 impl ContextFlags {
+    fn keys(&self, limits: Limits, pace: Pace, remarks: &mut Vec<String>) -> Result<KeyLog, Failure> {
+        let (mut log, follow) = (KeyLog::new(limits), pace == Pace::Live);
+        for path in &self.keylog {
+            remarks.extend(log.read(path, follow).map_err(Failure::Job)?);
+        }
+        // The variable may be set for other programs, so a file that is of no use stops nothing.
+        if let Some(path) = std::env::var_os("SSLKEYLOGFILE").filter(|path| !path.is_empty() && self.keylog.is_empty())
+        {
+            remarks.extend(
+                log.read(path.as_ref(), follow).unwrap_or_else(|error| Some(format!("SSLKEYLOGFILE: {error}."))),
+            );
+        }
+        Ok(log)
+    }
+
     pub(super) fn dumps(&self, tls: &crate::remote::TlsFiles) -> Result<Dumps, Failure> {
         let mut dumps = Dumps::default();
         for (topic, paths) in [
@@ -134,7 +150,7 @@ impl FilterFlags {
 pub(super) struct Setup {
     pub(super) plan: Plan,
     pub(super) reports: report::Options,
-    /// About the dumps.
+    /// About the dumps and key logs.
     pub(super) remarks: Vec<String>,
 }
 
@@ -152,9 +168,11 @@ impl Flags {
             report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
 
         let mut dumps = self.context.dumps(&self.tls)?;
-        let remarks = std::mem::take(&mut dumps.remarks);
+        let mut remarks = std::mem::take(&mut dumps.remarks);
         let mut plan = Plan::new(Inspection { preview_bytes, search, unpack: self.output.decode, limits }, dumps, pace);
         plan.framing.copy_frames = output.format == Format::Wireshark;
+        plan.framing.keys = self.context.keys(limits, pace, &mut remarks)?;
+        plan.framing.naming = Naming { source: self.context.cert_user, index: self.context.cert_san_index };
         plan.decoding.user_claims = self.context.user_claims.clone();
         (plan.filter, plan.count) = (filter, self.running.count);
         plan.output = self.output.writes_records().then_some(output);

@@ -37,8 +37,9 @@ impl Inspection {
             self.unpack(message, health);
         }
         if let Some(search) = &self.search {
-            message.found =
-                search.is_match(message.kept_body()) || message.properties().any(|(_, value)| holds(search, value, 0));
+            message.found = search.is_match(message.kept_body())
+                || message.properties().any(|(_, value)| holds(search, value, 0))
+                || message.extras().any(|(_, value)| holds(search, value, 0));
         }
         if message.kept_body().len() > self.preview_bytes {
             message.bytes.truncate(message.body_start as usize + self.preview_bytes);

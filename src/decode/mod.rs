@@ -3,9 +3,11 @@
 pub(crate) mod identity;
 mod inspect;
 mod v091;
+pub(crate) mod v10;
 
 pub(crate) use inspect::Inspection;
 
+use crate::amqp::Layout;
 use crate::amqp::v091::frame;
 use crate::amqp::v091::method::Settlement;
 use crate::amqp::v091::spec::Method;
@@ -38,6 +40,9 @@ pub(crate) enum Decoded {
         settlement: Settlement,
     },
     Method(Box<Request>),
+    Transfer(Box<v10::Transfer>),
+    Disposition(Box<v10::Disposition>),
+    Performative(Box<v10::Performative>),
     Heartbeat,
     Copy(Box<Frame>),
     /// The frame was whole, but what it meant is lost.
@@ -84,10 +89,19 @@ pub(crate) fn decode(batch: Items, options: &Options) -> Events {
                 Decoded::Message(message)
             }
             Raw::Heartbeat => Decoded::Heartbeat,
-            Raw::Copy { kind, channel, payload, wire_len } => {
-                let payload = &bytes[payload];
-                let payload = if kind == frame::Kind::Method { v091::without_secrets(payload) } else { payload.into() };
-                Decoded::Copy(Box::new(Frame { from, kind, channel, payload, wire_len }))
+            Raw::Performative { channel, payload } => v10::performative(channel, &bytes[payload], options),
+            Raw::Transfer(transferred) => {
+                let mut transfer = v10::transfer(from, *transferred);
+                options.inspection.apply(&mut transfer.message, &mut events.health);
+                Decoded::Transfer(transfer)
+            }
+            Raw::Copy { layout, bytes: own, wire_len } => {
+                let bytes = match layout {
+                    Layout::V091(frame::Kind::Method, _) => v091::without_secrets(&bytes[own]),
+                    Layout::V091(..) => bytes[own].into(),
+                    Layout::V10 { .. } => v10::without_secrets(&bytes[own]),
+                };
+                Decoded::Copy(Box::new(Frame { from, layout, bytes, wire_len }))
             }
         };
         push(What::Frame(from, decoded));

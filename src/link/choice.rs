@@ -17,6 +17,8 @@ use crate::record::{Link, Message, Trait, Unlinked};
 /// Beyond so many classes with one fingerprint, only the one of the very same shape is looked for.
 const MOST_COMPARED_CLASSES: usize = 256;
 const MOST_STREAM_LINKS: usize = 1 << 16;
+/// What comes from the header section of AMQP 1.0, which a broker writes anew for each delivery.
+const V10_HEADER: [Trait; 3] = [Trait::Priority, Trait::Expiration, Trait::Structure];
 
 /// The delivery in hand.
 pub(super) struct Wanted<'a> {
@@ -61,6 +63,7 @@ impl Wanted<'_> {
         let route = if died_since { self.first_route.unwrap_or(0) } else { own.route };
         let may_differ = |place: usize| {
             own.is_v10 != published.is_v10
+                || (own.is_v10 && V10_HEADER.iter().any(|&own| own as usize == place))
                 || (own.has_died && (place == Trait::Expiration as usize || place == Trait::CarbonCopies as usize))
                 || (marks.from_stream && (place == Trait::Structure as usize || place == Trait::CarbonCopies as usize))
                 || (marks.restamped && place == Trait::Timestamp as usize)

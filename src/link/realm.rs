@@ -231,7 +231,9 @@ impl Realm {
         if to_exchange { &mut self.rebindings } else { &mut self.queue(&binding.destination).rebindings }
             .note(asked, at);
         match action {
-            _ if fields.flag("unanswered") => self.router.distrust(&binding.source),
+            _ if fields.flag("unanswered") || fields.text("arguments_hash").is_some() => {
+                self.router.distrust(&binding.source)
+            }
             Action::QueueBind | Action::ExchangeBind => self.router.bind(binding),
             _ => self.router.unbind(&binding),
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Options;
 use super::json::{Entries, Hex, List, Object, Plain, Shown, ToJson};
+use crate::amqp::v091::Value;
 use crate::base::{HashMap, Nanos, SECOND, Timestamp};
 use crate::decode::identity;
 use crate::record::{Body, Client, Event, Hop, Kind, Link, Message, Record};
@@ -135,7 +136,10 @@ impl<'a> Jsonl<'a> {
         };
         object.put("properties", message.known_properties()).put("body_size", message.body_size);
         object.put_some("decoded_size", message.decoded_size);
-        if self.options.payload_bytes > 0 {
+        object.put_some("amqp10", Some(message.extras()).filter(|extras| !extras.0.is_empty()).map(Value::Table));
+        if let Some(why) = message.withheld {
+            object.put("body_withheld", why.name());
+        } else if self.options.payload_bytes > 0 {
             let (body, is_cut) = message.body(self.options.payload_bytes);
             match body {
                 Body::Text(text) => object.put("body", text).put("body_encoding", Plain(b"text")),

@@ -133,6 +133,7 @@ impl Line<'_> {
             (message.redelivered == Some(true), "[redelivered]"),
             (message.identity.is_none(), "[incomplete]"),
             (message.discarded, "[discarded]"),
+            (message.withheld.is_some(), "[body withheld]"),
         ];
         marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
@@ -147,7 +148,7 @@ impl Line<'_> {
     fn body(&mut self, message: &Message, payload_bytes: usize) {
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
-            _ if payload_bytes == 0 => return,
+            _ if payload_bytes == 0 || message.withheld.is_some() => return,
             Body::Text(text) => printable(text.as_bytes()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };

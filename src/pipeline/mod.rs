@@ -52,7 +52,7 @@ impl Plan {
         let (limits, is_live) = (inspection.limits, pace == Pace::Live);
         let patience = if is_live { 700 * MILLISECOND } else { 30 * SECOND };
         Plan {
-            framing: stream::Options { limits, kept_body_bytes: inspection.needed_bytes(), copy_frames: false },
+            framing: stream::Options { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
             decoding: decode::Options { inspection, ..decode::Options::default() },
             broker: broker::Options { limits, patience, roster: dumps.roster },
             linking: link::Options { limits, definitions: dumps.definitions.into(), clock_error: 0, is_live },
@@ -71,7 +71,7 @@ impl Plan {
 /// Opens files as one source, on one clock.
 pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<String>) -> Result<Files, OpenError> {
     let paths: Vec<_> = inputs.iter().map(|input| input.regular_file().map(|(path, _)| path)).collect();
-    let mut skews = skew::estimate(&paths, &inputs.iter().map(Input::name).collect::<Vec<_>>());
+    let mut skews = skew::estimate(&paths, &inputs.iter().map(Input::name).collect::<Vec<_>>(), &plan.framing.keys);
     plan.linking.clock_error = skews.error;
     remarks.append(&mut skews.remarks);
     Files::open(inputs.into_iter().zip(skews.ahead).collect(), BATCH_BYTES)

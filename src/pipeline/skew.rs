@@ -16,6 +16,7 @@ use crate::output::text::duration;
 use crate::record::Kind;
 use crate::stream::item::{Notice, What};
 use crate::stream::{self, Framing};
+use crate::tls::KeyLog;
 
 const SAMPLED_BATCHES: usize = 64;
 const SAMPLED_MESSAGES: usize = 20_000;
@@ -40,27 +41,33 @@ struct Sample {
     delivered: HashMap<u128, Timestamp>,
 }
 
-fn sample(path: &PathBuf) -> Sample {
+fn sample(path: &PathBuf, keys: &KeyLog) -> Sample {
     let mut sample = Sample::default();
     let Ok(mut files) = Files::open(vec![(Input::Path(path.clone()), 0)], BATCH_BYTES) else { return sample };
-    let (mut framing, options) = (Framing::new(stream::Options::default()), decode::Options::default());
+    let (mut framing, options) =
+        (Framing::new(stream::Options { keys: keys.clone(), ..Default::default() }), decode::Options::default());
     let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);
     for item in batches.flat_map(|batch| decode(framing.process(&batch), &options).items) {
-        match item.what {
-            What::Notice(Notice::Opened(opening)) => _ = sample.brokers.insert(opening.server.ip()),
-            What::Frame(_, Decoded::Message(message)) => match (message.identity, message.kind) {
-                (Some(own), Kind::Publish) => {
-                    sample
-                        .published
-                        .entry(own.fingerprint)
-                        .and_modify(|time| *time = None)
-                        .or_insert(Some(item.stamp.time));
-                }
-                (Some(own), Kind::Deliver | Kind::Get) => {
-                    _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time)
-                }
-                _ => {}
-            },
+        let message = match item.what {
+            What::Frame(_, Decoded::Message(message)) => message,
+            What::Frame(_, Decoded::Transfer(transfer)) => transfer.message,
+            What::Notice(Notice::Opened(opening)) => {
+                sample.brokers.insert(opening.server.ip());
+                continue;
+            }
+            _ => continue,
+        };
+        match (message.identity, message.kind) {
+            (Some(own), Kind::Publish) => {
+                sample
+                    .published
+                    .entry(own.fingerprint)
+                    .and_modify(|time| *time = None)
+                    .or_insert(Some(item.stamp.time));
+            }
+            (Some(own), Kind::Deliver | Kind::Get) => {
+                _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time)
+            }
             _ => {}
         }
         if sample.published.len() + sample.delivered.len() >= SAMPLED_MESSAGES {
@@ -82,14 +89,15 @@ fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
 }
 
 /// `paths` has `None` for what cannot be read twice. Files that show the same brokers share a clock.
-pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String]) -> Skews {
+pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLog) -> Skews {
     let mut skews = Skews { ahead: vec![0; paths.len()], ..Skews::default() };
     if paths.len() < 2 {
         return skews;
     }
     let mut clocks: BTreeMap<BTreeSet<IpAddr>, (Vec<usize>, Sample)> = BTreeMap::new();
     for (chunk, paths) in paths.chunks(8).enumerate() {
-        let samples: Vec<Sample> = paths.par_iter().map(|path| path.as_ref().map(sample).unwrap_or_default()).collect();
+        let samples: Vec<Sample> =
+            paths.par_iter().map(|path| path.as_ref().map(|path| sample(path, keys)).unwrap_or_default()).collect();
         for (offset, sample) in samples.into_iter().enumerate().filter(|(_, sample)| !sample.brokers.is_empty()) {
             clocks.entry(sample.brokers.clone()).or_insert((Vec::new(), sample)).0.push(chunk * 8 + offset);
         }

@@ -1,7 +1,7 @@
 //! Everything that is not a message: logins, declarations, transactions and trouble.
 
 use crate::amqp::v091::Table;
-use crate::base::{Moment, Name};
+use crate::base::{Moment, Name, Protocol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Category {
@@ -29,7 +29,7 @@ macro_rules! actions {
         }
 
         impl Action {
-            pub(crate) fn name(self) -> &'static str {
+            fn name(self) -> &'static str {
                 match self {
                     $($(Action::$action => $name,)*)*
                 }
@@ -71,6 +71,10 @@ actions! {
         GetEmpty = "basic.get-empty",
         Recover = "basic.recover",
         ConfirmSelect = "confirm.select",
+        SenderAttach = "link.attach",
+        SenderDetach = "link.detach",
+        Aborted = "transfer.aborted",
+        Management = "management.request",
     }
     Transaction {
         TxSelect = "tx.select",
@@ -85,6 +89,19 @@ actions! {
         Malformed = "capture.malformed",
         Encrypted = "capture.encrypted",
         Unsupported = "capture.unsupported",
+    }
+}
+
+impl Action {
+    /// A session of AMQP 1.0 counts as a channel, and a link to a receiver as a consumer.
+    pub(crate) fn name_in(self, protocol: Protocol) -> &'static str {
+        match (protocol, self) {
+            (Protocol::V10, Action::ChannelOpen) => "session.begin",
+            (Protocol::V10, Action::ChannelClose) => "session.end",
+            (Protocol::V10, Action::Consume) => Action::SenderAttach.name(),
+            (Protocol::V10, Action::Cancel) => Action::SenderDetach.name(),
+            _ => self.name(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Crossing, Link, Routing, Unlinked};
-use crate::amqp::v091::Properties;
+use crate::amqp::v091::{Properties, Table};
 use crate::base::{Moment, Name, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +150,11 @@ pub(crate) struct Message {
     pub(crate) reply_text: Span,
     /// In the encoding of 0-9-1, to which RabbitMQ converts those of 1.0 as well.
     pub(crate) properties: Span,
+    /// A table of what a 1.0 message has beyond those.
+    pub(crate) extras: Span,
     pub(crate) body_start: u32,
+    /// Why none of the body is kept.
+    pub(crate) withheld: Option<Withheld>,
     pub(crate) body_size: Option<u64>,
     /// The size after `--decode`; the kept bytes are then the unpacked ones.
     pub(crate) decoded_size: Option<u64>,
@@ -194,6 +198,17 @@ pub(crate) struct Message {
     pub(crate) routing: Option<Arc<Routing>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Withheld {
+    Token,
+}
+
+impl Withheld {
+    pub(crate) fn name(self) -> &'static str {
+        ["token"][self as usize]
+    }
+}
+
 /// The start of a body, as it is shown.
 pub(crate) enum Body<'a> {
     Text(&'a str),
@@ -212,6 +227,8 @@ impl Message {
             consumer_tag: Span::ABSENT,
             reply_text: Span::ABSENT,
             properties: Span::ABSENT,
+            extras: Span::ABSENT,
+            withheld: None,
             body_size: None,
             decoded_size: None,
             identity: None,
@@ -244,6 +261,24 @@ impl Message {
     pub(crate) fn route_of(exchange: &[u8], routing_key: &[u8]) -> u64 {
         use twox_hash::XxHash3_64;
         (XxHash3_64::oneshot(exchange).rotate_left(29) ^ XxHash3_64::oneshot(routing_key)) | 1
+    }
+
+    /// Adds bytes for a span to point at.
+    pub(crate) fn store(&mut self, part: &[u8]) -> Span {
+        let (start, len) = (self.body_start, part.len() as u32);
+        self.bytes.extend_from_slice(part);
+        self.bytes[start as usize..].rotate_right(part.len());
+        self.body_start += len;
+        Span { start, len }
+    }
+
+    pub(crate) fn set_route(&mut self, exchange: &[u8], routing_key: &[u8]) {
+        (self.exchange, self.routing_key) = (self.store(exchange), self.store(routing_key));
+        self.route = Message::route_of(exchange, routing_key);
+    }
+
+    pub(crate) fn extras(&self) -> Table<'_> {
+        Table(self.extras.of(&self.bytes).unwrap_or_default())
     }
 
     pub(crate) fn exchange(&self) -> Option<&[u8]> {

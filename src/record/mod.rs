@@ -10,9 +10,9 @@ use std::sync::Arc;
 pub(crate) use client::{Client, Role};
 pub(crate) use command::{Action, Category, Command, Field, Fields};
 pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
-pub(crate) use message::{Body, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits};
+pub(crate) use message::{Body, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits, Withheld};
 
-use crate::amqp::v091::frame;
+use crate::amqp::Layout;
 use crate::base::{Nanos, Peer, Stamp};
 
 pub(crate) type Id = u64;
@@ -48,9 +48,8 @@ pub(crate) struct Settled {
 #[derive(Debug)]
 pub(crate) struct Frame {
     pub(crate) from: Peer,
-    pub(crate) kind: frame::Kind,
-    pub(crate) channel: u16,
-    pub(crate) payload: Box<[u8]>,
+    pub(crate) layout: Layout,
+    pub(crate) bytes: Box<[u8]>,
     /// Of the packet that completed it.
     pub(crate) wire_len: u32,
 }
@@ -74,7 +73,7 @@ impl Record {
         match &self.event {
             Event::Message(message) => message.kind.name(),
             Event::Outcome(_) => "outcome",
-            Event::Command(command) => command.action.name(),
+            Event::Command(command) => command.action.name_in(self.client.protocol),
             Event::Frame(_) => "frame",
         }
     }
@@ -93,7 +92,7 @@ impl Record {
                 Event::Message(message) => size_of::<Message>() + message.bytes.len().max(448),
                 Event::Outcome(_) => 0,
                 Event::Command(command) => size_of::<Command>() + command.fields.weight(),
-                Event::Frame(frame) => size_of::<Frame>() + frame.payload.len(),
+                Event::Frame(frame) => size_of::<Frame>() + frame.bytes.len(),
             }
     }
 }

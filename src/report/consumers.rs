@@ -171,7 +171,8 @@ impl Consumers {
         let (connection, tag) = (record.client.connection, fields.text("consumer_tag"));
         if *action == Action::Consume && !fields.flag("unanswered") {
             let Some((place, consumer)) = self.row(record, fields.text("queue")) else { return };
-            (consumer.prefetch, consumer.auto_ack) = (fields.number("prefetch"), fields.flag("no_ack"));
+            (consumer.prefetch, consumer.auto_ack) =
+                (fields.number("prefetch"), fields.flag("no_ack") || fields.flag("presettled"));
             consumer.began = consumer.began.or(consumer.only_gets.then_some(record.stamp));
             consumer.is_selected |= record.selected;
             return self.subscribe(connection, Subscription { channel: *channel, tag: tag.cloned(), place });

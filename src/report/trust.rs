@@ -15,6 +15,7 @@ const NAMED_AT_MOST: usize = 4;
 pub(crate) struct Trust {
     unsupported: BTreeSet<&'static str>,
     encrypted: BTreeSet<String>,
+    obstacles: BTreeSet<&'static str>,
     /// A broker with a connection whose login was not seen.
     unnamed_broker: Option<IpAddr>,
 }
@@ -25,8 +26,11 @@ impl Trust {
 
         match command.action {
             Action::Unsupported => self.unsupported.extend(command.fields.word("reason")),
-            Action::Encrypted if self.encrypted.len() < NAMED_AT_MOST => {
-                self.encrypted.insert(record.client.server.to_string());
+            Action::Encrypted => {
+                let name = command.fields.text("server_name").map(|name| format!(" ({name})")).unwrap_or_default();
+                self.encrypted
+                    .extend((self.encrypted.len() < NAMED_AT_MOST).then(|| format!("{}{name}", record.client.server)));
+                self.obstacles.extend(command.fields.word("reason"));
             }
             Action::ConnectionJoined => _ = self.unnamed_broker.get_or_insert(record.client.server.ip()),
             _ => {}
@@ -72,12 +76,7 @@ impl Trust {
             "connection",
             "captured in one direction only, so outcomes are unknown. Capture both.",
         );
-        let servers = self.encrypted.iter().cloned().collect::<Vec<_>>().join(", ");
-        say(
-            health.encrypted_connections,
-            "connection",
-            &format!("to {servers} in TLS, which cannot be read. Capture behind the TLS terminator."),
-        );
+        say(health.encrypted_connections, "connection", &self.key_advice());
         let protocols = self.unsupported.iter().copied().collect::<Vec<_>>().join(", ");
         say(health.unsupported_connections, "connection", &format!("left out as unsupported: {protocols}."));
         say(health.unnamed_connections, "connection", &self.unnamed_advice());
@@ -104,7 +103,32 @@ impl Trust {
             };
             lines.push(format!("Capture complete: {} {how}, no gaps.", counted(health.amqp_connections, "connection")));
         }
+        let left_out = [
+            (health.paired_legs, "connection", "from a proxy to a broker left out, as each repeats a client's."),
+            (health.health_checks, "health check", "left out: they greet the broker and hang up."),
+            (
+                health.other_tls_connections * health.amqp_connections.min(1),
+                "TLS connection",
+                "on other ports could not be opened.",
+            ),
+        ];
+        lines.extend(
+            left_out
+                .into_iter()
+                .filter(|(count, ..)| *count > 0)
+                .map(|(count, noun, rest)| format!("{} {rest}", counted(count, noun))),
+        );
         lines
+    }
+
+    fn key_advice(&self) -> String {
+        let servers = self.encrypted.iter().cloned().collect::<Vec<_>>().join(", ");
+        let obstacles = self.obstacles.iter().copied().collect::<Vec<_>>().join("; ");
+        format!(
+            "to {servers} in TLS, which cannot be read: {obstacles}.\n  \
+             Have the clients or the broker log their keys (often: set SSLKEYLOGFILE), capture from before they\n  \
+             connect, and add --keylog FILE. --show connections lists the clients."
+        )
     }
 
     fn unnamed_advice(&self) -> String {

@@ -2,7 +2,7 @@
 
 use super::hunt::{self, Chain, Hunt};
 use super::item::{Notice, Obstacle, Opening, Wrapping};
-use super::{Context, OutOfStep, Sink, framer091, is_amqp_port};
+use super::{Context, Framer, OutOfStep, Sink, is_amqp_port, v10, v091};
 use crate::amqp::{self, GREETING_LEN, Greeting, Probe};
 use crate::base::{Limits, Moment, Nanos, Peer, Protocol, SECOND};
 use crate::tcp::{Arrival, Cause, Chunk, Close, Flow, Gap, Side};
@@ -12,6 +12,8 @@ const SEARCH_PATIENCE: Nanos = SECOND;
 /// each segment is looked at.
 const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
 const HELD_CHUNK_OVERHEAD: usize = 96;
+/// The one usual broker port that is above those of clients.
+const ARTEMIS_PORT: u16 = 61616;
 
 pub(super) struct Conversation {
     pub(super) flow: Flow,
@@ -24,7 +26,7 @@ pub(super) struct Conversation {
     pub(super) foreign: bool,
     positions: [Position; 2],
     /// There from the first frame on, which is when the connection is announced.
-    framers: Option<Box<[Framer; 2]>>,
+    framers: Option<[Box<dyn Framer>; 2]>,
     search: Option<Box<Search>>,
     searched_bytes: u64,
     /// Gaps before the first frame, by side; they are reported if this turns out to be AMQP.
@@ -54,7 +56,12 @@ struct Held {
     pushed: bool,
 }
 
-type Framer = framer091::Framer;
+fn framer(protocol: Protocol) -> Box<dyn Framer> {
+    match protocol {
+        Protocol::V10 => Box::<v10::Framer>::default(),
+        _ => Box::new(v091::Framer::new(protocol)),
+    }
+}
 
 impl Conversation {
     pub(super) fn new(flow: Flow) -> Conversation {
@@ -80,7 +87,7 @@ impl Conversation {
 
     pub(super) fn buffered_bytes(&self) -> usize {
         let framed =
-            self.framers.as_deref().map_or(0, |[first, second]| first.buffered_bytes() + second.buffered_bytes());
+            self.framers.as_ref().map_or(0, |[first, second]| first.buffered_bytes() + second.buffered_bytes());
         framed + self.search.as_ref().map_or(0, |search| search.held_bytes + search.hunt.bytes.len())
     }
 
@@ -97,7 +104,8 @@ impl Conversation {
     }
 
     fn likely_client(&self) -> Side {
-        let higher_port = if self.flow.ends[0].port() > self.flow.ends[1].port() { Side::First } else { Side::Second };
+        let rank = self.flow.ends.map(|end| if end.port() == ARTEMIS_PORT { 0 } else { end.port() });
+        let higher_port = if rank[0] > rank[1] { Side::First } else { Side::Second };
         self.client_by_port().unwrap_or(higher_port)
     }
 
@@ -138,7 +146,7 @@ impl Conversation {
     ) -> Result<(), OutOfStep> {
         self.announce(arrival, context);
         let mut sink = context.sink(self.peer(side), arrival);
-        self.framers.as_deref_mut().map_or(Ok(()), |framers| framers[side as usize].feed(data, &mut sink))
+        self.framers.as_mut().map_or(Ok(()), |framers| framers[side as usize].feed(data, &mut sink))
     }
 
     fn start(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
@@ -152,7 +160,7 @@ impl Conversation {
         let from_start = self.flow.caller.is_some();
         let is_client = self.client == Some(side);
         let mut in_step = from_start;
-        match amqp::greeting(&seen) {
+        let is_for_framer = match amqp::greeting(&seen) {
             // A broker that refuses a client's header answers with its own.
             Some(greeting) if self.greeted && self.protocol.is_some_and(|own| greeting != Greeting::Speaks(own)) => {
                 return self.refuse("a version of AMQP that the broker refused", arrival, context);
@@ -162,16 +170,17 @@ impl Conversation {
                 self.protocol.get_or_insert(protocol);
                 self.greeted = true;
                 self.set_client(self.client_by_port().unwrap_or(side));
+                // In 1.0 the header comes again after SASL, so its framer reads them all.
+                protocol == Protocol::V10
             }
             None if from_start && is_client => return self.foreign = true,
             None => {
                 in_step &= self.greeted;
-                self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost };
-                return self.bytes(side, &[&seen, rest].concat(), pushed, arrival, context);
+                true
             }
-        }
+        };
         self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost };
-        self.bytes(side, rest, pushed, arrival, context);
+        self.bytes(side, &[if is_for_framer { &seen[..] } else { &[] }, rest].concat(), pushed, arrival, context);
     }
 
     fn refuse(&mut self, protocol: &'static str, arrival: &Arrival, context: &mut Context<'_>) {
@@ -197,7 +206,7 @@ impl Conversation {
             return;
         }
         let opening = self.opening();
-        self.framers = Some(Box::new([Framer::new(opening.protocol), Framer::new(opening.protocol)]));
+        self.framers = Some([opening.protocol; 2].map(framer));
         context.notice(arrival, Notice::Opened(opening));
         for side in Side::BOTH {
             if let Some(gap) = self.early_gaps[side as usize] {
@@ -209,7 +218,12 @@ impl Conversation {
     fn gap(&mut self, side: Side, gap: Gap, arrival: &Arrival, context: &mut Context<'_>) {
         let mut sink = context.sink(self.peer(side), arrival);
         let position = &mut self.positions[side as usize];
-        match (&position, self.framers.as_deref_mut()) {
+        match (&position, self.framers.as_mut()) {
+            // How much cleartext a gap in TLS hides is unknown.
+            (Position::InStep, Some(framers)) if self.wrapping.tls.version.is_some() => {
+                framers[side as usize].abandon(&mut sink);
+                sink.gap(gap, true);
+            }
             (Position::InStep, Some(framers)) => {
                 if framers[side as usize].gap(gap, &mut sink) {
                     return;
@@ -225,7 +239,7 @@ impl Conversation {
     }
 
     fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
-        let protocols = self.protocol.as_ref().map_or(&[Protocol::V091][..], std::slice::from_ref);
+        let protocols = self.protocol.as_ref().map_or(&[Protocol::V091, Protocol::V10][..], std::slice::from_ref);
         self.searched_bytes += data.len() as u64;
         let starts_with_frame =
             |&protocol: &Protocol| matches!(hunt::probe(protocol, data), Probe::Frame { distinctive: true, .. });
@@ -284,8 +298,10 @@ impl Conversation {
             return false;
         }
         let by_frames = chain.sender.map(|sender| if sender == Peer::Client { side } else { side.other() });
-        // Until then there are only heartbeats, and acks of messages from before the capture.
-        let Some(client) = self.client.or(by_frames).or(self.client_by_port()) else { return false };
+        // In 0-9-1, all that comes before a telling frame is heartbeats and acks of messages from before the capture.
+        // The frames of 1.0 are the same both ways, so there the ports have to do.
+        let by_ports = if chain.protocol == Protocol::V10 { Some(self.likely_client()) } else { self.client_by_port() };
+        let Some(client) = self.client.or(by_frames).or(by_ports) else { return false };
         self.client = Some(client);
         self.protocol.get_or_insert(chain.protocol);
         true
@@ -303,7 +319,7 @@ impl Conversation {
         self.end_search(context);
         for side in Side::BOTH {
             let mut sink: Sink<'_> = context.sink(self.peer(side), arrival);
-            if let Some(framers) = self.framers.as_deref_mut() {
+            if let Some(framers) = self.framers.as_mut() {
                 let framer = &mut framers[side as usize];
                 let len = framer.shortfall() as u64;
                 framer.abandon(&mut sink);

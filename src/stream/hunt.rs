@@ -4,7 +4,7 @@
 //! inside a body must break where that body's own frame ends. So a chain is believed when it ends
 //! exactly where the sender stopped writing, or has outrun any usual frame.
 
-use crate::amqp::{Probe, v091};
+use crate::amqp::{Probe, v10, v091};
 use crate::base::{HashSet, Peer, Protocol};
 
 /// RabbitMQ's default `frame_max`.
@@ -12,7 +12,10 @@ const LONG_CHAIN: usize = 128 << 10;
 const MOST_CHAINS: usize = 64;
 
 pub(super) fn probe(protocol: Protocol, bytes: &[u8]) -> Probe {
-    v091::frame::probe(bytes, protocol)
+    match protocol {
+        Protocol::V10 => v10::frame::probe(bytes),
+        _ => v091::frame::probe(bytes, protocol),
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,11 @@
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use crate::amqp::v091::frame;
-use crate::base::{Name, Peer, Protocol, Stamp};
+use crate::amqp::Layout;
+use crate::amqp::v10::frame::Transfer;
+use crate::base::{Peer, Protocol, Stamp};
 use crate::tcp::{Gap, Slot};
+use crate::tls;
 
 /// `F` is [`Raw`] before parsing, and the parsed form after it.
 #[derive(Debug)]
@@ -30,6 +32,9 @@ pub(crate) enum Notice {
     Unreadable(Box<Opening>, Obstacle),
     /// The capture has both directions after all.
     TwoWay,
+    /// It leads to a proxy, and these are the two ends of the connection from there to the broker.
+    /// `None` takes that back. It has no stamp.
+    Relayed(Option<Box<[SocketAddr; 2]>>),
     /// `hides_frames` unless the bytes are known to lie within one message's content.
     Gap {
         from: Peer,
@@ -72,10 +77,7 @@ pub(crate) struct Opening {
 pub(crate) struct Wrapping {
     /// The client that a PROXY protocol header named.
     pub(crate) proxied_client: Option<SocketAddr>,
-    pub(crate) tls_version: Option<&'static str>,
-    pub(crate) server_name: Option<Name>,
-    /// The user that the client's certificate stands for.
-    pub(crate) certificate_user: Option<Name>,
+    pub(crate) tls: tls::Facts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,12 +97,17 @@ pub(crate) enum Raw {
         payload: Range<usize>,
     },
     Content(Content),
+    /// An AMQP 1.0 frame other than a transfer.
+    Performative {
+        channel: u16,
+        payload: Range<usize>,
+    },
+    Transfer(Box<Transferred>),
     Heartbeat,
     /// Any frame once more, whole, for the frame-by-frame export.
     Copy {
-        kind: frame::Kind,
-        channel: u16,
-        payload: Range<usize>,
+        layout: Layout,
+        bytes: Range<usize>,
         wire_len: u32,
     },
 }
@@ -115,6 +122,34 @@ pub(crate) struct Content {
     pub(crate) header_len: u32,
     /// Of the whole body; `None` if some of the message was not captured.
     pub(crate) body_hash: Option<u128>,
+}
+
+/// A 1.0 message, from all of its transfer frames.
+#[derive(Debug, Default)]
+pub(crate) struct Transferred {
+    pub(crate) channel: u16,
+    pub(crate) transfer: Transfer,
+    /// The sections other than the body, then the start of the body.
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) body_start: usize,
+    pub(crate) body_kind: BodyKind,
+    /// `None` if the capture lacks the start of the body.
+    pub(crate) body_size: Option<u64>,
+    /// `None` if some of the message was not captured.
+    pub(crate) body_hash: Option<u128>,
+    pub(crate) has_footer: bool,
+    /// It carries a token, so none of its body was kept.
+    pub(crate) is_secret: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum BodyKind {
+    /// What the data sections hold.
+    #[default]
+    Data,
+    /// For these two, the sections as they are encoded.
+    Value,
+    Sequence,
 }
 
 #[derive(Debug, Default)]

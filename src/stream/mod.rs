@@ -2,19 +2,25 @@
 //! through gaps, and hashes bodies as they pass. Reading the frames is left to the parallel stage.
 
 mod body;
-mod content;
 mod conversation;
-mod framer091;
 mod hunt;
 pub(crate) mod item;
+mod legs;
 mod session;
+mod sessions;
+mod v091;
+mod v10;
+mod wrapping;
 
 use self::item::{Item, Items, Notice, Raw, What};
-use self::session::Session;
-use crate::base::{Clock, Health, Limit, Limits, Peer, Stamp};
+use self::sessions::Sessions;
+use crate::amqp::Layout;
+use crate::base::{Clock, Health, Limits, Peer, Stamp};
 use crate::capture::Batch;
 use crate::net::Unwrapper;
-use crate::tcp::{Arrival, Cause, Event, Gap, Interest, Reassembler, Slot};
+use crate::remote::{AMQP_PORT, AMQPS_PORT};
+use crate::tcp::{Arrival, Cause, Event, Gap, Reassembler, Slot};
+use crate::tls::{KeyLog, Naming};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -22,11 +28,13 @@ pub(crate) struct Options {
     pub(crate) kept_body_bytes: usize,
     /// For the frame-by-frame export.
     pub(crate) copy_frames: bool,
+    pub(crate) keys: KeyLog,
+    pub(crate) naming: Naming,
 }
 
 /// A hint for telling client from broker, and for which unreadable connections are worth a word.
 fn is_amqp_port(port: u16) -> bool {
-    matches!(port, 5671 | 5672)
+    matches!(port, AMQP_PORT | AMQPS_PORT)
 }
 
 pub(crate) struct Framing {
@@ -36,33 +44,20 @@ pub(crate) struct Framing {
     sessions: Sessions,
 }
 
-struct Sessions {
-    by_slot: Vec<Option<Box<Session>>>,
-    buffered_bytes: usize,
-    options: Options,
-    items: Items,
-    health: Health,
-}
-
 impl Framing {
     pub(crate) fn new(options: Options) -> Framing {
         Framing {
             clock: Clock::default(),
             unwrapper: Unwrapper::default(),
             reassembler: Reassembler::new(options.limits),
-            sessions: Sessions {
-                by_slot: Vec::new(),
-                buffered_bytes: 0,
-                options,
-                items: Items::default(),
-                health: Health::default(),
-            },
+            sessions: Sessions::new(options),
         }
     }
 
     pub(crate) fn process(&mut self, batch: &Batch) -> Items {
         let Framing { clock, unwrapper, reassembler, sessions } = self;
         sessions.items.items.reserve(batch.packets.len() * 2);
+        sessions.learn_keys(&batch.secrets, reassembler.passed_until());
         let mut listener = |slot: Slot, arrival: &Arrival, event: Event<'_>| sessions.handle(slot, arrival, event);
         for packet in &batch.packets {
             let moment = clock.advance(packet.corrected_time());
@@ -89,33 +84,6 @@ impl Framing {
         health.absorb(sessions.health);
         health.clock_steps = self.clock.steps_back;
         (sessions.items, health)
-    }
-}
-
-impl Sessions {
-    fn handle(&mut self, slot: Slot, arrival: &Arrival, event: Event<'_>) -> Interest {
-        if let Event::Opened(flow) = event {
-            self.by_slot.resize_with(self.by_slot.len().max(slot + 1), || None);
-            self.by_slot[slot] = Some(Box::new(Session::new(flow)));
-        }
-        let Some(session) = &mut self.by_slot[slot] else { return Interest::Ignore };
-        let mut context = Context { slot, options: &self.options, items: &mut self.items };
-        let is_last = matches!(event, Event::Forgotten);
-        let others = self.buffered_bytes - session.buffered_bytes();
-        let interest = session.handle(event, arrival, &mut context);
-        let mut own = if is_last { 0 } else { session.buffered_bytes() };
-        // Whoever holds more than an equal share pays, so that ordinary connections go on.
-        let (limit, connections) = (self.options.limits.unfinished_bytes(), self.options.limits.connections());
-        if others + own > limit && own > limit / connections {
-            session.conversation.cut_short(Cause::Limit, arrival, &mut context);
-            self.health.reached(Limit::UnfinishedBytes, 1);
-            own = session.buffered_bytes();
-        }
-        self.buffered_bytes = others + own;
-        if is_last {
-            self.by_slot[slot] = None;
-        }
-        interest
     }
 }
 
@@ -158,6 +126,20 @@ impl Sink<'_> {
         self.push(What::Notice(Notice::Gap { from: self.from, gap, hides_frames }));
     }
 
+    /// Bytes that are no frame may have swallowed good ones, so the search starts right after the first.
+    fn fall_out_of_step(&mut self, reason: &'static str, gathered: &[u8], unread: &[u8]) -> OutOfStep {
+        self.malformed(reason);
+        self.gap(Gap { len: 0, cause: Cause::Unreadable }, true);
+        OutOfStep { rest: gathered.iter().chain(unread).skip(1).copied().collect() }
+    }
+
+    fn copy(&mut self, layout: Layout, bytes: &[u8]) {
+        if self.options.copy_frames {
+            let (bytes, wire_len) = (self.items.store(bytes), self.arrival.wire_len);
+            self.frame(Raw::Copy { layout, bytes, wire_len });
+        }
+    }
+
     fn malformed(&mut self, reason: &'static str) {
         self.push(What::Notice(Notice::Malformed { from: self.from, reason }));
     }
@@ -166,4 +148,23 @@ impl Sink<'_> {
 /// A framer met bytes that are no frame. The next one is somewhere in `rest` or after it.
 struct OutOfStep {
     rest: Vec<u8>,
+}
+
+/// Cuts one direction of a connection into frames, and joins those of a message.
+trait Framer: Send {
+    fn feed(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep>;
+
+    /// Returns whether the next frame's place is still known.
+    fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool;
+
+    /// The next byte begins a frame, but earlier frames were not seen.
+    fn resume(&mut self);
+
+    /// Reports what is unfinished, and forgets the place in the stream.
+    fn abandon(&mut self, sink: &mut Sink<'_>);
+
+    /// How many bytes the current frame still needs, at least.
+    fn shortfall(&self) -> usize;
+
+    fn buffered_bytes(&self) -> usize;
 }

@@ -1,38 +1,133 @@
-//! The layers of one TCP connection, outermost first.
+//! The layers of one TCP connection, outermost first: its wrapping, its part in a proxy, and its AMQP.
 
-use super::Context;
+use std::net::SocketAddr;
+
 use super::conversation::Conversation;
-use super::item::{Notice, Obstacle};
-use crate::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest};
+use super::item::{Notice, Obstacle, Wrapping};
+use super::legs::{Legs, Verdict};
+use super::wrapping::{Held, Inner, Layers};
+use super::{Context, is_amqp_port};
+use crate::base::Recent;
+use crate::remote::AMQPS_PORT;
+use crate::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest, Side};
+use crate::tls::{self, Vault};
+
+/// What sessions have in common.
+pub(super) struct Shared {
+    pub(super) vault: Vault,
+    pub(super) legs: Legs,
+    /// Servers that are known to speak AMQP inside TLS.
+    pub(super) tls_brokers: Recent<SocketAddr, ()>,
+    pub(super) other_tls_connections: u64,
+}
 
 pub(super) struct Session {
-    pub(super) conversation: Conversation,
-    spoken: bool,
+    layers: Layers,
+    cleartext: Cleartext,
+    pub(super) accounted_bytes: usize,
+}
+
+struct Cleartext {
+    conversation: Conversation,
+    pairing: Pairing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pairing {
+    Silent,
+    /// It may be either leg of a proxy.
+    Open,
+    Settled,
+}
+
+impl Cleartext {
+    fn reader<'a>(&'a mut self, legs: &'a mut Legs, context: &'a mut Context<'_>) -> impl Inner {
+        |side: Side, chunk: Chunk<'_>, arrival: &Arrival, wrapping: Option<Wrapping>| {
+            if let Some(wrapping) = wrapping {
+                self.conversation.wrapping = wrapping;
+            }
+            if self.pairing == Pairing::Settled || !self.offer(side, chunk, arrival, legs, context) {
+                self.conversation.feed(side, chunk, arrival, context);
+            }
+        }
+    }
+
+    /// Says whether the chunk is kept back, as a possible repeat of another connection's.
+    fn offer(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        legs: &mut Legs,
+        context: &mut Context<'_>,
+    ) -> bool {
+        match (self.pairing, chunk) {
+            (_, Chunk::Bytes { data: [], .. }) => return true,
+            (Pairing::Silent, Chunk::Bytes { data: [b'A', ..], .. }) if self.conversation.flow.caller == Some(side) => {
+                legs.begin(context.slot, &self.conversation.opening(), arrival.stamp.moment);
+            }
+            _ => {}
+        }
+        let is_held = legs.see(context.slot, self.conversation.peer(side), || Held::new(side, chunk, arrival));
+        self.pairing = if is_held.is_some() { Pairing::Open } else { Pairing::Settled };
+        self.accept_own(legs, context);
+        is_held == Some(true)
+    }
+
+    /// Its own verdicts cannot wait, as its next chunk would overtake those that were held.
+    fn accept_own(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
+        let own = context.slot;
+        legs.verdicts.extract_if(.., |(slot, _)| *slot == own).for_each(|(_, verdict)| self.accept(verdict, context));
+    }
+
+    fn accept(&mut self, verdict: Verdict, context: &mut Context<'_>) {
+        match verdict {
+            Verdict::Own(held) => {
+                held.iter().for_each(|held| self.conversation.feed(held.side, held.chunk(), &held.arrival, context));
+            }
+            Verdict::Repeat => self.conversation.foreign = true,
+            Verdict::Relayed(ends) => context.notice(&Arrival::default(), Notice::Relayed(ends.map(Box::new))),
+        }
+    }
+
+    fn settle(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
+        if std::mem::replace(&mut self.pairing, Pairing::Settled) == Pairing::Open {
+            legs.decide(context.slot);
+            self.accept_own(legs, context);
+        }
+    }
 }
 
 impl Session {
     pub(super) fn new(flow: Flow) -> Session {
-        Session { conversation: Conversation::new(flow), spoken: false }
+        let cleartext = Cleartext { conversation: Conversation::new(flow), pairing: Pairing::Silent };
+        Session { layers: Layers::new(), cleartext, accounted_bytes: 0 }
     }
 
     pub(super) fn buffered_bytes(&self) -> usize {
-        self.conversation.buffered_bytes()
+        self.layers.buffered_bytes() + self.cleartext.conversation.buffered_bytes()
     }
 
-    pub(super) fn handle(&mut self, event: Event<'_>, arrival: &Arrival, context: &mut Context<'_>) -> Interest {
-        let conversation = &mut self.conversation;
+    pub(super) fn awaits_key(&self) -> bool {
+        self.layers.awaits_key()
+    }
+
+    pub(super) fn accept(&mut self, verdict: Verdict, context: &mut Context<'_>) {
+        self.cleartext.accept(verdict, context);
+    }
+
+    pub(super) fn handle(
+        &mut self,
+        event: Event<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) -> Interest {
+        let conversation = &mut self.cleartext.conversation;
         let announced = conversation.is_announced();
         match event {
-            Event::Data(_, Chunk::Bytes { data: [20..=23, 3, 0..=4, ..], .. })
-                if !self.spoken && conversation.flow.ends.iter().any(|end| super::is_amqp_port(end.port())) =>
-            {
-                conversation.foreign = true;
-                context.notice(arrival, Notice::Unreadable(conversation.opening(), Obstacle::Encrypted("it is TLS")));
-            }
-            Event::Data(side, chunk) => {
-                self.spoken = true;
-                conversation.feed(side, chunk, arrival, context);
-            }
+            Event::Data(side, chunk) if announced => self.feed(side, chunk, arrival, shared, context),
+            Event::Data(side, chunk) => self.feed_unknown(side, chunk, arrival, shared, context),
             Event::TwoWay => {
                 conversation.two_way = true;
                 if announced {
@@ -42,15 +137,94 @@ impl Session {
             Event::Window { side, closed } if announced => {
                 context.notice(arrival, Notice::Window { peer: conversation.peer(side), closed });
             }
-            Event::Closed(close) => conversation.close(close, arrival, context),
+            Event::Closed(close) => {
+                self.check_keys(true, arrival, shared, context);
+                self.cleartext.settle(&mut shared.legs, context);
+                self.cleartext.conversation.close(close, arrival, context);
+            }
             Event::Forgotten => {
-                conversation.cut_short(Cause::Ended, arrival, context);
-                if conversation.is_announced() {
+                self.check_keys(true, arrival, shared, context);
+                self.cut_short(Cause::Ended, arrival, shared, context);
+                if self.cleartext.conversation.is_announced() {
                     context.notice(arrival, Notice::Forgotten);
                 }
             }
             Event::Opened(_) | Event::Window { .. } => {}
         }
-        if conversation.foreign { Interest::Ignore } else { Interest::Keep }
+        if self.cleartext.conversation.foreign { Interest::Ignore } else { Interest::Keep }
+    }
+
+    fn feed(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        let inner = &mut self.cleartext.reader(&mut shared.legs, context);
+        self.layers.feed(side, chunk, arrival, &mut shared.vault, inner);
+    }
+
+    /// Until the first frame, it may turn out to be TLS that cannot be opened.
+    fn feed_unknown(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        let Cleartext { conversation, pairing } = &self.cleartext;
+        // Elsewhere, a later segment that looks like TLS may lie inside a message.
+        let may_be_tls =
+            *pairing == Pairing::Silent || conversation.flow.ends.iter().any(|end| end.port() == AMQPS_PORT);
+        if may_be_tls && !self.layers.is_tls() && matches!(chunk, Chunk::Bytes { data, .. } if tls::is_traffic(data)) {
+            return self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
+        }
+        self.feed(side, chunk, arrival, shared, context);
+        if self.layers.is_tls() && self.cleartext.conversation.is_announced() {
+            shared.tls_brokers.insert(self.cleartext.conversation.opening().server, ());
+        }
+        self.check_keys(false, arrival, shared, context);
+    }
+
+    pub(super) fn retry(&mut self, now: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        self.layers.retry(now, &mut shared.vault, &mut self.cleartext.reader(&mut shared.legs, context));
+    }
+
+    fn check_keys(&mut self, has_ended: bool, arrival: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        if let Some((client, why)) = self.layers.obstacle(has_ended) {
+            self.cleartext.conversation.set_client(client);
+            self.give_up(why, arrival, shared, context);
+        }
+    }
+
+    /// Most TLS is not AMQP, so only that to a broker is listed.
+    fn give_up(&mut self, why: &'static str, arrival: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        let conversation = &mut self.cleartext.conversation;
+        if std::mem::replace(&mut conversation.foreign, true) {
+            return;
+        }
+        conversation.wrapping = self.layers.wrapping();
+        let opening = conversation.opening();
+        if is_amqp_port(opening.server.port()) || shared.tls_brokers.get(&opening.server).is_some() {
+            context.notice(arrival, Notice::Unreadable(opening, Obstacle::Encrypted(why)));
+        } else {
+            shared.other_tls_connections += 1;
+        }
+    }
+
+    /// Reports every unfinished record, frame and message as cut short.
+    pub(super) fn cut_short(
+        &mut self,
+        cause: Cause,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        self.layers.cut_short(cause, arrival, &mut shared.vault, &mut self.cleartext.reader(&mut shared.legs, context));
+        self.cleartext.settle(&mut shared.legs, context);
+        self.cleartext.conversation.cut_short(cause, arrival, context);
     }
 }

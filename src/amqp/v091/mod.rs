@@ -11,7 +11,7 @@ use nom::Parser;
 use nom::multi::length_data;
 use nom::number::complete::{be_u8, be_u32};
 pub(crate) use properties::{ContentHeader, Properties, Property};
-pub(crate) use table::{Table, Value};
+pub(crate) use table::{Array, Table, Value};
 
 type Parsed<'a, T> = nom::IResult<&'a [u8], T, ()>;
 

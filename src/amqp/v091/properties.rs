@@ -62,7 +62,7 @@ impl Property {
         ALL[self as usize].1
     }
 
-    fn flag(self) -> u16 {
+    pub(crate) fn flag(self) -> u16 {
         0x8000 >> self as u16
     }
 }

@@ -9,7 +9,7 @@ mod requests;
 use std::collections::BTreeMap;
 
 use self::channel::Channel;
-use super::connection::Line;
+use super::connection::{Dialect, Line, tls_fields};
 use super::journal::Pen;
 use crate::amqp::v091::Table;
 use crate::amqp::v091::spec::Method;
@@ -17,7 +17,7 @@ use crate::base::{Name, Peer};
 use crate::decode::{Decoded, Request};
 use crate::dumps::ListedConsumer;
 use crate::record::{Action, Command, Fields};
-use crate::stream::item::Wrapping;
+use crate::tls;
 
 const REPLY_SUCCESS: u64 = 200;
 
@@ -51,43 +51,19 @@ fn product(properties: Table<'_>) -> Option<Name> {
 }
 
 impl Session {
-    pub(super) fn new(wrapping: Wrapping, consumers: Vec<ListedConsumer>) -> Session {
+    pub(super) fn new(tls: tls::Facts, consumers: Vec<ListedConsumer>) -> Session {
         let mut channels = BTreeMap::<u16, Box<Channel>>::new();
         for consumer in consumers {
             let number = consumer.channel;
             channels.entry(number).or_insert_with(|| Channel::joined(number)).deliveries.list(consumer);
         }
-        let mut greeting = Fields::default();
-        if let Some(version) = wrapping.tls_version {
-            greeting = greeting.with("tls", version).with("server_name", wrapping.server_name);
-        }
-        let certificate_user = wrapping.certificate_user;
+        let (greeting, certificate_user) = (tls_fields(&tls), tls.user);
         Session { channels, login: Login::Unseen, greeting, certificate_user, heartbeat: None, used: false }
-    }
-
-    /// Whether it got as far as doing something that a user would answer for.
-    pub(super) fn was_used(&self) -> bool {
-        self.used
     }
 
     fn channel(&mut self, number: u16) -> &mut Channel {
         self.used = true;
         self.channels.entry(number).or_insert_with(|| Channel::joined(number))
-    }
-
-    pub(super) fn handle(&mut self, from: Peer, decoded: Decoded, line: &mut Line, pen: &mut Pen<'_>) {
-        match decoded {
-            Decoded::Message(message) => self.channel(message.channel).message(message, line, pen),
-            Decoded::Settle { channel, settlement } => self.channel(channel).settle(from, settlement, pen),
-            Decoded::Method(request) if request.channel == 0 => self.connection_method(from, *request, line, pen),
-            Decoded::Method(request) => {
-                let number = request.channel;
-                if self.channel(number).method(from, *request, line, pen).is_break() {
-                    self.channels.remove(&number);
-                }
-            }
-            _ => {}
-        }
     }
 
     fn connection_method(&mut self, from: Peer, request: Request, line: &mut Line, pen: &mut Pen<'_>) {
@@ -143,17 +119,31 @@ impl Session {
             pen.command(Action::ConnectionOpen, None, std::mem::take(&mut self.greeting));
         }
     }
+}
 
-    /// Writes the record of the connection's end. Messages stay open: answers may still be on their way.
-    pub(super) fn hang_up(&mut self, mut close: Command, line: &Line, pen: &mut Pen<'_>) {
+impl Dialect for Session {
+    fn handle(&mut self, from: Peer, decoded: Decoded, line: &mut Line, pen: &mut Pen<'_>) {
+        match decoded {
+            Decoded::Message(message) => self.channel(message.channel).message(message, line, pen),
+            Decoded::Settle { channel, settlement } => self.channel(channel).settle(from, settlement, pen),
+            Decoded::Method(request) if request.channel == 0 => self.connection_method(from, *request, line, pen),
+            Decoded::Method(request) => {
+                let number = request.channel;
+                if self.channel(number).method(from, *request, line, pen).is_break() {
+                    self.channels.remove(&number);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn hang_up(&mut self, mut close: Command, line: &Line, pen: &mut Pen<'_>) {
         let by_broker = close.fields.is("by", Peer::Broker.name());
         if by_broker && self.login == Login::Offered && !self.used {
             close.action = Action::ConnectionRefused;
         }
         close.fields.set("heartbeat", self.heartbeat);
-        close
-            .fields
-            .set("open_us", (!pen.client.joined_late).then(|| (pen.moment() - line.opened_at).max(0) as u64 / 1000));
+        close.fields.set("open_us", line.open_micros(pen));
         let mut unacked = 0;
         for channel in self.channels.values_mut() {
             unacked += channel.hang_up(by_broker.then_some(&close.fields), line, pen);
@@ -162,7 +152,7 @@ impl Session {
         pen.report(close);
     }
 
-    pub(super) fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>) {
+    fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>) {
         if self.login == Login::Offered && from == Peer::Broker {
             // The broker's yes may have been in the gap, so a later close is not known to be a refusal.
             self.login = Login::Unseen;
@@ -170,17 +160,21 @@ impl Session {
         self.channels.values_mut().for_each(|channel| channel.lose_frames(from, pen));
     }
 
-    pub(super) fn hear_both(&mut self, pen: &mut Pen<'_>) {
+    fn hear_both(&mut self, pen: &mut Pen<'_>) {
         self.channels.values_mut().for_each(|channel| channel.publishes.hear_broker(pen));
     }
 
-    pub(super) fn wake(&mut self, channel: u16, pen: &mut Pen<'_>) {
+    fn wake(&mut self, channel: u16, pen: &mut Pen<'_>) {
         if let Some(channel) = self.channels.get_mut(&channel) {
             channel.publishes.conclude_guess(pen);
         }
     }
 
-    pub(super) fn finish(&mut self, line: &Line, pen: &mut Pen<'_>) {
+    fn finish(&mut self, line: &Line, pen: &mut Pen<'_>) {
         std::mem::take(&mut self.channels).values_mut().for_each(|channel| channel.end(line, pen));
+    }
+
+    fn was_used(&self) -> bool {
+        self.used
     }
 }

@@ -3,7 +3,7 @@
 use super::{Evidence, Finding, Kind};
 use crate::base::{Limits, Name};
 use crate::record::{Action, Command, Record};
-use crate::report::rows::{Party, Rows, counted};
+use crate::report::rows::{Party, Rows, counted, hash};
 
 const ACCESS_REFUSED: u64 = 403;
 const NOT_FOUND: u64 = 404;
@@ -28,13 +28,24 @@ fn quoted_after(text: &[u8], noun: &str) -> Option<Name> {
     Some(rest[..memchr::memmem::find(rest, b"' in vhost")?].into())
 }
 
+/// The nearest reply code to an error condition of AMQP 1.0.
+fn code_of(condition: &[u8]) -> u64 {
+    match condition {
+        b"amqp:unauthorized-access" => ACCESS_REFUSED,
+        b"amqp:not-found" => NOT_FOUND,
+        b"amqp:not-allowed" => NOT_ALLOWED,
+        other => hash(other),
+    }
+}
+
 impl Refusals {
     pub(super) fn new(limits: Limits) -> Refusals {
         Refusals(Rows::new(limits.report_rows()))
     }
 
     pub(super) fn command(&mut self, record: &Record, Command { action, fields, trouble, .. }: &Command) {
-        let (code, reason) = (fields.number("reply_code"), fields.text("reply_text"));
+        let code = fields.number("reply_code").or(fields.text("condition").map(|condition| code_of(condition)));
+        let reason = fields.text("reply_text");
         // A passive declaration is how clients ask whether something exists.
         let is_probe =
             code == Some(NOT_FOUND) && fields.word("method").is_some_and(|method| method.ends_with(".declare"));
@@ -44,6 +55,8 @@ impl Refusals {
             _ if !trouble || !fields.is("by", "broker") || is_probe => return,
             (Action::ChannelClose, Some(ACCESS_REFUSED)) => (Kind::AccessRefused, "channel"),
             (Action::ChannelClose, Some(_)) => (Kind::BrokerError, "channel"),
+            (Action::Cancel | Action::SenderDetach, Some(ACCESS_REFUSED)) => (Kind::AccessRefused, "link"),
+            (Action::Cancel | Action::SenderDetach, Some(_)) => (Kind::BrokerError, "link"),
             (Action::ConnectionClose, Some(_)) => (Kind::BrokerError, "connection"),
             _ => return,
         };

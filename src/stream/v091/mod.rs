@@ -1,13 +1,16 @@
 //! Cuts one direction of a 0-9-1 connection into frames. Body frames stream through; others are
 //! gathered when they span segments.
 
-use super::content::Contents;
+mod content;
+
+use self::content::Contents;
 use super::item::Raw;
 use super::{OutOfStep, Sink};
+use crate::amqp::Layout;
 use crate::amqp::v091::frame::{END, HEADER_LEN, Header, Kind};
 use crate::amqp::v091::method;
 use crate::base::{Limits, Protocol};
-use crate::tcp::{Cause, Gap};
+use crate::tcp::Gap;
 
 pub(super) struct Framer {
     protocol: Protocol,
@@ -35,35 +38,6 @@ enum State {
 impl Framer {
     pub(super) fn new(protocol: Protocol) -> Framer {
         Framer { protocol, state: State::Gathering, gathered: Vec::new(), contents: Contents::default() }
-    }
-
-    pub(super) fn buffered_bytes(&self) -> usize {
-        self.gathered.len() + self.contents.buffered_bytes()
-    }
-
-    /// The next byte begins a frame, but earlier frames were not seen.
-    pub(super) fn resume(&mut self) {
-        self.contents.expect_orphans();
-    }
-
-    pub(super) fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
-        while !data.is_empty() {
-            let step = match self.state {
-                State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),
-                State::Gathering => self.gather(data, sink),
-                State::Body { header, left, intact } => self.stream_body(header, left, intact, data, sink),
-                State::Skipping { left } => {
-                    let used = left.min(data.len());
-                    self.state = if used == left { State::Gathering } else { State::Skipping { left: left - used } };
-                    Ok(used)
-                }
-            };
-            match step {
-                Ok(used) => data = &data[used..],
-                Err(reason) => return Err(self.fall_out_of_step(reason, data, sink)),
-            }
-        }
-        Ok(())
     }
 
     fn start_frame(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
@@ -107,7 +81,7 @@ impl Framer {
     fn whole_frame(&mut self, header: Header, frame: &[u8], sink: &mut Sink<'_>) -> Result<(), &'static str> {
         let [payload @ .., END] = &frame[HEADER_LEN..] else { return Err(BAD_END) };
         let channel = header.channel;
-        copy(header, payload, sink);
+        sink.copy(Layout::V091(header.kind, channel), payload);
         match header.kind {
             Kind::Method => {
                 self.contents.interrupt(channel, sink);
@@ -159,26 +133,42 @@ impl Framer {
             return Err(BAD_END);
         }
         if copies {
-            copy(header, &payload, sink);
+            sink.copy(Layout::V091(header.kind, header.channel), &payload);
         }
         self.contents.end_of_frame(sink);
         self.state = State::Gathering;
         Ok(1)
     }
+}
 
-    /// A wrong size may have swallowed good frames, so the search starts right after the bad one's first byte.
-    fn fall_out_of_step(&mut self, reason: &'static str, unread: &[u8], sink: &mut Sink<'_>) -> OutOfStep {
-        let mut rest = std::mem::take(&mut self.gathered);
-        rest.extend_from_slice(unread);
-        rest.remove(0);
-        self.abandon(sink);
-        sink.malformed(reason);
-        sink.gap(Gap { len: 0, cause: Cause::Unreadable }, true);
-        OutOfStep { rest }
+const BAD_END: &str = "it does not end where its size says";
+
+impl super::Framer for Framer {
+    fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
+        while !data.is_empty() {
+            let step = match self.state {
+                State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),
+                State::Gathering => self.gather(data, sink),
+                State::Body { header, left, intact } => self.stream_body(header, left, intact, data, sink),
+                State::Skipping { left } => {
+                    let used = left.min(data.len());
+                    self.state = if used == left { State::Gathering } else { State::Skipping { left: left - used } };
+                    Ok(used)
+                }
+            };
+            match step {
+                Ok(used) => data = &data[used..],
+                Err(reason) => {
+                    let gathered = std::mem::take(&mut self.gathered);
+                    self.abandon(sink);
+                    return Err(sink.fall_out_of_step(reason, &gathered, data));
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// Returns whether the next frame's place is still known.
-    pub(super) fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool {
+    fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool {
         let len = usize::try_from(gap.len).unwrap_or(usize::MAX);
         let gathered = std::mem::take(&mut self.gathered);
         let skip = |left: usize| if left == len { State::Gathering } else { State::Skipping { left: left - len } };
@@ -222,14 +212,16 @@ impl Framer {
         true
     }
 
-    /// Reports what is unfinished, and forgets the place in the stream.
-    pub(super) fn abandon(&mut self, sink: &mut Sink<'_>) {
+    fn resume(&mut self) {
+        self.contents.expect_orphans();
+    }
+
+    fn abandon(&mut self, sink: &mut Sink<'_>) {
         self.contents.abandon(sink);
         (self.state, self.gathered) = (State::Gathering, Vec::new());
     }
 
-    /// How many bytes the current frame still needs, at least.
-    pub(super) fn shortfall(&self) -> usize {
+    fn shortfall(&self) -> usize {
         match self.state {
             State::Body { left, .. } | State::Skipping { left } => left,
             State::Gathering if self.gathered.is_empty() => 0,
@@ -239,13 +231,8 @@ impl Framer {
             }
         }
     }
-}
 
-const BAD_END: &str = "it does not end where its size says";
-
-fn copy(header: Header, payload: &[u8], sink: &mut Sink<'_>) {
-    if sink.options.copy_frames {
-        let (payload, wire_len) = (sink.items.store(payload), sink.arrival.wire_len);
-        sink.frame(Raw::Copy { kind: header.kind, channel: header.channel, payload, wire_len });
+    fn buffered_bytes(&self) -> usize {
+        self.gathered.len() + self.contents.buffered_bytes()
     }
 }

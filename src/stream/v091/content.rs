@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Sink;
-use super::body::Body;
-use super::item::{Content, Raw};
 use crate::amqp::v091::ContentHeader;
 use crate::base::Peer;
+use crate::stream::Sink;
+use crate::stream::body::Body;
+use crate::stream::item::{Content, Raw};
 
 /// Room for a usual header and preview, so that one allocation serves the record's whole life.
 const USUAL_CONTENT: usize = 384;

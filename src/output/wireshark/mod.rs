@@ -1,10 +1,10 @@
 //! Packets in the shape of `tshark -T json --no-duplicate-keys`, in which every value is a string.
 
+mod v091;
+mod v10;
+
 use super::json::{Entries, List, Object, Plain, Shown, ToJson};
-use crate::amqp::v091::frame::Kind;
-use crate::amqp::v091::method::{self, Argument, Arguments};
-use crate::amqp::v091::spec::{Domain, Method};
-use crate::amqp::v091::{ContentHeader, Properties, Value};
+use crate::amqp::Layout;
 use crate::base::{Peer, Protocol, SECOND};
 use crate::record::{Event, Frame, Record};
 
@@ -21,68 +21,15 @@ impl ToJson for Octets<'_> {
     }
 }
 
-fn arguments(method: Method, encoded: &[u8], object: &mut Object<'_>) {
-    for ((name, argument), (_, domain)) in Arguments::new(method, encoded).zip(method.arguments()) {
-        let name = if (method, name) == (Method::BasicConsume, "arguments") { "filter" } else { name };
-        let key = format!("amqp.method.arguments.{name}");
-        match argument {
-            Argument::Flag(flag) => object.put(&key, Shown(u8::from(flag))),
-            Argument::Number(number) => object.put(&key, Shown(number)),
-            Argument::Text(bytes) if *domain == Domain::LongString => object.put(&key, Octets(bytes)),
-            Argument::Text(text) => object.put(&key, text),
-            Argument::Table(table) => object.put(&key, Value::Table(table)),
-            Argument::Secret(_) => object.put(&key, "(masked)"),
-        };
-    }
-}
-
-fn properties(properties: Properties<'_>, object: &mut Object<'_>) {
-    for (property, value) in properties {
-        let key = format!("amqp.method.properties.{}", property.name());
-        match value {
-            Value::Integer { value, .. } => object.put(&key, Shown(value)),
-            Value::Timestamp(seconds) => match jiff::Timestamp::from_second(seconds as i64) {
-                Ok(time) => object.put(&key, Shown(time.strftime("%b %e, %Y %H:%M:%S.000000000 UTC"))),
-                Err(_) => object.put(&key, Shown(seconds)),
-            },
-            Value::Text(text) => object.put(&key, text),
-            _ => object.put(&key, value),
-        };
-    }
-}
-
 struct Dissected<'a>(&'a Frame, Protocol);
 
 impl ToJson for Dissected<'_> {
     fn write(&self, out: &mut Vec<u8>) {
-        let Dissected(Frame { kind, channel, payload, .. }, protocol) = self;
+        let Dissected(Frame { layout, bytes, .. }, protocol) = *self;
         let object = &mut Object::begin(out);
-        object
-            .put("amqp.type", Shown(*kind as u8))
-            .put("amqp.channel", Shown(channel))
-            .put("amqp.length", Shown(payload.len()));
-        match (kind, method::ids(payload), ContentHeader::parse(payload)) {
-            (Kind::Method, Some((class, id, _)), _) => {
-                object.put("amqp.method.class", Shown(class)).put("amqp.method.method", Shown(id));
-                if let Some((method, encoded)) = method::identify(payload, *protocol) {
-                    object.put("amqp.method.arguments", Entries(|object| arguments(method, encoded, object)));
-                }
-            }
-            (Kind::Header, _, Some(header)) => {
-                let flags =
-                    header.properties.first_chunk().map(|flags| format!("0x{:04x}", u16::from_be_bytes(*flags)));
-                object
-                    .put("amqp.header.class", Shown(header.class))
-                    .put("amqp.header.weight", Shown(header.weight))
-                    .put("amqp.header.body-size", Shown(header.body_size))
-                    .put("amqp.header.property-flags", flags)
-                    .put(
-                        "amqp.header.properties",
-                        Entries(|object| properties(Properties::new(header.properties), object)),
-                    );
-            }
-            (Kind::Body, ..) => _ = object.put("amqp.payload", Octets(payload)),
-            _ => {}
+        match *layout {
+            Layout::V091(kind, channel) => v091::dissect(protocol, kind, channel, bytes, object),
+            Layout::V10 { begins_message } => v10::dissect(bytes, begins_message, object),
         }
         object.end();
     }

@@ -1,0 +1,30 @@
+//! A map that forgets what is old.
+
+use std::hash::Hash;
+
+use super::HashMap;
+
+/// In two generations, of which the older is dropped whole. So the latest half of `capacity` is always there.
+#[derive(Clone, Debug)]
+pub(crate) struct Recent<K, V> {
+    generations: [HashMap<K, V>; 2],
+    capacity: usize,
+}
+
+impl<K: Hash + Eq, V> Recent<K, V> {
+    pub(crate) fn new(capacity: usize) -> Recent<K, V> {
+        Recent { generations: Default::default(), capacity }
+    }
+
+    pub(crate) fn insert(&mut self, key: K, value: V) {
+        if self.generations[0].len() >= self.capacity / 2 {
+            self.generations.swap(0, 1);
+            self.generations[0].clear();
+        }
+        self.generations[0].insert(key, value);
+    }
+
+    pub(crate) fn get(&self, key: &K) -> Option<&V> {
+        self.generations.iter().find_map(|generation| generation.get(key))
+    }
+}

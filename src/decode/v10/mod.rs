@@ -1,0 +1,160 @@
+//! AMQP 1.0 frames into messages, dispositions and performatives.
+
+mod message;
+mod properties;
+mod tables;
+
+pub(super) use self::message::transfer;
+pub(crate) use self::message::{Control, Transfer};
+use super::{Decoded, Options};
+use crate::amqp::sasl;
+use crate::amqp::v10::frame::{self, Header};
+use crate::amqp::v10::{Composite, Item};
+use crate::base::Name;
+use crate::record::Fields;
+
+/// With the user in place of any secret.
+#[derive(Debug)]
+pub(crate) struct Performative {
+    pub(crate) channel: u16,
+    pub(crate) kind: Composite,
+    pub(crate) fields: Fields,
+}
+
+#[derive(Debug)]
+pub(crate) struct Disposition {
+    pub(crate) channel: u16,
+    /// Otherwise it is about the sender's own transfers.
+    pub(crate) by_receiver: bool,
+    pub(crate) first: u32,
+    pub(crate) last: u32,
+    pub(crate) settled: bool,
+    pub(crate) state: Option<Composite>,
+    /// The one that it is part of, or that it declares.
+    pub(crate) transaction: Option<Name>,
+    pub(crate) reason: Option<Name>,
+}
+
+fn name(item: Item<'_>) -> Option<Name> {
+    item.text().map(Name::from)
+}
+
+/// As `condition: description`.
+fn reason(error: Item<'_>) -> Option<Name> {
+    let [condition, description] = error.fields();
+    let both =
+        description.text().map(|description| [condition.text().unwrap_or_default(), description].join(&b": "[..]));
+    both.map(|both| both[..].into()).or(name(condition))
+}
+
+fn failure(error: Item<'_>) -> Fields {
+    match error.fields() {
+        [condition] if !condition.is_null() => {
+            Fields::default().with("condition", name(condition)).with("reply_text", reason(error))
+        }
+        _ => Fields::default(),
+    }
+}
+
+fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
+    let [role, first, last, settled, mut state] = item.fields();
+    let mut transaction = None;
+    if let Some(kind @ (Composite::TransactionalState | Composite::Declared)) = state.composite() {
+        let [id, outcome] = state.fields();
+        transaction = name(id);
+        state = if kind == Composite::Declared { state } else { outcome };
+    }
+    let (first, kind) = (first.number()? as u32, state.composite());
+    let reason = state.items().next().filter(|_| kind == Some(Composite::Rejected)).and_then(reason);
+    let (by_receiver, last) = (role.is_true(), last.number().map_or(first, |last| last as u32));
+    Some(Disposition {
+        channel,
+        by_receiver,
+        first,
+        last,
+        settled: settled.is_true(),
+        state: kind,
+        transaction,
+        reason,
+    })
+}
+
+fn open(item: Item<'_>) -> Fields {
+    let [container, hostname, frame_max, channel_max, idle_time_out, .., properties] = item.fields::<10>();
+    let property = |key: &[u8]| name(properties.get(key));
+    Fields::default()
+        .with("container_id", name(container))
+        .with("hostname", name(hostname))
+        .with("frame_max", frame_max.number())
+        .with("channel_max", channel_max.number())
+        .with("idle_time_out", idle_time_out.number())
+        .with("product", property(b"product"))
+        .with("version", property(b"version"))
+        .with("connection_name", property(b"connection_name"))
+        .with("cluster_name", property(b"cluster_name"))
+        .with("node", property(b"node"))
+}
+
+fn attach(item: Item<'_>) -> Fields {
+    const SETTLED: u64 = 1;
+    let [link, handle, role, settle_mode, _, source, target] = item.fields();
+    let address = |terminus: Item<'_>| terminus.items().next().and_then(name);
+    Fields::default()
+        .with("link", name(link))
+        .with("handle", handle.number())
+        .with("receives", role.is_true())
+        .with("presettled", settle_mode.number() == Some(SETTLED))
+        .with("has_source", !source.is_null())
+        .with("has_target", !target.is_null())
+        .with("source", address(source))
+        .with("target", address(target).filter(|_| target.composite() != Some(Composite::Coordinator)))
+}
+
+pub(super) fn performative(channel: u16, bytes: &[u8], options: &Options) -> Decoded {
+    let malformed = Decoded::Malformed("its fields do not fit its performative");
+    let Some((item, kind)) = frame::performative(bytes).and_then(|item| Some((item, item.composite()?))) else {
+        return malformed;
+    };
+    let [first, second, third] = item.fields();
+    let login = |mechanism: &[u8], response: Item<'_>| {
+        let login = sasl::login(mechanism, response.text().unwrap_or_default(), &options.user_claims);
+        Fields::default().with("user", login.user).with("token", login.by_token)
+    };
+    let fields = match kind {
+        Composite::Disposition => {
+            return disposition(channel, item).map_or(malformed, |own| Decoded::Disposition(Box::new(own)));
+        }
+        Composite::Open => open(item),
+        Composite::Begin => Fields::default().with("remote_channel", first.number()),
+        Composite::Attach => attach(item),
+        Composite::Detach => failure(third).with("handle", first.number()),
+        Composite::End | Composite::Close => failure(first),
+        Composite::SaslInit => login(first.text().unwrap_or_default(), second).with("mechanism", name(first)),
+        // It counts only if the mechanism turns out to be this one.
+        Composite::SaslResponse => login(b"PLAIN", first),
+        Composite::SaslOutcome => Fields::default().with("sasl_code", first.number()),
+        // Credit changes nothing that a record says.
+        _ => return Decoded::Heartbeat,
+    };
+    Decoded::Performative(Box::new(Performative { channel, kind, fields }))
+}
+
+/// A frame without the challenges and responses of SASL. What cannot be told from them goes too.
+pub(super) fn without_secrets(bytes: &[u8]) -> Box<[u8]> {
+    let mut blanked: Box<[u8]> = bytes.into();
+    let Some(body) = Header::parse(bytes)
+        .filter(|header| header.kind == frame::SASL && header.len == bytes.len())
+        .and_then(|header| bytes.get(header.offset..))
+    else {
+        return blanked;
+    };
+    let secret = frame::performative(body).map_or(Some(body), |item| match item.composite()? {
+        Composite::SaslInit | Composite::SaslOutcome => item.items().nth(1)?.text(),
+        Composite::SaslChallenge | Composite::SaslResponse => item.items().next()?.text(),
+        _ => None,
+    });
+    if let Some(secret) = secret {
+        blanked[secret.as_ptr().addr() - bytes.as_ptr().addr()..][..secret.len()].fill(0);
+    }
+    blanked
+}

@@ -1,0 +1,157 @@
+//! Joins the transfer frames of 1.0 messages, which links may interleave.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use memchr::memmem;
+
+use super::sections::Sections;
+use crate::amqp::v10::frame::Transfer;
+use crate::amqp::v10::{Composite, Item};
+use crate::stream::Sink;
+use crate::stream::item::Raw;
+
+const ASSEMBLY_OVERHEAD: usize = 1024;
+/// Of the messages that a gap has cut. Few links are in mid-message at once.
+const MOST_REMEMBERED: usize = 4;
+/// A connection has one. With more, all of its bodies are taken for tokens.
+const MOST_TOKEN_LINKS: usize = 256;
+
+/// A channel and a handle.
+type Link = (u16, u32);
+
+/// The unfinished messages of one direction.
+#[derive(Default)]
+pub(super) struct Transfers {
+    current: Option<Assembly>,
+    interleaved: BTreeMap<Link, Assembly>,
+    interleaved_bytes: usize,
+    /// Those to or from `$cbs`.
+    token_links: BTreeSet<Link>,
+    /// Frames were lost, so the rest of a message may come without its start.
+    after_loss: bool,
+}
+
+struct Assembly {
+    channel: u16,
+    transfer: Transfer,
+    /// `None` for the rest of a message that has been reported, or whose start was lost.
+    sections: Option<Sections>,
+    frames: u64,
+}
+
+impl Assembly {
+    fn buffered_bytes(&self) -> usize {
+        ASSEMBLY_OVERHEAD + self.sections.as_ref().map_or(0, Sections::buffered_bytes)
+    }
+
+    fn report(&mut self, is_whole: bool, sink: &mut Sink<'_>) {
+        if let Some(sections) = self.sections.take() {
+            let mut message = sections.finish(is_whole && !self.transfer.aborted, sink);
+            (message.channel, message.transfer) = (self.channel, self.transfer.clone());
+            sink.frame(Raw::Transfer(message));
+        }
+    }
+}
+
+impl Transfers {
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.interleaved_bytes + self.current.as_ref().map_or(0, Assembly::buffered_bytes)
+    }
+
+    fn take(&mut self, link: Link) -> Option<Assembly> {
+        self.interleaved.remove(&link).inspect(|own| self.interleaved_bytes -= own.buffered_bytes())
+    }
+
+    /// Follows the beginnings and ends of links.
+    pub(super) fn note(&mut self, channel: u16, performative: Composite, bytes: &[u8], sink: &mut Sink<'_>) {
+        let handle = |place| Some(Item::parse(bytes)?.0.items().nth(place)?.number()? as u32);
+        let handles = match performative {
+            Composite::Attach => handle(1).map(|own| (own, own)),
+            Composite::Detach => handle(0).map(|own| (own, own)),
+            Composite::Begin | Composite::End => Some((0, u32::MAX)),
+            _ => None,
+        };
+        let Some((first, last)) = handles.map(|(first, last)| ((channel, first), (channel, last))) else { return };
+        while let Some(mut unfinished) =
+            self.interleaved.range(first..=last).next().map(|(&link, _)| link).and_then(|link| self.take(link))
+        {
+            unfinished.report(false, sink);
+        }
+        if self.token_links.len() < MOST_TOKEN_LINKS {
+            self.token_links.retain(|link| !(first..=last).contains(link));
+            if performative == Composite::Attach && memmem::find(bytes, b"$cbs").is_some() {
+                self.token_links.insert(first);
+            }
+        }
+    }
+
+    pub(super) fn begin_frame(&mut self, channel: u16, transfer: Transfer, sink: &mut Sink<'_>) {
+        let link = (channel, transfer.handle);
+        if let Some(mut earlier) = self.take(link) {
+            if transfer.delivery_id.is_none() || transfer.delivery_id == earlier.transfer.delivery_id {
+                let own = &mut earlier.transfer;
+                (own.settled, own.more, own.aborted) =
+                    (own.settled || transfer.settled, transfer.more, transfer.aborted);
+                earlier.frames += 1;
+                return self.current = Some(earlier);
+            }
+            earlier.report(false, sink);
+        }
+        if transfer.delivery_id.is_none() && !self.after_loss {
+            sink.malformed("it continues a message that has not begun");
+        }
+        let is_secret = self.token_links.contains(&link) || self.token_links.len() == MOST_TOKEN_LINKS;
+        let sections = transfer.delivery_id.map(|_| Sections::new(is_secret));
+        self.current = Some(Assembly { channel, transfer, sections, frames: 1 });
+    }
+
+    pub(super) fn payload(&mut self, data: &[u8], sink: &mut Sink<'_>) {
+        let Some(Assembly { sections: slot @ Some(_), .. }) = &mut self.current else { return };
+        // A later frame may repeat the delivery's id, so only its content tells it from a first one.
+        slot.take_if(|sections| {
+            !sections.feed(data, sink.options.kept_body_bytes) && self.after_loss && sections.is_blank()
+        });
+    }
+
+    pub(super) fn lose(&mut self, len: usize) {
+        self.current.iter_mut().flat_map(|current| &mut current.sections).for_each(|sections| sections.lose(len));
+    }
+
+    /// Whether the current frame is known to hold no token.
+    pub(super) fn may_be_shown(&self) -> bool {
+        self.current.iter().flat_map(|current| &current.sections).any(Sections::may_be_shown)
+    }
+
+    pub(super) fn is_in_first_frame(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.frames == 1)
+    }
+
+    pub(super) fn end_frame(&mut self, sink: &mut Sink<'_>) {
+        match self.current.take() {
+            Some(own) if own.transfer.more && !own.transfer.aborted => self.set_aside(own),
+            Some(mut own) => own.report(true, sink),
+            None => {}
+        }
+    }
+
+    fn set_aside(&mut self, own: Assembly) {
+        self.interleaved_bytes += own.buffered_bytes();
+        self.interleaved.insert((own.channel, own.transfer.handle), own);
+    }
+
+    /// Any frames may be missing. What still comes of these messages is passed over.
+    pub(super) fn abandon(&mut self, sink: &mut Sink<'_>) {
+        (self.interleaved_bytes, self.after_loss) = (0, true);
+        let unfinished = std::mem::take(&mut self.interleaved).into_values().chain(self.current.take());
+        for (place, mut own) in unfinished.enumerate() {
+            own.report(false, sink);
+            if own.transfer.more && place < MOST_REMEMBERED {
+                self.set_aside(own);
+            }
+        }
+    }
+
+    pub(super) fn expect_orphans(&mut self) {
+        self.after_loss = true;
+    }
+}

@@ -78,7 +78,7 @@ pub fn trace(capture: Vec<u8>, choice: u8) -> Vec<u8> {
     let mut batches = Serial::new(files, plan);
     for batch in &mut batches {
         batch.records.iter().for_each(|record| reports.observe(record));
-        lines.extend(output(Format::Jsonl).render(&batch.records));
+        lines.extend(output(Format::Jsonl).render(&batch.records, |_| true));
     }
     reports.finish(&mut batches.health);
     lines

@@ -30,6 +30,8 @@ mod stream;
 
 mod record;
 
+mod rules;
+
 mod decode;
 
 mod dumps;
@@ -38,9 +40,11 @@ mod broker;
 
 mod link;
 
-mod filter;
+mod select;
 
 mod output;
+
+mod sink;
 
 mod report;
 

@@ -98,6 +98,15 @@ health! {
     incomplete_messages,
     /// Bodies that `--decode` could not unpack.
     undecodable_bodies,
+    /// Messages of the broker's own, or of this tool's.
+    system_messages,
+    /// Messages that the rules say not to trace.
+    untraced_messages,
+    collected_spans,
+    /// Bodies on the queue of spans that are no span list.
+    foreign_span_bodies,
+    /// Records or spans that a sink did not take.
+    undelivered,
 }
 
 impl Health {
@@ -118,6 +127,7 @@ impl Health {
             self.one_way_connections,
             self.encrypted_connections,
             self.unsupported_connections,
+            self.undelivered,
         ];
         losses.iter().any(|&count| count > 0) || !self.damaged_files.is_empty() || !self.unknown_links.is_empty()
     }

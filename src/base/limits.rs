@@ -14,6 +14,8 @@ impl Limits {
     pub(crate) const BUFFERED_FRAME: usize = 16 << 20;
     /// Of a body frame: RabbitMQ's largest message in one piece.
     pub(crate) const BODY_FRAME: usize = 512 << 20;
+    /// Of a body that is read as JSON, whose tree can take thirty times its size.
+    pub(crate) const JSON_BODY: usize = 4 << 20;
 
     pub(crate) fn new(memory: usize) -> Limits {
         Limits { memory: memory.max(Limits::LEAST_MEMORY) }
@@ -77,6 +79,11 @@ impl Limits {
         self.memory / 8
     }
 
+    /// What a sink has not taken yet.
+    pub(crate) fn sink_backlog_bytes(self) -> usize {
+        self.memory / 8
+    }
+
     /// Journeys that may get more deliveries.
     pub(crate) fn journey_bytes(self) -> usize {
         self.memory / 8
@@ -97,4 +104,10 @@ impl Default for Limits {
     fn default() -> Limits {
         Limits::new(Limits::DEFAULT_MEMORY)
     }
+}
+
+/// A bare K, M or G is binary, as with other tools' memory flags.
+pub(crate) fn byte_count(text: &str) -> Option<usize> {
+    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']) { "iB" } else { "" };
+    format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0.try_into().ok()
 }

@@ -1,5 +1,6 @@
 //! The vocabulary of every stage: time, names, limits and the account of what went wrong.
 
+mod globs;
 mod health;
 mod limits;
 mod name;
@@ -7,15 +8,19 @@ mod recent;
 mod time;
 mod topic;
 
+pub(crate) use globs::Globs;
 pub(crate) use health::{Health, Limit};
-pub(crate) use limits::Limits;
+pub(crate) use limits::{Limits, byte_count};
 pub(crate) use name::{Name, printable, steers_terminals, text};
 pub(crate) use recent::Recent;
-pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp};
+pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp, duration};
 pub(crate) use topic::topic_matches;
 
 pub(crate) type HashMap<K, V> = foldhash::HashMap<K, V>;
 pub(crate) type HashSet<K> = foldhash::HashSet<K>;
+
+/// Takes a line for standard error while the run goes on. It must not block.
+pub(crate) type Warn = std::sync::Arc<dyn Fn(String) + Send + Sync>;
 
 /// One of the two parties to an AMQP connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -114,6 +114,13 @@ impl Clock {
     }
 }
 
+/// As people type it. A bare number is seconds.
+pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "s" } else { "" };
+    let span = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
+    span.and_then(|span| span.try_into().ok()).ok_or("give a duration such as 30s, 5m or 2h")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::journal::{Journal, Pen};
 use super::{v10, v091};
-use crate::base::{MILLISECOND, Moment, Peer, Protocol};
+use crate::base::{MILLISECOND, Moment, Peer, Protocol, Timestamp};
 use crate::decode::Decoded;
 use crate::record::{Action, Client, Command, Event, Fields};
 use crate::stream::item::{Notice, Obstacle, Opening, What};
@@ -19,6 +19,7 @@ pub(super) struct Connection {
     state: Box<dyn Dialect>,
     /// The client has sent more than a protocol header.
     has_spoken: bool,
+    has_greeted: bool,
     warned_of_malformed: bool,
 }
 
@@ -78,7 +79,7 @@ fn relay(client: &mut Client, ends: Option<[SocketAddr; 2]>) {
     client.proxy = ends.map(|[proxy, _]| proxy).or((client.address != near).then_some(near));
 }
 
-fn client_of(connection: u64, opening: &Opening) -> Client {
+fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Client {
     let proxied = opening.wrapping.proxied_client;
     Client {
         connection,
@@ -95,6 +96,7 @@ fn client_of(connection: u64, opening: &Opening) -> Client {
         cluster: None,
         node: None,
         joined_late: opening.joined_late,
+        first_seen,
     }
 }
 
@@ -110,12 +112,13 @@ pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacl
         }
     };
     *count += 1;
-    Pen { journal, client: &mut Arc::new(client_of(number, &opening)), slot: 0 }.command(action, None, fields);
+    Pen { client: &mut Arc::new(client_of(number, &opening, journal.stamp.time)), journal, slot: 0 }
+        .command(action, None, fields);
 }
 
 impl Connection {
     pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
-        let mut client = client_of(number, &opening);
+        let mut client = client_of(number, &opening, journal.stamp.time);
         let consumers = journal.roster.identify(&mut client, journal.stamp.time);
         let (mut client, now) = (Arc::new(client), journal.stamp.moment);
         if opening.joined_late {
@@ -137,12 +140,13 @@ impl Connection {
                 _ => Box::new(v091::Session::new(opening.wrapping.tls, consumers)),
             },
             has_spoken: opening.joined_late,
+            has_greeted: opening.client_greeted,
             warned_of_malformed: false,
         }
     }
 
     pub(super) fn handle(&mut self, what: What<Decoded>, journal: &mut Journal) {
-        let Connection { slot, client, line, state, has_spoken, warned_of_malformed } = self;
+        let Connection { slot, client, line, state, has_spoken, has_greeted, warned_of_malformed } = self;
         let pen = &mut Pen { journal, client, slot: *slot };
         let mut malformed = |from: Peer, reason: &'static str, pen: &mut Pen<'_>| {
             pen.journal.health.malformed_frames += 1;
@@ -189,8 +193,9 @@ impl Connection {
             }
             What::Notice(Notice::Window { peer, closed }) => line.client_stalled |= closed && peer == Peer::Client,
             What::Notice(Notice::Relayed(ends)) => pen.learn(|client| relay(client, ends.map(|ends| *ends))),
-            What::Notice(Notice::Closed { by: Peer::Client, .. })
-                if !line.ended && !*has_spoken && line.unheard.is_none() =>
+            // A health check. A client that the broker turns away after its greeting is none.
+            What::Notice(Notice::Closed { by, .. })
+                if !line.ended && !*has_spoken && line.unheard.is_none() && (by == Peer::Client || !*has_greeted) =>
             {
                 line.ended = true;
             }

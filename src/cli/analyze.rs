@@ -37,7 +37,7 @@ pub(super) struct Analyze {
 impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
-        for target in [flags.output.path(), flags.output.html.as_deref()].into_iter().flatten() {
+        for target in [flags.output.output.as_deref(), flags.output.html.as_deref()].into_iter().flatten() {
             if target
                 .canonicalize()
                 .is_ok_and(|target| files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)))
@@ -61,7 +61,7 @@ impl Analyze {
         if is_wanted && total.is_some() {
             follow(progress.clone(), source.progress());
         }
-        Session { flags: &flags, setup, progress, greeting: None }.run(Box::new(source))
+        Session::new(&flags, setup, progress, None).run(Box::new(source))
     }
 }
 

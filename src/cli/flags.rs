@@ -7,10 +7,10 @@ use clap::{Args, ColorChoice};
 use ipnet::IpNet;
 
 use super::values;
-use crate::filter::When;
 use crate::output::Format;
 use crate::record::Outcome;
 use crate::report::Show;
+use crate::select::When;
 use crate::tls::NameSource;
 
 #[derive(Debug, Args)]
@@ -23,6 +23,8 @@ pub(super) struct Flags {
     pub(super) context: ContextFlags,
     #[command(flatten)]
     pub(super) running: RunningFlags,
+    #[command(flatten)]
+    pub(super) sink: crate::sink::SinkFlags,
     #[command(flatten)]
     pub(super) tls: crate::remote::TlsFiles,
 }
@@ -55,8 +57,15 @@ pub(super) struct OutputFlags {
     /// Unpack gzip, deflate and zstd bodies for writing and searching
     #[arg(long)]
     pub(super) decode: bool,
-    /// Write to a file
-    #[arg(short, long, value_name = "FILE")]
+    /// Give the field names and types of JSON bodies, in place of their values
+    #[arg(long)]
+    pub(super) schema: bool,
+    /// With spans, also pass on those that applications send to this queue
+    #[arg(long, value_name = "QUEUE", num_args = 0..=1, default_missing_value = "zipkin")]
+    pub(super) collect_spans: Option<String>,
+    /// Write to a file, or send to an http(s):// collector or an amqp(s):// broker. In a file's name,
+    /// {event} or {category} splits the output, and .gz or .zst packs it
+    #[arg(short, long, value_name = "FILE|URL")]
     pub(super) output: Option<PathBuf>,
     /// Write an offline report too. It holds bodies only if --payload-bytes is given
     #[arg(long, value_name = "FILE")]
@@ -114,6 +123,15 @@ pub(super) struct FilterFlags {
     /// Up to this time
     #[arg(long, value_name = "TIME", value_parser = values::when)]
     pub(super) until: Option<When>,
+    /// Trace by these rules (TOML): what, how much of each body, and what to redact
+    #[arg(long, value_name = "FILE")]
+    pub(super) rules: Option<PathBuf>,
+    /// How often live and proxy read the rules again
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = crate::base::duration)]
+    pub(super) rules_interval: Duration,
+    /// Also show the broker's trace, log and event messages
+    #[arg(long)]
+    pub(super) system: bool,
 }
 
 #[derive(Debug, Args)]
@@ -158,7 +176,7 @@ pub(super) struct RunningFlags {
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) count: Option<u64>,
     /// Stop after running this long, such as 30s or 5m
-    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::base::duration)]
     pub(super) duration: Option<Duration>,
     /// Exit with status 3 if anything was lost, malformed or unreadable
     #[arg(long)]

@@ -6,14 +6,17 @@ use clap::ColorChoice;
 
 use super::Failure;
 use super::flags::{ContextFlags, FilterFlags, Flags, OutputFlags};
-use crate::base::{Limits, Name};
+use crate::base::{Globs, Limits, Name};
 use crate::decode::Inspection;
 use crate::dumps::{Dumps, Topic};
-use crate::filter::{Filter, Globs};
+
 use crate::output::{self, Format};
 use crate::pipeline::{Pace, Plan};
 use crate::record::Category;
 use crate::report::{self, Show};
+use crate::rules::RuleBook;
+use crate::select::{self, Filter, Visibility};
+use crate::sink::Target;
 use crate::tls::{KeyLog, Naming};
 
 impl ContextFlags {
@@ -51,8 +54,8 @@ impl OutputFlags {
         if self.json { Format::Jsonl } else { self.format }
     }
 
-    pub(super) fn path(&self) -> Option<&std::path::Path> {
-        self.output.as_deref().filter(|path| path.as_os_str() != "-")
+    pub(super) fn target(&self) -> Target<'_> {
+        Target::of(self.output.as_ref())
     }
 
     /// Whether it writes records, and not a view. A report takes the place of plain text on standard output.
@@ -66,19 +69,11 @@ impl OutputFlags {
     }
 
     pub(super) fn is_terminal(&self) -> bool {
-        self.path().is_none() && std::io::stdout().is_terminal()
+        matches!(self.target(), Target::Stdout) && std::io::stdout().is_terminal()
     }
 
-    fn options(&self, files: Vec<String>) -> Result<output::Options, Failure> {
+    fn options(&self, files: Vec<String>) -> output::Options {
         let format = self.format();
-        if self.is_view() && !matches!(format, Format::Text | Format::Jsonl) {
-            return Err(Failure::Usage("--show and --by work with --format text or jsonl".into()));
-        }
-        if !self.fields.is_empty()
-            && (self.show != Show::Messages || !matches!(format, Format::Text | Format::Jsonl | Format::Csv))
-        {
-            return Err(Failure::Usage("--fields works on records, with --format text, jsonl or csv".into()));
-        }
         let fields = match (format, self.fields.is_empty()) {
             (Format::Csv, true) => output::DEFAULT_COLUMNS.split(',').map(String::from).collect(),
             _ => self.fields.iter().map(|field| field.trim().into()).collect(),
@@ -86,8 +81,9 @@ impl OutputFlags {
         let wants_whole_bodies = matches!(format, Format::TracingText | Format::TracingJson | Format::Firehose);
         let is_colorful =
             self.is_terminal() && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-        Ok(output::Options {
+        output::Options {
             format,
+            split: self.target().split(),
             payload_bytes: self.payload_bytes.unwrap_or(if wants_whole_bodies {
                 usize::MAX
             } else {
@@ -97,7 +93,7 @@ impl OutputFlags {
             files,
             color: self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && is_colorful),
             width: self.is_terminal().then(|| terminal_size::terminal_size().map_or(120, |(width, _)| width.0.into())),
-        })
+        }
     }
 
     fn categories(&self) -> Vec<Category> {
@@ -155,26 +151,92 @@ pub(super) struct Setup {
 }
 
 impl Flags {
+    fn check(&self) -> Result<(), Failure> {
+        let Flags { output, filter, .. } = self;
+        let (format, split) = (output.format(), output.target().split());
+        let has_keys = matches!(format, Format::Text | Format::Jsonl | Format::Csv);
+        let conflicts = [
+            (
+                output.is_view() && !matches!(format, Format::Text | Format::Jsonl),
+                "--show and --by work with --format text or jsonl",
+            ),
+            (
+                !output.fields.is_empty() && (output.show != Show::Messages || !has_keys),
+                "--fields works on records, with --format text, jsonl or csv",
+            ),
+            (output.schema && !has_keys, "--schema works with --format text, jsonl or csv"),
+            (
+                output.collect_spans.is_some() && !format.is_spans(),
+                "--collect-spans works with --format zipkin or otlp",
+            ),
+            (!output.target().takes(format), "-o URL needs --format zipkin, otlp or jsonl"),
+            (
+                (split.by_event || split.by_category) && (output.is_view() || format == Format::Wireshark),
+                "{event} and {category} split records, and neither views nor --format wireshark",
+            ),
+            (
+                filter.rules.is_some() && format == Format::Wireshark,
+                "--format wireshark writes whole frames, which --rules cannot cut or redact",
+            ),
+        ];
+        conflicts
+            .into_iter()
+            .find(|(holds, _)| *holds)
+            .map_or(Ok(()), |(_, message)| Err(Failure::Usage(message.into())))
+    }
+
     /// `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
-        let (limits, output) = (Limits::new(self.running.memory), self.output.options(files)?);
+        self.check()?;
+        let (limits, mut output) = (Limits::new(self.running.memory), self.output.options(files));
+        let rules = self
+            .filter
+            .rules
+            .clone()
+            .map(|path| RuleBook::open(path, output.payload_bytes))
+            .transpose()
+            .map_err(Failure::Job)?;
+        if rules.is_some() || self.output.schema {
+            output.payload_bytes = usize::MAX;
+        }
         let search = self.filter.search()?;
         let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
         let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
         let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
-        let shows_bodies = self.output.writes_records() || show == Show::Journeys || !self.output.by.is_empty();
+        let shows_bodies = (self.output.writes_records() && !output.format.is_spans())
+            || show == Show::Journeys
+            || !self.output.by.is_empty();
         let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
         let reports =
             report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
 
         let mut dumps = self.context.dumps(&self.tls)?;
         let mut remarks = std::mem::take(&mut dumps.remarks);
-        let mut plan = Plan::new(Inspection { preview_bytes, search, unpack: self.output.decode, limits }, dumps, pace);
+        let (unpack, schema, span_queue) =
+            (self.output.decode, self.output.schema, self.output.collect_spans.clone().map(Name::from));
+        let inspection = Inspection {
+            preview_bytes,
+            search,
+            unpack,
+            limits,
+            rules: rules.clone(),
+            schema,
+            keeps_spans: span_queue.is_some(),
+        };
+        let mut plan = Plan::new(inspection, dumps, pace);
+        if output.format.is_spans() {
+            // A span cannot be completed later.
+            plan.broker.patience = Plan::PATIENCE;
+        }
         plan.framing.copy_frames = output.format == Format::Wireshark;
         plan.framing.keys = self.context.keys(limits, pace, &mut remarks)?;
         plan.framing.naming = Naming { source: self.context.cert_user, index: self.context.cert_san_index };
         plan.decoding.user_claims = self.context.user_claims.clone();
-        (plan.filter, plan.count) = (filter, self.running.count);
+        let visibility = Visibility {
+            broker: self.filter.system,
+            own: self.filter.system && !matches!(self.output.target(), Target::Amqp(_)),
+        };
+        plan.selection = select::Options { limits, filter, rules, visibility, span_queue, count: self.running.count };
         plan.output = self.output.writes_records().then_some(output);
         Ok(Setup { plan, reports, remarks })
     }

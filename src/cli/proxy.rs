@@ -1,18 +1,13 @@
 //! `amqp-pcap proxy`: clients that connect through it.
 
-use std::io::Write;
 use std::net::TcpListener;
 use std::process::ExitCode;
-use std::sync::mpsc::sync_channel;
 
 use super::Failure;
 use super::flags::Flags;
 use super::session::Session;
 use crate::capture::Relay;
 use crate::remote::Remote;
-
-/// More are dropped while standard error is blocked.
-const WAITING_WARNINGS: usize = 64;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -52,11 +47,7 @@ impl Proxy {
         let command = format!("amqp-pcap proxy --listen {address} --upstream {scheme}{upstream}");
         let session = Session::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
 
-        let (warnings, waiting) = sync_channel::<String>(WAITING_WARNINGS);
-        std::thread::spawn(move || {
-            waiting.iter().try_for_each(|line| writeln!(std::io::stderr(), "amqp-pcap: {line}"))
-        });
-        let relay = Relay { upstream, tls, warn: Box::new(move |line| _ = warnings.try_send(line)) };
+        let relay = Relay { upstream, tls, warn: session.warn.clone() };
         let tap = relay.start(listener, session.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
         session.run(Box::new(tap))
     }

@@ -2,30 +2,38 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::mpsc::sync_channel;
+use std::time::Duration;
 
+use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Failure;
 use super::flags::Flags;
 use super::plan::Setup;
-use crate::base::{Health, Timestamp};
+use crate::base::{Health, Timestamp, Warn};
 use crate::capture::Source;
-use crate::output::{self, Document, Format};
+use crate::output::{self, Format, Part};
 use crate::pipeline::{self, Pace, Plan};
 use crate::report::{Conclusion, Reports, Sheet};
+use crate::sink::{self, Shortfall, Sink};
 
 const DAMAGED: u8 = 3;
 const HAS_FINDINGS: u8 = 4;
+/// More are dropped while standard error is blocked.
+const WAITING_WARNINGS: usize = 64;
+const SHORTEST_RULES_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Session<'a> {
-    pub(super) flags: &'a Flags,
+    flags: &'a Flags,
     pub(super) setup: Setup,
-    pub(super) progress: indicatif::ProgressBar,
+    pub(super) warn: Warn,
+    progress: ProgressBar,
     /// Said once the run is ready for traffic.
-    pub(super) greeting: Option<String>,
+    greeting: Option<String>,
 }
 
 /// The first signal ends the run in good order; a second ends it at once.
@@ -44,34 +52,53 @@ fn stop_when_asked(plan: &Plan, flags: &Flags) -> io::Result<()> {
 }
 
 impl Session<'_> {
+    pub(super) fn new(flags: &Flags, setup: Setup, progress: ProgressBar, greeting: Option<String>) -> Session<'_> {
+        let ((warnings, waiting), bar) = (sync_channel::<String>(WAITING_WARNINGS), progress.clone());
+        let say = move |line| {
+            if !bar.is_hidden() {
+                bar.finish_and_clear();
+            }
+            writeln!(io::stderr(), "amqp-pcap: {line}")
+        };
+        std::thread::spawn(move || waiting.iter().try_for_each(say));
+        Session { flags, setup, warn: Arc::new(move |line| _ = warnings.try_send(line)), progress, greeting }
+    }
+
     pub(super) fn live(flags: &Flags, command: String, greeting: String) -> Result<Session<'_>, Failure> {
-        let setup = flags.setup(Pace::Live, Vec::new(), command)?;
-        Ok(Session { flags, setup, progress: indicatif::ProgressBar::hidden(), greeting: Some(greeting) })
+        Ok(Session::new(flags, flags.setup(Pace::Live, Vec::new(), command)?, ProgressBar::hidden(), Some(greeting)))
     }
 
     pub(super) fn run(self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
-        let Flags { output, running, .. } = self.flags;
-        let unwritable = |path: Option<&Path>, error: io::Error| {
-            let name = path.map_or("standard output".into(), |path| path.display().to_string());
-            Failure::Job(format!("cannot write {name}: {error}"))
+        let Flags { output, running, sink, tls, .. } = self.flags;
+        let unwritable = |error| {
+            Failure::Job(format!("cannot write {}: {error}", output.html.clone().unwrap_or_default().display()))
         };
-        let page = output.html.as_deref();
-        let mut page_file = page.map(File::create).transpose().map_err(|error| unwritable(page, error))?;
-        let out = match output.path() {
-            Some(path) => File::create(path),
-            // Without the standard library's line buffer, which would search every batch for its last newline.
-            None => std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned().map(File::from),
+        let mut page = output.html.as_ref().map(File::create).transpose().map_err(unwritable)?;
+        let (reports, is_live) = (&self.setup.reports, self.setup.plan.linking.is_live);
+        let options = sink::Options {
+            flags: sink,
+            tls,
+            output: &reports.output,
+            limits: reports.limits,
+            is_live,
+            warn: self.warn.clone(),
         };
-        let (health, conclusion) = match out.and_then(|out| self.trace(source, out)) {
+        let sink = output.target().open(options).map_err(Failure::Job)?;
+        let (health, conclusion, shortfall) = match self.trace(source, sink) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
-            outcome => outcome.map_err(|error| unwritable(output.path(), error))?,
+            outcome => outcome.map_err(Failure::job)?,
         };
-        if let Some((file, html)) = page_file.as_mut().zip(conclusion.html) {
-            file.write_all(html.as_bytes()).map_err(|error| unwritable(page, error))?;
+        if let Some((file, html)) = page.as_mut().zip(conclusion.html) {
+            file.write_all(html.as_bytes()).map_err(unwritable)?;
         }
         if !output.quiet {
             let gap = if output.is_terminal() && !conclusion.closing.is_empty() { "\n" } else { "" };
             let _ = write!(io::stderr(), "{gap}{}", conclusion.closing);
+        }
+        match shortfall {
+            Some(Shortfall { sentence, .. }) if is_live => _ = writeln!(io::stderr(), "amqp-pcap: {sentence}"),
+            Some(Shortfall { sentence, .. }) => return Err(Failure::Job(sentence)),
+            None => {}
         }
         Ok(match (running.strict && health.is_damaged(), running.fail_on_findings && conclusion.has_findings) {
             (true, _) => DAMAGED.into(),
@@ -80,37 +107,46 @@ impl Session<'_> {
         })
     }
 
-    fn trace(self, source: Box<dyn Source>, out: File) -> io::Result<(Health, Conclusion)> {
-        let Session { flags, setup: Setup { plan, reports, mut remarks }, progress, greeting } = self;
+    fn trace(
+        self,
+        source: Box<dyn Source>,
+        mut sink: Box<dyn Sink>,
+    ) -> io::Result<(Health, Conclusion, Option<Shortfall>)> {
+        let Session { flags, setup: Setup { plan, reports, mut remarks }, warn, progress, greeting } = self;
+        let (mut reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
         stop_when_asked(&plan, flags)?;
+        if let Some(rules) = plan.selection.rules.clone().filter(|_| is_live) {
+            let interval = flags.filter.rules_interval.max(SHORTEST_RULES_INTERVAL);
+            std::thread::Builder::new().name("rules".into()).spawn(move || rules.follow(interval, &*warn))?;
+        }
         if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
             let _ = writeln!(io::stderr(), "{greeting} Ctrl-C stops and gives the summary.");
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = flags.running.threads.map_or_else(cores, usize::from);
-        let (mut reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
-        let mut document = plan.output.as_ref().map(|options| Document::begin(options, &out)).transpose()?;
         let outcome = pipeline::run(source, plan, threads, |rendered| {
             rendered.records.iter().for_each(|record| reports.observe(record));
-            write_sheet(&reports.take_ready(is_live.then(Timestamp::now)), flags, &out)?;
-            document.iter_mut().try_for_each(|document| document.append(&rendered.bytes))
+            write_sheet(&reports.take_ready(is_live.then(Timestamp::now)), flags, &mut *sink)?;
+            rendered.parts.iter().try_for_each(|part| sink.write(part))
         });
         progress.finish_and_clear();
         let mut health = outcome?;
-        document.map(Document::end).transpose()?;
         if !is_live && stop.load(Ordering::Relaxed) {
             remarks.push("Stopped early: outcomes and counts cover only the part that was read.".into());
         }
         health.remarks.append(&mut remarks);
         let conclusion = reports.finish(&mut health);
-        write_sheet(&conclusion.sheet, flags, &out)?;
-        Ok((health, conclusion))
+        write_sheet(&conclusion.sheet, flags, &mut *sink)?;
+        let shortfall = sink.finish()?;
+        health.undelivered = shortfall.as_ref().map_or(0, |shortfall| shortfall.count);
+        Ok((health, conclusion, shortfall))
     }
 }
 
-fn write_sheet(sheet: &Sheet, flags: &Flags, mut out: &File) -> io::Result<()> {
-    if flags.output.format() == Format::Text {
-        return out.write_all(sheet.text.as_bytes());
-    }
-    out.write_all(&output::disarm(sheet.rows.iter().map(|row| format!("{row}\n")).collect::<String>().into()))
+fn write_sheet(sheet: &Sheet, flags: &Flags, sink: &mut dyn Sink) -> io::Result<()> {
+    let bytes = match flags.output.format() {
+        Format::Text => sheet.text.clone().into(),
+        _ => output::disarm(sheet.rows.iter().map(|row| format!("{row}\n")).collect::<String>().into()),
+    };
+    if bytes.is_empty() { Ok(()) } else { sink.write(&Part { event: "", category: "", bytes }) }
 }

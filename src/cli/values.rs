@@ -1,27 +1,22 @@
 //! Flag values as people type them.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use ipnet::IpNet;
 use jiff::tz::Offset;
 
-use crate::base::Limits;
-use crate::filter::When;
+use crate::base::{Limits, byte_count};
 use crate::record::Outcome;
-
-/// A bare K, M or G is binary, as with other tools' memory flags.
-fn bytes(text: &str) -> Option<usize> {
-    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']) { "iB" } else { "" };
-    format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0.try_into().ok()
-}
+use crate::select::When;
 
 pub(super) fn payload_bytes(text: &str) -> Result<usize, &'static str> {
-    if text == "all" { Ok(usize::MAX) } else { bytes(text).ok_or("give a number of bytes, or `all`") }
+    if text == "all" { Ok(usize::MAX) } else { byte_count(text).ok_or("give a number of bytes, or `all`") }
 }
 
 pub(super) fn memory(text: &str) -> Result<usize, &'static str> {
-    bytes(text).filter(|&bytes| bytes >= Limits::LEAST_MEMORY).ok_or("give a size of 16M or more, such as 512M or 2G")
+    byte_count(text)
+        .filter(|&bytes| bytes >= Limits::LEAST_MEMORY)
+        .ok_or("give a size of 16M or more, such as 512M or 2G")
 }
 
 pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
@@ -34,12 +29,6 @@ pub(super) fn outcome(text: &str) -> Result<Outcome, String> {
     found
         .map(|(outcome, _)| outcome)
         .ok_or_else(|| format!("give one of {}", Outcome::ALL.map(|(_, name)| name).join(", ")))
-}
-
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "s" } else { "" };
-    let span = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
-    span.and_then(|span| span.try_into().ok()).ok_or("give a duration such as 30s, 5m or 2h")
 }
 
 pub(super) fn when(text: &str) -> Result<When, &'static str> {

@@ -1,12 +1,14 @@
-//! The work that needs a whole body: unpacking and searching. Afterwards only the preview is kept.
+//! The work that needs a whole body: unpacking, searching and redacting. Afterwards only the preview is kept.
 
 use std::io::Read;
 
 use regex::bytes::Regex;
 
+use super::schema;
 use crate::amqp::v091::{Property, Value};
 use crate::base::{Health, Limit, Limits};
-use crate::record::Message;
+use crate::record::{Form, Message};
+use crate::rules::RuleBook;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inspection {
@@ -16,6 +18,12 @@ pub(crate) struct Inspection {
     /// Unpack bodies by their `content_encoding`.
     pub(crate) unpack: bool,
     pub(crate) limits: Limits,
+    /// With rules, they say how much is left.
+    pub(crate) rules: Option<RuleBook>,
+    /// Put the names and types of its JSON fields in place of each body.
+    pub(crate) schema: bool,
+    /// Leave a body whole if it may be a list of spans.
+    pub(crate) keeps_spans: bool,
 }
 
 /// A small packed body can stand for gigabytes, and every thread may be unpacking one.
@@ -24,7 +32,9 @@ const UNPACKED_BYTES: usize = 16 << 20;
 impl Inspection {
     /// How much of each body has to get here.
     pub(crate) fn needed_bytes(&self) -> usize {
-        let wanted = if self.search.is_some() || self.unpack { usize::MAX } else { self.preview_bytes };
+        let reads_bodies =
+            self.search.is_some() || self.unpack || self.rules.is_some() || self.schema || self.keeps_spans;
+        let wanted = if reads_bodies { usize::MAX } else { self.preview_bytes };
         wanted.min(self.limits.kept_body_bytes())
     }
 
@@ -41,10 +51,18 @@ impl Inspection {
                 || message.properties().any(|(_, value)| holds(search, value, 0))
                 || message.extras().any(|(_, value)| holds(search, value, 0));
         }
-        if message.kept_body().len() > self.preview_bytes {
-            message.bytes.truncate(message.body_start as usize + self.preview_bytes);
-            message.bytes.shrink_to_fit();
+        let rules = self.rules.as_ref().map(RuleBook::current);
+        match &rules {
+            _ if message.form != Form::AsSent => {}
+            _ if self.schema => return schema::apply(message),
+            Some(rules) => rules.redaction.body(message),
+            None => {}
         }
+        if self.keeps_spans && message.kept_body().trim_ascii_start().starts_with(b"[") {
+            // Until its queue is known. Spans show no bodies, so nothing else of it is written.
+            return message.form = Form::Spans;
+        }
+        message.cut_body(rules.map_or(self.preview_bytes, |rules| rules.largest_payload()));
     }
 
     /// A body that is not what its encoding says stays as it is.

@@ -2,6 +2,7 @@
 
 pub(crate) mod identity;
 mod inspect;
+mod schema;
 mod v091;
 pub(crate) mod v10;
 

@@ -48,8 +48,14 @@ fn ip(host: &Value) -> Option<IpAddr> {
     text.or_else(bytes).or_else(groups).map(|ip: IpAddr| ip.to_canonical())
 }
 
+/// Also as tools that rewrite JSON leave it: `5672.0` or `"5672"`.
+fn whole(value: &Value) -> Option<i64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number.fract() == 0.0).then_some(number as i64)
+}
+
 fn address(row: &Value, host: &str, port: &str) -> Option<SocketAddr> {
-    Some(SocketAddr::new(ip(&row[host])?, row[port].as_u64()?.try_into().ok()?))
+    Some(SocketAddr::new(ip(&row[host])?, whole(&row[port])?.try_into().ok()?))
 }
 
 /// From `10.0.0.7:51234 -> 10.0.0.1:5672`, which also serves where reverse lookups replace `peer_host`.
@@ -66,7 +72,7 @@ impl Roster {
             let Some(peer) = address(row, "peer_host", "peer_port").or(ends.map(|ends| ends.0)) else { continue };
             let listed = ListedConnection {
                 server: address(row, "host", "port").or(ends.map(|ends| ends.1)),
-                connected_at: row["connected_at"].as_i64().map(|millis| Timestamp(millis.saturating_mul(MILLISECOND))),
+                connected_at: whole(&row["connected_at"]).map(|millis| Timestamp(millis.saturating_mul(MILLISECOND))),
                 user: name(&row["user"]),
                 vhost: name(&row["vhost"]),
                 name: name(&row["user_provided_name"]).or(name(&row["client_properties"]["connection_name"])),
@@ -88,15 +94,18 @@ impl Roster {
             let queue = name(&row["queue"]["name"]).or(name(&row["queue_name"]));
             let Some((tag, queue)) = name(&row["consumer_tag"]).zip(queue) else { continue };
             let details = &row["channel_details"];
+            let channel = whole(&details["number"]).and_then(|number| number.try_into().ok());
             let listed = ListedConsumer {
-                channel: details["number"].as_u64().unwrap_or(0) as u16,
+                channel: channel.unwrap_or(0),
                 tag,
                 queue,
                 auto_ack: row["ack_required"].as_bool().map(|required| !required),
                 user: name(&details["user"]),
                 vhost: name(&row["queue"]["vhost"]),
             };
-            match address(details, "peer_host", "peer_port").or(ends(&details["connection_name"]).map(|ends| ends.0)) {
+            let peer =
+                address(details, "peer_host", "peer_port").or(ends(&details["connection_name"]).map(|ends| ends.0));
+            match peer.filter(|_| channel.is_some()) {
                 Some(peer) => self.consumers.entry(peer).or_default().push(listed),
                 None => {
                     let known = self.consumers_by_tag.entry(listed.tag.clone()).or_insert(Some(listed.clone()));

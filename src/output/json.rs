@@ -59,6 +59,15 @@ impl<'a> Object<'a> {
 /// An object whose entries a function writes.
 pub(super) struct Entries<F: Fn(&mut Object<'_>)>(pub(super) F);
 pub(super) struct List<I>(pub(super) I);
+/// What is JSON already.
+pub(super) struct Verbatim<'a>(pub(super) &'a [u8]);
+
+impl ToJson for Verbatim<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.0);
+    }
+}
+
 /// Text that needs no escaping.
 pub(super) struct Plain<'a>(pub(super) &'a [u8]);
 /// Its `Display` form, which must need no escaping.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Options;
-use super::json::{Entries, Hex, List, Object, Plain, Shown, ToJson};
+use super::json::{Entries, Hex, List, Object, Plain, Shown, ToJson, Verbatim};
 use crate::amqp::v091::Value;
 use crate::base::{HashMap, Nanos, SECOND, Timestamp};
 use crate::decode::identity;
-use crate::record::{Body, Client, Event, Hop, Kind, Link, Message, Record};
+use crate::record::{Body, Client, Event, Form, Hop, Kind, Link, Message, Record};
 
 /// Renders a batch. What many records share is rendered once.
 pub(crate) struct Jsonl<'a> {
@@ -135,10 +135,13 @@ impl<'a> Jsonl<'a> {
                 .put_some("message_count", message.message_count),
         };
         object.put("properties", message.known_properties()).put("body_size", message.body_size);
-        object.put_some("decoded_size", message.decoded_size);
+        object.put_some("decoded_size", message.decoded_size.filter(|_| message.form == Form::AsSent));
         object.put_some("amqp10", Some(message.extras()).filter(|extras| !extras.0.is_empty()).map(Value::Table));
-        if let Some(why) = message.withheld {
-            object.put("body_withheld", why.name());
+        object.put_if("body_redacted", message.form == Form::Redacted);
+        if let Form::Withheld(reason) = message.form {
+            object.put("body_withheld", reason);
+        } else if message.form == Form::Schema {
+            object.put("schema", Verbatim(message.kept_body()));
         } else if self.options.payload_bytes > 0 {
             let (body, is_cut) = message.body(self.options.payload_bytes);
             match body {

@@ -1,14 +1,15 @@
 //! Turns records into bytes. Rendering a batch is a pure function, so batches are rendered in parallel.
 
+mod document;
 mod fields;
 mod json;
 mod jsonl;
 mod rabbitmq;
+mod spans;
 pub(crate) mod text;
 mod wireshark;
 
-use std::io::{self, Write};
-
+pub(crate) use document::Document;
 pub(crate) use fields::{DEFAULT_COLUMNS, pick, plain};
 pub(crate) use json::disarm;
 pub(crate) use jsonl::Jsonl;
@@ -32,6 +33,35 @@ pub(crate) enum Format {
     TracingJson,
     /// As the messages of RabbitMQ's Firehose
     Firehose,
+    /// A list of Zipkin v2 spans
+    Zipkin,
+    /// OpenTelemetry spans, as OTLP in JSON
+    Otlp,
+}
+
+impl Format {
+    pub(crate) fn is_spans(self) -> bool {
+        matches!(self, Format::Zipkin | Format::Otlp)
+    }
+
+    /// What comes before and after the comma-separated lines of a batch.
+    pub(crate) fn brackets(self) -> [&'static [u8]; 2] {
+        if self == Format::Otlp { [b"{\"resourceSpans\":[", b"]}"] } else { [b"[", b"]"] }
+    }
+}
+
+/// What sorts records into several outputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Split {
+    pub(crate) by_event: bool,
+    pub(crate) by_category: bool,
+}
+
+/// Rendered records that go to one output. The names are empty where they do not sort.
+pub(crate) struct Part {
+    pub(crate) event: &'static str,
+    pub(crate) category: &'static str,
+    pub(crate) bytes: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +71,7 @@ pub(crate) struct Options {
     /// Keys to write in place of whole records.
     pub(crate) fields: Vec<String>,
     pub(crate) files: Vec<String>,
+    pub(crate) split: Split,
     pub(crate) color: bool,
     /// Of the terminal, if the output goes to one.
     pub(crate) width: Option<usize>,
@@ -53,8 +84,29 @@ impl Options {
         last.map_or(0, |last| records.iter().rev().take_while(|record| wireshark::is_same_packet(record, last)).count())
     }
 
-    pub(crate) fn render(&self, records: &[Record]) -> Vec<u8> {
-        let selected = || records.iter().filter(|record| record.selected);
+    pub(crate) fn render_parts(&self, records: &[Record]) -> Vec<Part> {
+        let Split { by_event, by_category } = self.split;
+        let names = |record: &Record| {
+            (if by_event { record.event_name() } else { "" }, if by_category { record.category().name() } else { "" })
+        };
+        let mut all = Vec::new();
+        records
+            .iter()
+            .filter(|record| record.selected)
+            .map(names)
+            .for_each(|own| all.extend((!all.contains(&own)).then_some(own)));
+        let is_one = all.len() == 1;
+        let part = |own: (&'static str, &'static str)| Part {
+            event: own.0,
+            category: own.1,
+            bytes: self.render(records, |record| is_one || names(record) == own),
+        };
+        all.into_iter().map(part).collect()
+    }
+
+    /// Spans come one a line, for whoever writes them to put in lists.
+    pub(crate) fn render(&self, records: &[Record], is_wanted: impl Fn(&Record) -> bool) -> Vec<u8> {
+        let selected = || records.iter().filter(|record| record.selected && is_wanted(record));
         let traced = selected()
             .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
         let mut buffer = Vec::with_capacity(selected().count() * (640 + self.payload_bytes.min(512)));
@@ -74,45 +126,14 @@ impl Options {
             (Format::TracingJson, _) => {
                 traced.for_each(|(record, message)| rabbitmq::write_json(record, message, self.payload_bytes, out))
             }
+            (Format::Zipkin | Format::Otlp, _) => {
+                traced.for_each(|(record, message)| spans::write(self.format, record, message, out))
+            }
             (Format::Firehose, _) => {
                 traced.for_each(|(record, message)| rabbitmq::write_firehose(record, message, self.payload_bytes, out))
             }
         }
         let is_json = !matches!(self.format, Format::Text | Format::Csv | Format::TracingText);
         if is_json && self.width.is_some() { disarm(buffer) } else { buffer }
-    }
-}
-
-/// Joins rendered batches into one document.
-pub(crate) struct Document<W> {
-    out: W,
-    is_array: bool,
-    is_empty: bool,
-}
-
-impl<W: Write> Document<W> {
-    pub(crate) fn begin(options: &Options, mut out: W) -> io::Result<Document<W>> {
-        let mut head = Vec::new();
-        match options.format {
-            Format::Csv => fields::write_csv_header(&options.fields, &mut head),
-            Format::Wireshark => head.push(b'['),
-            _ => {}
-        }
-        out.write_all(&head)?;
-        Ok(Document { out, is_array: options.format == Format::Wireshark, is_empty: true })
-    }
-
-    pub(crate) fn append(&mut self, rendered: &[u8]) -> io::Result<()> {
-        if rendered.is_empty() {
-            return Ok(());
-        }
-        let leading_comma = usize::from(std::mem::take(&mut self.is_empty) && self.is_array);
-        self.out.write_all(&rendered[leading_comma..])?;
-        self.out.flush()
-    }
-
-    pub(crate) fn end(mut self) -> io::Result<()> {
-        self.out.write_all(if self.is_array { b"\n]\n" } else { b"" })?;
-        self.out.flush()
     }
 }

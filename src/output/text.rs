@@ -8,7 +8,7 @@ use super::Options;
 use super::json::ToJson;
 use crate::base::{Nanos, printable};
 use crate::link::deaths;
-use crate::record::{Body, Category, Command, Event, Field, Kind, Link, Message, Outcome, Record};
+use crate::record::{Body, Category, Command, Event, Field, Form, Kind, Link, Message, Outcome, Record};
 
 const DIM: Style = Style::new().dimmed();
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -36,8 +36,11 @@ pub(crate) fn or_unknown(name: Option<&[u8]>) -> std::borrow::Cow<'_, str> {
     name.map_or("?".into(), printable)
 }
 
-/// `exchange/key`.
+/// `exchange/key`. Without an exchange, the key is an AMQP 1.0 address.
 pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
+    if exchange.is_none() {
+        return or_unknown(key).into();
+    }
     let exchange = exchange.map(|name| if name.is_empty() { b"amq.default" } else { name });
     format!("{}/{}", or_unknown(exchange), or_unknown(key))
 }
@@ -133,11 +136,13 @@ impl Line<'_> {
             (message.redelivered == Some(true), "[redelivered]"),
             (message.identity.is_none(), "[incomplete]"),
             (message.discarded, "[discarded]"),
-            (message.withheld.is_some(), "[body withheld]"),
         ];
         marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
             self.cell(BAD, 0, format_args!("[{}]", printable(reason)));
+        }
+        if let Form::Withheld(reason) = message.form {
+            self.cell(DIM, 0, format_args!("[body withheld: {reason}]"));
         }
         // Otherwise the publish has shown it.
         if message.link.publisher().is_none() || self.room.is_none() {
@@ -148,7 +153,7 @@ impl Line<'_> {
     fn body(&mut self, message: &Message, payload_bytes: usize) {
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
-            _ if payload_bytes == 0 || message.withheld.is_some() => return,
+            _ if payload_bytes == 0 || matches!(message.form, Form::Withheld(_)) => return,
             Body::Text(text) => printable(text.as_bytes()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };

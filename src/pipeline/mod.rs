@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::tracer::Tracer;
-use crate::base::{Health, MILLISECOND, SECOND};
+use crate::base::{Health, MILLISECOND, Nanos, SECOND};
 use crate::capture::{BATCH_BYTES, Batch, Files, Input, OpenError, Source};
 use crate::decode::{self, Inspection, decode};
 use crate::dumps::Dumps;
-use crate::filter::Filter;
 use crate::record::{Category, Record};
+use crate::select::{self, Filter, Visibility};
 use crate::stream::item::Items;
 use crate::stream::{self, Framing};
 use crate::{broker, link, output};
@@ -28,11 +28,10 @@ pub(crate) struct Plan {
     pub(crate) decoding: decode::Options,
     pub(crate) broker: broker::Options,
     pub(crate) linking: link::Options,
-    pub(crate) filter: Filter,
+    pub(crate) selection: select::Options,
     /// `None` if only reports read the records.
     pub(crate) output: Option<output::Options>,
-    /// Stop after so many selected records.
-    pub(crate) count: Option<u64>,
+
     /// Once set, the source is read no further and all that is under way is flushed.
     pub(crate) stop: Arc<AtomicBool>,
 }
@@ -46,19 +45,25 @@ pub(crate) enum Pace {
 
 impl Plan {
     pub(crate) const PREVIEW_BYTES: usize = 256;
+    /// How long a record waits for its outcome, unless someone is watching.
+    pub(crate) const PATIENCE: Nanos = 30 * SECOND;
 
     /// Selects every record and renders none.
     pub(crate) fn new(inspection: Inspection, dumps: Dumps, pace: Pace) -> Plan {
         let (limits, is_live) = (inspection.limits, pace == Pace::Live);
-        let patience = if is_live { 700 * MILLISECOND } else { 30 * SECOND };
+        let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
         Plan {
             framing: stream::Options { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
             decoding: decode::Options { inspection, ..decode::Options::default() },
             broker: broker::Options { limits, patience, roster: dumps.roster },
             linking: link::Options { limits, definitions: dumps.definitions.into(), clock_error: 0, is_live },
-            filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
+            selection: select::Options {
+                limits,
+                filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
+                visibility: Visibility { broker: true, own: true },
+                ..select::Options::default()
+            },
             output: None,
-            count: None,
             stop: Arc::default(),
         }
     }
@@ -80,11 +85,11 @@ pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<
 /// Records in capture order, and the selected ones rendered.
 pub(crate) struct Rendered {
     pub(crate) records: Vec<Record>,
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) parts: Vec<output::Part>,
 }
 
 fn render(records: Vec<Record>, output: Option<&output::Options>) -> Rendered {
-    Rendered { bytes: output.map(|output| output.render(&records)).unwrap_or_default(), records }
+    Rendered { parts: output.map(|output| output.render_parts(&records)).unwrap_or_default(), records }
 }
 
 /// All stages on the caller's thread.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use crate::base::{Name, Protocol};
+use crate::base::{Name, Protocol, Timestamp};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
@@ -26,6 +26,7 @@ pub(crate) struct Client {
     pub(crate) cluster: Option<Name>,
     pub(crate) node: Option<Name>,
     pub(crate) joined_late: bool,
+    pub(crate) first_seen: Timestamp,
 }
 
 /// A client that moves messages from one broker to another.

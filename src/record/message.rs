@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Crossing, Link, Routing, Unlinked};
 use crate::amqp::v091::{Properties, Table};
-use crate::base::{Moment, Name, Nanos};
+use crate::base::{Limits, Moment, Name, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -153,10 +153,9 @@ pub(crate) struct Message {
     /// A table of what a 1.0 message has beyond those.
     pub(crate) extras: Span,
     pub(crate) body_start: u32,
-    /// Why none of the body is kept.
-    pub(crate) withheld: Option<Withheld>,
+    pub(crate) form: Form,
     pub(crate) body_size: Option<u64>,
-    /// The size after `--decode`; the kept bytes are then the unpacked ones.
+    /// The size of all that the kept bytes are the start of, where that is not the body as sent.
     pub(crate) decoded_size: Option<u64>,
     /// `None` if some of the message was not captured.
     pub(crate) identity: Option<Identity>,
@@ -198,15 +197,17 @@ pub(crate) struct Message {
     pub(crate) routing: Option<Arc<Routing>>,
 }
 
+/// What the kept bytes are of the body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Withheld {
-    Token,
-}
-
-impl Withheld {
-    pub(crate) fn name(self) -> &'static str {
-        ["token"][self as usize]
-    }
+pub(crate) enum Form {
+    AsSent,
+    Redacted,
+    /// The names and types of its JSON fields.
+    Schema,
+    /// Zipkin spans, one a line, that are to be passed on.
+    Spans,
+    /// Nothing, for this reason.
+    Withheld(&'static str),
 }
 
 /// The start of a body, as it is shown.
@@ -228,7 +229,7 @@ impl Message {
             reply_text: Span::ABSENT,
             properties: Span::ABSENT,
             extras: Span::ABSENT,
-            withheld: None,
+            form: Form::AsSent,
             body_size: None,
             decoded_size: None,
             identity: None,
@@ -289,9 +290,19 @@ impl Message {
         self.routing_key.of(&self.bytes)
     }
 
+    /// For a publish whose address names no exchange, that address.
+    pub(crate) fn key_or_address(&self) -> Option<&[u8]> {
+        self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
+    }
+
     /// Whether an outcome record may follow.
     pub(crate) fn awaits_outcome(&self) -> bool {
         self.settled_at.is_none() && matches!(self.outcome, Outcome::Pending | Outcome::Unknown)
+    }
+
+    /// As [`Message::awaits_outcome`], and also one that was `sent` and may yet be refused.
+    pub(crate) fn may_change(&self) -> bool {
+        self.settled_at.is_none() && self.outcome != Outcome::AutoAcked
     }
 
     /// The routing key that Firehose gives it.
@@ -342,6 +353,37 @@ impl Message {
             Err(_) => Body::Binary(bytes),
         };
         (body, cut)
+    }
+
+    /// `None` unless all of it is kept, and is JSON of a size that is safe to hold as a tree.
+    pub(crate) fn json_body(&self) -> Option<serde_json::Value> {
+        let body = self.kept_body();
+        (body.len() <= Limits::JSON_BODY && !self.is_cut_at(body.len())).then(|| serde_json::from_slice(body).ok())?
+    }
+
+    /// It must have a table of headers already.
+    pub(crate) fn replace_headers(&mut self, entries: &[u8]) {
+        let Some(encoded) = self.properties.of(&self.bytes) else { return };
+        let Span { start, len } = Span::within(encoded, self.properties().headers().0);
+        let (before, after) = (&encoded[..start as usize - 4], &encoded[(start + len) as usize..]);
+        self.properties = self.store(&[before, &(entries.len() as u32).to_be_bytes(), entries, after].concat());
+    }
+
+    pub(crate) fn rewrite_body(&mut self, form: Form, body: &[u8]) {
+        (self.form, self.decoded_size) = (form, Some(body.len() as u64));
+        self.replace_body(body);
+    }
+
+    pub(crate) fn withhold(&mut self, reason: &'static str) {
+        self.form = Form::Withheld(reason);
+        self.cut_body(0);
+    }
+
+    pub(crate) fn cut_body(&mut self, len: usize) {
+        if self.kept_body().len() > len {
+            self.bytes.truncate(self.body_start as usize + len);
+            self.bytes.shrink_to_fit();
+        }
     }
 
     pub(crate) fn replace_body(&mut self, body: &[u8]) {

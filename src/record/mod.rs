@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use client::{Client, Role};
 pub(crate) use command::{Action, Category, Command, Field, Fields};
 pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
-pub(crate) use message::{Body, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits, Withheld};
+pub(crate) use message::{Body, Form, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits};
 
 use crate::amqp::Layout;
 use crate::base::{Nanos, Peer, Stamp};

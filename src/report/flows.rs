@@ -83,7 +83,7 @@ impl Flows {
             _ => (source.map(|source| &*source.client), Some(own), source.map(|source| source.latency)),
         };
         let (exchange, key, queue) =
-            (message.exchange(), folded(message.routing_key()), folded(message.queue.as_deref()));
+            (message.exchange(), folded(message.key_or_address()), folded(message.queue.as_deref()));
         let new = || Flow {
             publisher: publisher.map(Party::of),
             exchange: exchange.map(Name::from),
@@ -186,7 +186,8 @@ impl Flow {
     pub(super) fn json(&self) -> Value {
         json!({
             "of": if self.consumer.is_some() { "deliveries" } else { "publishes" },
-            "publisher": party(self.publisher.as_ref()), "exchange": self.exchange, "routing_key": self.key, "queue": self.queue,
+            "publisher": party(self.publisher.as_ref()), "exchange": self.exchange, "routing_key": self.exchange.as_ref().and(self.key.as_ref()),
+            "address": self.key.as_ref().filter(|_| self.exchange.is_none()), "queue": self.queue,
             "consumer": party(self.consumer.as_ref()), "count": self.outcomes.total(), "outcomes": self.outcomes.json(),
             "p50_us": self.latencies.micros(50), "p99_us": self.latencies.micros(99),
         })

@@ -22,9 +22,9 @@ use self::journeys::{Gathering, Journeys};
 
 pub(crate) use self::trust::Trust;
 use crate::base::{Health, Limit, Limits, Timestamp};
-use crate::filter::Filter;
 use crate::output::{self, Format};
 use crate::record::Record;
+use crate::select::Filter;
 
 /// The summary has to fit one screen.
 const SUMMARISED_FINDINGS: usize = 6;

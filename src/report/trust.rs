@@ -105,11 +105,19 @@ impl Trust {
         }
         let left_out = [
             (health.paired_legs, "connection", "from a proxy to a broker left out, as each repeats a client's."),
-            (health.health_checks, "health check", "left out: they greet the broker and hang up."),
+            (health.health_checks, "health check", "left out: they connect and never log in."),
             (
                 health.other_tls_connections * health.amqp_connections.min(1),
                 "TLS connection",
                 "on other ports could not be opened.",
+            ),
+            (health.system_messages, "message", "of the broker's or this tool's own left out; --system shows them."),
+            (health.untraced_messages, "message", "left out by --rules."),
+            (health.collected_spans, "span", "of the applications' own passed on."),
+            (
+                health.foreign_span_bodies,
+                "message",
+                "on the queue of spans skipped: no list of Zipkin v2 spans in JSON.",
             ),
         ];
         lines.extend(

@@ -196,6 +196,7 @@ impl Conversation {
             server: self.flow.ends[client.other() as usize],
             tcp_stream: self.flow.number,
             joined_late: !self.greeted && self.flow.caller.is_none(),
+            client_greeted: !matches!(self.positions[client as usize], Position::Start(_)),
             unheard: (!self.two_way).then(|| self.peer(Side::Second)),
             wrapping: self.wrapping.clone(),
         })

@@ -67,6 +67,8 @@ pub(crate) struct Opening {
     pub(crate) server: SocketAddr,
     pub(crate) tcp_stream: u64,
     pub(crate) joined_late: bool,
+    /// Its protocol header has been seen.
+    pub(crate) client_greeted: bool,
     /// The direction that the capture lacks, so far.
     pub(crate) unheard: Option<Peer>,
     pub(crate) wrapping: Wrapping,

@@ -66,6 +66,7 @@ impl Sessions {
             self.by_slot[slot] = None;
             self.keyless.remove(&slot);
             self.health.other_tls_connections = self.shared.other_tls_connections;
+            self.health.paired_legs = self.shared.legs.paired;
         } else if self.buffered_bytes > limit && own_bytes > limit / connections {
             // Whoever holds more than an equal share pays, so that ordinary connections go on.
             self.update(slot, |session, shared, context| session.cut_short(Cause::Limit, arrival, shared, context));
@@ -81,7 +82,6 @@ impl Sessions {
         for (slot, verdict) in std::mem::take(&mut self.shared.legs.verdicts) {
             self.update(slot, |session, _, context| session.accept(verdict, context));
         }
-        self.health.paired_legs = self.shared.legs.paired;
     }
 
     /// Every change to a session goes through here. Also gives the bytes that it then holds.

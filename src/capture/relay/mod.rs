@@ -24,8 +24,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub(crate) struct Relay {
     pub(crate) upstream: Remote,
     pub(crate) tls: Option<TlsConnector>,
-    /// Is told why a client could not be served. It must not block.
-    pub(crate) warn: Box<dyn Fn(String) + Send + Sync>,
+    /// Is told why a client could not be served.
+    pub(crate) warn: crate::base::Warn,
 }
 
 impl Relay {

@@ -6,7 +6,7 @@ use crate::amqp::v10::{Composite, Head, Item, Value, frame};
 use crate::amqp::v091::{self, Properties};
 use crate::base::{Name, Peer};
 use crate::decode::identity;
-use crate::record::{Kind, Message, Span, Withheld};
+use crate::record::{Kind, Message, Span};
 use crate::stream::item::{BodyKind, Transferred};
 
 /// A larger list or map is shown as it is encoded.
@@ -92,7 +92,9 @@ pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred) -> Box<T
         message.properties = Span::within(&message.bytes, &message.bytes);
     }
     (message.identity, message.marks, message.body_size) = (body_hash.map(|_| identity), marks, body_size);
-    message.withheld = is_secret.then_some(Withheld::Token);
+    if is_secret {
+        message.withhold("token");
+    }
     if kind == Kind::Deliver {
         let [.., first_acquirer] = sections.header.fields::<4>();
         message.delivery_tag = frame.delivery_id.map(u64::from);

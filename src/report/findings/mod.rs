@@ -19,8 +19,8 @@ use super::View;
 use super::consumers::Consumers;
 use super::rows::{Party, hash};
 use crate::base::{HashSet, Health, Limit, Limits, Name, Nanos, SECOND, Stamp, printable};
-use crate::filter::{Filter, Subject};
 use crate::record::{Client, Event, Record};
+use crate::select::{Filter, Subject};
 
 const LISTED_PACKETS: usize = 8;
 

@@ -111,7 +111,7 @@ impl Journey {
             first: record.stamp,
             last: record.stamp.time,
             exchange: message.exchange().map(Name::from),
-            routing_key: message.routing_key().map(Name::from),
+            routing_key: message.key_or_address().map(Name::from),
             message_id: property(Property::MessageId),
             correlation_id: property(Property::CorrelationId),
             body_size: message.body_size,

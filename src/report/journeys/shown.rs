@@ -130,12 +130,13 @@ impl Journey {
             "time": self.first.time.rfc3339(),
             "vhost": client.map(|client| &client.vhost),
             "exchange": self.exchange,
-            "routing_key": self.routing_key,
+            "routing_key": self.exchange.as_ref().and(self.routing_key.as_ref()),
             "body_size": self.body_size,
             "publish": publish,
             "deliveries": self.steps.iter().map(Step::json).collect::<Value>(),
         });
         let extras = [
+            ("address", json!(self.routing_key.as_ref().filter(|_| self.exchange.is_none()))),
             ("message_id", json!(self.message_id)),
             ("correlation_id", json!(self.correlation_id)),
             ("body", json!(self.body)),

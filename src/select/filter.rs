@@ -1,46 +1,16 @@
-//! Which records the user wants. Filters apply after linking, so a delivery still names its publisher.
+//! The filters of the command line.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use regex::bytes::RegexSet;
 
 use crate::amqp::v091::Value;
-use crate::base::{Name, Timestamp, topic_matches};
+use crate::base::{Globs, Name, Timestamp, topic_matches};
 use crate::record::{Category, Command, Event, Id, Kind, Message, Outcome, Record};
 
 /// Selected records that may still get a late outcome.
-const MOST_REMEMBERED: usize = 1 << 20;
-
-/// Any of some globs; anything if there are none.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Globs(Option<RegexSet>);
-
-impl Globs {
-    pub(crate) fn new(patterns: &[String]) -> Result<Globs, String> {
-        let translate = |pattern: &String| {
-            let glob = globset::GlobBuilder::new(pattern).backslash_escape(true).allow_unclosed_class(true).build();
-            // Names hold `[` and `{` too, so a name always matches itself.
-            let literal = format!("^{}$", regex::escape(pattern));
-            glob.ok().map(|glob| format!("(?s){}", glob.regex())).into_iter().chain([literal])
-        };
-        let set = (!patterns.is_empty()).then(|| RegexSet::new(patterns.iter().flat_map(translate)));
-        set.transpose().map(Globs).map_err(|error| error.to_string())
-    }
-
-    fn is_set(&self) -> bool {
-        self.0.is_some()
-    }
-
-    fn admits(&self, name: Option<&[u8]>) -> bool {
-        self.0.as_ref().is_none_or(|set| name.is_some_and(|name| set.is_match(name)))
-    }
-
-    fn admits_exchange(&self, name: Option<&[u8]>) -> bool {
-        self.admits(name) || (name.is_some_and(<[u8]>::is_empty) && self.admits(Some(b"amq.default")))
-    }
-}
+pub(super) const MOST_REMEMBERED: usize = 1 << 20;
 
 /// A moment as people type it. A time of day is on the day of the record.
 #[derive(Clone, Copy, Debug)]
@@ -126,8 +96,8 @@ impl Filter {
             Event::Command(command) => !self.picks_messages() && self.admits_command(command),
             Event::Frame(_) => !self.picks_messages() && !self.picks_names(),
         };
-        let may_change = |message: &Message| message.settled_at.is_none() && message.outcome != Outcome::AutoAcked;
-        if record.selected && self.is_narrow() && record.message().is_some_and(may_change) {
+
+        if record.selected && self.is_narrow() && record.message().is_some_and(Message::may_change) {
             self.awaited.insert(record.id);
             if self.awaited.len() > MOST_REMEMBERED {
                 self.awaited.pop_first();

@@ -1,0 +1,70 @@
+//! `--collect-spans`: picks up the span lists that applications send to Zipkin's queue.
+
+use serde_json::Value;
+use twox_hash::XxHash3_128;
+
+use crate::amqp::v091::Property;
+use crate::base::{Health, Limits, Name, Recent};
+use crate::record::{Event, Form, Kind, Message, Record};
+
+pub(super) struct Collector {
+    queue: Name,
+    /// Hashes of spans and of skipped messages. Each passes the wire at least twice.
+    seen: Recent<u128, ()>,
+}
+
+fn is_span(span: &Value) -> bool {
+    let is_id = |key: &str, longest| {
+        span[key]
+            .as_str()
+            .is_some_and(|id| (1..=longest).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    is_id("traceId", 32) && is_id("id", 16) && span.get("binaryAnnotations").is_none()
+}
+
+impl Collector {
+    pub(super) fn new(queue: Name, limits: Limits) -> Collector {
+        Collector { queue, seen: Recent::new(limits.unsettled_messages()) }
+    }
+
+    fn is_on_queue(&self, message: &Message) -> bool {
+        let is_routed = message.routing.as_ref().is_some_and(|routing| routing.queues.contains(&self.queue));
+        let is_addressed = message.exchange() == Some(b"") && message.routing_key() == Some(&self.queue);
+        if message.kind == Kind::Publish {
+            is_routed || is_addressed
+        } else {
+            message.queue.as_ref() == Some(&self.queue)
+        }
+    }
+
+    fn is_new(&mut self, hash: u128) -> bool {
+        let is_new = self.seen.get(&hash).is_none();
+        self.seen.insert(hash, ());
+        is_new
+    }
+
+    /// A list passes whatever the filters, and makes no span of its own.
+    pub(super) fn apply(&mut self, record: &mut Record, health: &mut Health) {
+        let Event::Message(message) = &mut record.event else { return };
+        if !self.is_on_queue(message) {
+            if message.form == Form::Spans {
+                message.withhold("no span list");
+            }
+            return;
+        }
+        record.selected = false;
+        if message.properties().text(Property::AppId) == Some(super::OWN_NAME.as_bytes()) {
+            return;
+        }
+        let list = message.json_body();
+        let Some(list) = list.as_ref().and_then(Value::as_array).filter(|list| list.iter().all(is_span)) else {
+            let is_new = message.identity.is_none_or(|identity| self.is_new(identity.fingerprint));
+            return health.foreign_span_bodies += u64::from(is_new);
+        };
+        let lines = list.iter().map(|span| format!("{span}\n"));
+        let new: Vec<String> = lines.filter(|line| self.is_new(XxHash3_128::oneshot(line.as_bytes()))).collect();
+        health.collected_spans += new.len() as u64;
+        message.rewrite_body(Form::Spans, new.concat().as_bytes());
+        record.selected = true;
+    }
+}

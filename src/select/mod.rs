@@ -1,0 +1,60 @@
+//! Which records are written, and how much of each. It comes after linking, so a delivery still names its publisher.
+
+mod collector;
+mod filter;
+mod hiding;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use self::collector::Collector;
+pub(crate) use self::filter::{Filter, Subject, When};
+use self::hiding::Hiding;
+pub(crate) use self::hiding::{OWN_NAME, Visibility};
+use crate::base::{Health, Limits, Name};
+use crate::record::{Event, Record};
+use crate::rules::RuleBook;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) limits: Limits,
+    pub(crate) filter: Filter,
+    pub(crate) rules: Option<RuleBook>,
+    pub(crate) visibility: Visibility,
+    /// The queue whose span lists are passed on.
+    pub(crate) span_queue: Option<Name>,
+    /// Stop after so many selected messages.
+    pub(crate) count: Option<u64>,
+}
+
+pub(crate) struct Selection {
+    options: Options,
+    hiding: Hiding,
+    collector: Option<Collector>,
+    stop: Arc<AtomicBool>,
+    pub(crate) health: Health,
+}
+
+impl Selection {
+    /// `stop` is set when the count is reached.
+    pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
+        let collector = options.span_queue.clone().map(|queue| Collector::new(queue, options.limits));
+        Selection { hiding: Hiding::new(options.visibility), options, collector, stop, health: Health::default() }
+    }
+
+    pub(crate) fn select(&mut self, records: &mut [Record]) {
+        let rules = self.options.rules.as_ref().map(RuleBook::current);
+        for record in records {
+            self.options.filter.select(record);
+            self.hiding.apply(record, rules.as_deref(), &mut self.health);
+            if let Some(collector) = &mut self.collector {
+                collector.apply(record, &mut self.health);
+            }
+            if let Some(left) = &mut self.options.count {
+                record.selected &= *left > 0;
+                *left -= u64::from(record.selected && matches!(record.event, Event::Message(_)));
+                self.stop.fetch_or(*left == 0, Ordering::Relaxed);
+            }
+        }
+    }
+}

@@ -4,10 +4,13 @@
 #[path = "../tests/suite/talk/mod.rs"]
 mod talk;
 
+#[path = "../tests/suite/tunnel.rs"]
+mod tunnel;
+
 use amqp_pcap::internals::{Stage, run_until};
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use talk::Talk;
+use talk::{Talk, v10};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,16 +42,50 @@ fn order(number: u64) -> String {
     format!("{{\"order\":{number:0>9},\"note\":\"{:x<180}\"}}", "")
 }
 
+/// The same as [`traffic`].
+fn traffic_v10(messages: u32) -> Talk {
+    let mut talk = Talk::default();
+    let worker = talk.login_v10("worker").attach(1, false, "/queues/jobs").id;
+    let publishers: Vec<_> =
+        (0..8).map(|n| talk.login_v10(&format!("app{n}")).attach(0, true, "/queues/jobs").id).collect();
+    for round in 0..messages / 8 {
+        let bodies: Vec<_> = (round * 8..).take(8).map(|number| (number, v10::data(&order(number.into())))).collect();
+        publishers.iter().zip(&bodies).for_each(|(&publisher, (_, body))| _ = talk.on(publisher).send(round, body));
+        let accepted = v10::disposition(v10::BROKER, [round; 2], v10::ACCEPTED);
+        publishers.iter().for_each(|&publisher| _ = talk.on(publisher).broker(&accepted));
+        bodies.iter().for_each(|(number, body)| _ = talk.on(worker).receive(*number, &v10::delivered("jobs", body)));
+        if round % 6 == 5 {
+            talk.on(worker).client(&v10::disposition(v10::CLIENT, [round * 8 - 40, round * 8 + 7], v10::ACCEPTED));
+        }
+    }
+    talk
+}
+
 fn time(bencher: Bencher, last: Stage, messages: u64, capture: &[u8]) {
+    time_with_keys(bencher, last, messages, capture, "");
+}
+
+fn time_with_keys(bencher: Bencher, last: Stage, messages: u64, capture: &[u8], keys: &str) {
     bencher
         .counter(ItemsCount::new(messages))
         .with_inputs(|| capture.to_vec())
-        .bench_values(|capture| run_until(last, capture));
+        .bench_values(|capture| assert!(run_until(last, capture, keys.as_bytes()) as u64 >= messages));
 }
 
 #[divan::bench(sample_count = 7, args = [Stage::Read, Stage::Frame, Stage::Decode, Stage::Trace, Stage::Render, Stage::Parallel])]
 fn up_to(bencher: Bencher, last: Stage) {
     time(bencher, last, 100_000, &traffic(100_000, order).pcap());
+}
+
+#[divan::bench(sample_count = 9, args = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3"])]
+fn same_messages(bencher: Bencher, protocol: &str) {
+    let (talk, keys) = match protocol {
+        "1.0" => (traffic_v10(100_000), String::new()),
+        "TLS 1.2" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS12),
+        "TLS 1.3" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS13),
+        _ => (traffic(100_000, order), String::new()),
+    };
+    time_with_keys(bencher, Stage::Parallel, 100_000, &talk.pcap(), &keys);
 }
 
 #[divan::bench(sample_count = 3, args = ["distinct", "identical"])]

@@ -44,8 +44,9 @@ fn output(format: Format) -> output::Options {
 }
 
 /// Runs the stages up to `last`, and counts what that one gives.
-pub fn run_until(last: Stage, capture: Vec<u8>) -> usize {
+pub fn run_until(last: Stage, capture: Vec<u8>, keys: &[u8]) -> usize {
     let (Some(mut files), mut plan) = (open(capture), plan(Limits::default(), false)) else { return 0 };
+    plan.framing.keys.add(keys);
     plan.output = (last != Stage::Trace).then(|| output(Format::Jsonl));
     if matches!(last, Stage::Trace | Stage::Render | Stage::Parallel) {
         let (threads, mut records) = (if last == Stage::Parallel { rayon::current_num_threads() } else { 1 }, 0);
@@ -66,10 +67,11 @@ pub fn run_until(last: Stage, capture: Vec<u8>) -> usize {
 
 /// The whole pipeline under the least memory, into the format and the view that `choice` picks.
 /// Gives the records as JSON lines.
-pub fn trace(capture: Vec<u8>, choice: u8) -> Vec<u8> {
+pub fn trace(capture: Vec<u8>, keys: &[u8], choice: u8) -> Vec<u8> {
     let (limits, formats, shows) = (Limits::new(0), Format::value_variants(), Show::value_variants());
     let (Some(files), mut plan) = (open(capture), plan(limits, true)) else { return Vec::new() };
     let (format, show) = (formats[usize::from(choice) % formats.len()], shows[usize::from(choice / 16) % shows.len()]);
+    plan.framing.keys.add(keys);
     (plan.framing.copy_frames, plan.output) = (format == Format::Wireshark, Some(output(format)));
     let (mut reports, mut lines) = (
         Reports::new(report::Options { show, limits, html: (choice >= 224).then_some(64), ..Default::default() }),
@@ -105,8 +107,10 @@ pub fn parse_10(bytes: &[u8]) -> Option<String> {
     serde_json::to_string(&v10::Item::parse(bytes)?.0).ok()
 }
 
-pub fn parse_key_log(bytes: &[u8]) {
+/// As a key log, and as rules.
+pub fn parse_text(bytes: &[u8]) {
     KeyLog::default().add(bytes);
+    let _ = crate::rules::parse(bytes, 0);
 }
 
 pub fn parse_dump(bytes: &[u8]) {

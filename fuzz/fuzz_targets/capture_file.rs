@@ -4,4 +4,6 @@
 
 use amqp_pcap::internals::{Stage, run_until};
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| _ = run_until(Stage::Read, file.into()));
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    run_until(Stage::Read, file.into(), &[]);
+});

@@ -1,25 +1,7 @@
-//! Every stage above TCP. Mutations that change a length would break the sequence numbers of a capture file,
-//! so here the input is only what the peers write: `\xfe\xfd`, a byte that says who and how, and the data.
+//! Every stage above TCP, on AMQP 0-9-1 and 1.0.
 
 #![no_main]
 
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/suite/talk/mod.rs"]
-mod talk;
-
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let mut talk = talk::Talk::default();
-    let clients = [(); 4].map(|()| talk.connect().id);
-    let mut rest = input;
-    while let [0xfe, 0xfd, how, tail @ ..] = rest {
-        let end = tail.windows(2).position(|pair| pair == [0xfe, 0xfd]).unwrap_or(tail.len());
-        let data;
-        (data, rest) = tail.split_at(end);
-        let write = |talk: &mut talk::Talk| {
-            let turn = talk.on(clients[usize::from(how & 3)]).wait(if how & 16 == 0 { 0 } else { 20_000 });
-            _ = if how & 4 == 0 { turn.client(data) } else { turn.broker(data) };
-        };
-        if how & 8 == 0 { write(&mut talk) } else { talk.unseen(write) }
-    }
-    amqp_pcap::internals::trace(talk.pcap(), input.len() as u8);
+    amqp_pcap::internals::trace(amqp_pcap_fuzz::capture(input), &[], input.len() as u8);
 });

@@ -100,7 +100,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 /// `payload_bytes` holds where the file sets none.
-pub(super) fn parse(bytes: &[u8], payload_bytes: usize) -> Result<Rules, String> {
+pub(crate) fn parse(bytes: &[u8], payload_bytes: usize) -> Result<Rules, String> {
     let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
     if has_bad_bytes || text.contains('\0') {
         return Err("it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());

@@ -5,6 +5,8 @@ mod file;
 mod redaction;
 
 pub(crate) use self::book::RuleBook;
+#[cfg(feature = "internals")]
+pub(crate) use self::file::parse;
 use self::redaction::Redaction;
 use crate::base::Globs;
 use crate::record::{Event, Form, Kind, Record};

@@ -9,6 +9,7 @@ import subprocess
 import urllib.request
 
 import pika
+
 from tool import eventually
 
 PASSWORD = "hunter2-s3cret"

@@ -4,6 +4,7 @@ import socket
 import subprocess
 
 import pytest
+
 from broker import Broker, Vhost
 from tool import Tool
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from broker import PASSWORD
 from tool import analyze, eventually, messages, run
 

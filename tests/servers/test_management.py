@@ -1,6 +1,7 @@
 import os
 
 import pytest
+
 from broker import PASSWORD
 from tool import TESTDATA, analyze, eventually, messages, run
 

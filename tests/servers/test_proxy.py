@@ -4,6 +4,7 @@ import threading
 
 import pika
 import pytest
+
 from tool import messages
 
 

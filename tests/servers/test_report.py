@@ -5,6 +5,7 @@ import shutil
 import pika
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
 from tool import TESTDATA, run
 
 MARKUP = '</script><script>document.title="taken"</script><img src=x onerror=alert(1)><!--'

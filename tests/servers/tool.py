@@ -21,7 +21,9 @@ def eventually(condition, seconds=20):
 
 
 def run(*arguments, before=(), **options):
-    return subprocess.run([*before, BINARY, *arguments], capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(
+        [*before, BINARY, *arguments], check=False, capture_output=True, text=True, timeout=120, **options
+    )
 
 
 def analyze(*arguments, **options):

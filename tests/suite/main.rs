@@ -2,7 +2,9 @@
 
 mod run;
 mod talk;
+mod tunnel;
 
+mod amqp10;
 mod command_line;
 mod docs;
 mod dumps;
@@ -11,5 +13,9 @@ mod incidents;
 mod invariants;
 mod known_faults;
 mod oracle;
+mod oracle10;
 mod outcomes;
+mod rules;
 mod simulated_broker;
+mod spans;
+mod wrapping;

@@ -83,6 +83,13 @@ pub(crate) fn analyze_pcap(pcap: Vec<u8>, flags: &str) -> Output {
     command(&["analyze", "-"].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>(), pcap)
 }
 
+/// A file with this text, which goes away with the value.
+pub(crate) fn saved(text: &str) -> tempfile::TempPath {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    std::fs::write(&path, text).unwrap();
+    path
+}
+
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");

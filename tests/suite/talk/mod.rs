@@ -2,6 +2,7 @@
 
 pub(crate) mod frames;
 pub(crate) mod packets;
+pub(crate) mod v10;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -21,7 +22,7 @@ pub(crate) struct Talk {
     is_unseen: bool,
     ends: Vec<[SocketAddrV4; 2]>,
     delivery_tags: Vec<u64>,
-    writes: Vec<Write>,
+    pub(crate) writes: Vec<Write>,
 }
 
 /// One connection, while something is said on its channel 1.
@@ -41,7 +42,11 @@ impl Talk {
     }
 
     pub(crate) fn connect_from(&mut self, address: SocketAddrV4) -> Turn<'_> {
-        self.ends.push([address, SocketAddrV4::new(Ipv4Addr::new(10, 0, 0, 1), 5672)]);
+        self.connect_between([address, SocketAddrV4::new(Ipv4Addr::new(10, 0, 0, 1), 5672)])
+    }
+
+    pub(crate) fn connect_between(&mut self, ends: [SocketAddrV4; 2]) -> Turn<'_> {
+        self.ends.push(ends);
         self.delivery_tags.push(0);
         self.on(Client(self.ends.len() - 1)).write(true, Flag::Syn, &[]).write(false, Flag::Syn, &[])
     }

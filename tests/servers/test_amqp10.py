@@ -122,9 +122,9 @@ def test_management_requests_are_declarations(connect, start):
     sender = connection.create_sender("/management", name="pair", options=Paired())
     receiver = connection.create_receiver("/management", name="pair", options=Paired(), credit=9)
     binding = {"source": "amq.direct", "destination_queue": "q", "binding_key": "k", "arguments": {}}
-    requests = [("PUT", "/queues/q", {"durable": True}), ("POST", "/bindings", binding), ("GET", "/queues/none", None)]
+    requests = [("PUT", "/queues/q", {"durable": True}), ("POST", "/bindings", binding), ("PUT", "/queues/q", {"durable": True, "auto_delete": True})]
     for number, (verb, path, body) in enumerate(requests):
-        message = proton.Message(body if body else {}, id=str(number), subject=verb, address=path, reply_to="$me")
+        message = proton.Message(body, id=str(number), subject=verb, address=path, reply_to="$me")
         sender.send(message)
         receiver.receive()
     connection.create_sender("/exchanges/amq.direct/k").send(proton.Message("hello"))
@@ -132,7 +132,7 @@ def test_management_requests_are_declarations(connect, start):
     assert [(own["event"], own.get("queue")) for own in live.records] == [
         ("queue.declare", "q"),
         ("queue.bind", "q"),
-        ("management.request", "none"),
+        ("management.request", "q"),
         ("link.attach", None),
         ("publish", None),
     ]

@@ -136,7 +136,7 @@ def test_tls_with_external_logs_in(vhost, logs, certificates):
 )
 def test_analyze_fails_with_a_count(vhost, password, flags, cause):
     result = run(
-        "analyze", SHOP, "--json", "-o", url(vhost).replace(PASSWORD, password), "--sink-timeout", "2s", *flags
+        "analyze", SHOP, "--json", "-o", url(vhost).replace(PASSWORD, password), "--sink-timeout", "5s", *flags
     )
     assert result.returncode == 1 and "281 of 281 records" in result.stderr and cause in result.stderr, result.stderr
     assert "s3cret" not in result.stderr

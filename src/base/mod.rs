@@ -16,8 +16,11 @@ pub(crate) use recent::Recent;
 pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp, duration};
 pub(crate) use topic::topic_matches;
 
-pub(crate) type HashMap<K, V> = foldhash::HashMap<K, V>;
+pub(crate) type HashMap<K, V> = hashbrown::HashMap<K, V>;
 pub(crate) type HashSet<K> = foldhash::HashSet<K>;
+
+/// The connection name and the `app_id` under which this tool publishes.
+pub(crate) const OWN_NAME: &str = "amqp-pcap";
 
 /// Takes a line for standard error while the run goes on. It must not block.
 pub(crate) type Warn = std::sync::Arc<dyn Fn(String) + Send + Sync>;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::amqp::v091::{Properties, Property, Value};
-use crate::base::Limits;
+use crate::base::{Limits, OWN_NAME};
 use crate::record::{Identity, Marks, Trait, Traits};
 
 pub(crate) const VERSION: &str = "1";
@@ -62,6 +62,7 @@ pub(super) fn identify(body_hash: u128, mut properties: Properties<'_>) -> (Iden
             (Property::DeliveryMode | Property::ClusterId, _) => Trait::Structure,
             (_, value) => {
                 let text = value.text().unwrap_or_default();
+                sums.marks.is_own |= property == Property::AppId && text == OWN_NAME.as_bytes();
                 stable.extend_from_slice(&[property as u8, text.len() as u8]);
                 stable.extend_from_slice(text);
                 continue;

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::schema;
 use crate::amqp::v091::{Property, Value};
-use crate::base::{Health, Limit, Limits};
+use crate::base::{Health, Limit, Limits, OWN_NAME};
 use crate::record::{Form, Message};
 use crate::rules::RuleBook;
 
@@ -39,6 +39,7 @@ impl Inspection {
     }
 
     pub(super) fn apply(&self, message: &mut Message, health: &mut Health) {
+        mark_system(message);
         let kept = message.kept_body().len();
         if kept == self.limits.kept_body_bytes() && message.is_cut_at(kept) {
             health.reached(Limit::KeptBody, 1);
@@ -88,6 +89,16 @@ impl Inspection {
         message.decoded_size = Some(unpacked.len() as u64);
         message.replace_body(&unpacked[..unpacked.len().min(limit)]);
     }
+}
+
+fn mark_system(message: &mut Message) {
+    let Some(b"trace" | b"log" | b"event") = message.exchange().and_then(|name| name.strip_prefix(b"amq.rabbitmq."))
+    else {
+        return;
+    };
+    let traced = message.properties().headers().get(b"properties").and_then(Value::table).unwrap_or_default();
+    message.marks.is_own |= traced.text(b"app_id") == Some(OWN_NAME.as_bytes());
+    message.marks.is_brokers = true;
 }
 
 /// Header names count as well as values.

@@ -1,9 +1,10 @@
 //! The recent publishes, by fingerprint. The oldest are forgotten when it is full.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
+
 use std::sync::Arc;
 
+use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
 use super::realm::RealmId;

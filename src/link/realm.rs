@@ -15,6 +15,7 @@ use crate::record::{Action, Client, Command, Fields};
 pub(super) type RealmId = u32;
 /// That of connections whose vhost is unknown. It may be any.
 pub(super) const UNKNOWN_REALM: RealmId = 0;
+const RECENT_CONNECTIONS: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Realm {
@@ -42,6 +43,8 @@ pub(super) struct Realms {
     realms: Vec<Realm>,
     by_vhost: HashMap<Name, Vec<RealmId>>,
     clusters: HashMap<SocketAddr, Name>,
+    /// A connection stays in its realm.
+    recent: Vec<(u64, RealmId)>,
     definitions: Arc<[Definitions]>,
     pub(super) entries: usize,
 }
@@ -57,6 +60,7 @@ impl Realms {
             realms: vec![Realm::default()],
             by_vhost: HashMap::default(),
             clusters: HashMap::default(),
+            recent: vec![(0, UNKNOWN_REALM); RECENT_CONNECTIONS],
             definitions,
             entries: 0,
         }
@@ -64,6 +68,14 @@ impl Realms {
 
     pub(super) fn of(&mut self, client: &Client) -> RealmId {
         let Some(vhost) = &client.vhost else { return UNKNOWN_REALM };
+        let place = client.connection as usize % RECENT_CONNECTIONS;
+        if self.recent[place].0 != client.connection {
+            self.recent[place] = (client.connection, self.find(client, vhost));
+        }
+        self.recent[place].1
+    }
+
+    fn find(&mut self, client: &Client, vhost: &Name) -> RealmId {
         let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&client.server));
         for &id in self.by_vhost.get(vhost).into_iter().flatten() {
             let known = &mut self.realms[id as usize].cluster;
@@ -119,7 +131,7 @@ impl Realm {
     }
 
     pub(super) fn queue(&mut self, name: &Name) -> &mut Queue {
-        self.queues.entry(name.clone()).or_insert_with(|| {
+        self.queues.entry_ref(name).or_insert_with(|| {
             self.last_queue_id = self.last_queue_id.wrapping_add(1);
             let mut queue = Queue::new(self.last_queue_id);
             if **name == *DIRECT_REPLY_TO {

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use wide::u8x16;
+
 use crate::amqp::v091::{Properties, Value};
 use crate::base::{Limits, text};
 use crate::record::Field;
@@ -19,12 +21,14 @@ impl<'a> Object<'a> {
         Object(out)
     }
 
-    /// `key` must need no escaping.
+    /// `key` is one of the program's own, and must need no escaping.
     #[inline(always)]
     pub(super) fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self {
-        self.0.push(b'"');
-        self.0.extend_from_slice(key.as_bytes());
-        self.0.extend_from_slice(b"\":");
+        // With a constant key, this is one check of the capacity and a store or two.
+        let mut quoted = [b'"'; LONGEST_KEY + 3];
+        quoted[1..=key.len()].copy_from_slice(key.as_bytes());
+        quoted[key.len() + 2] = b':';
+        self.0.extend_from_slice(&quoted[..key.len() + 3]);
         value.write(self.0);
         self.0.push(b',');
         self
@@ -117,27 +121,46 @@ impl ToJson for Hex<'_> {
     }
 }
 
-fn needs_escape(byte: u8) -> bool {
-    byte < b' ' || byte == b'"' || byte == b'\\'
+const LONGEST_KEY: usize = 61;
+const BLOCK: usize = 16;
+
+/// A bit for each byte that JSON has to escape.
+#[inline(always)]
+fn escapes(block: [u8; BLOCK]) -> u32 {
+    let (bytes, all) = (u8x16::from_array(block), u8x16::splat);
+    (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.min(all(0x1f)).simd_eq(bytes)).to_bitmask()
 }
 
-fn write_string(utf8: &[u8], out: &mut Vec<u8>) {
-    out.reserve(utf8.len() + 2);
+#[inline(always)]
+fn write_byte(byte: u8, out: &mut Vec<u8>) {
+    match byte {
+        b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+        b'\n' => out.extend_from_slice(b"\\n"),
+        ..b' ' => _ = write!(out, "\\u{byte:04x}"),
+        _ => out.push(byte),
+    }
+}
+
+/// Whole blocks are copied and then cut back, as a copy of fixed size is one instruction.
+fn write_string(mut utf8: &[u8], out: &mut Vec<u8>) {
+    out.reserve(utf8.len() + 2 * BLOCK);
     out.push(b'"');
-    // No early exit, so that the compiler checks a whole chunk at once.
-    for chunk in utf8.chunks(32) {
-        if !chunk.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
-            out.extend_from_slice(chunk);
+    while let Some(&block) = utf8.first_chunk::<BLOCK>() {
+        let (start, escapes) = (out.len(), escapes(block));
+        out.extend_from_slice(&block);
+        if escapes == 0 {
+            utf8 = &utf8[BLOCK..];
             continue;
         }
-        for &byte in chunk {
-            match byte {
-                b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-                b'\n' => out.extend_from_slice(b"\\n"),
-                ..b' ' => _ = write!(out, "\\u{byte:04x}"),
-                _ => out.push(byte),
-            }
-        }
+        let clean = escapes.trailing_zeros() as usize;
+        out.truncate(start + clean);
+        write_byte(utf8[clean], out);
+        utf8 = &utf8[clean + 1..];
+    }
+    if utf8.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        utf8.iter().for_each(|&byte| write_byte(byte, out));
+    } else {
+        out.extend_from_slice(utf8);
     }
     out.push(b'"');
 }

@@ -134,6 +134,10 @@ pub(crate) struct Marks {
     pub(crate) restamped: bool,
     pub(crate) has_cc: bool,
     pub(crate) has_bcc: bool,
+    /// This tool has published it, or it is Firehose's copy of such a message.
+    pub(crate) is_own: bool,
+    /// It comes from the broker's trace, log or event exchange.
+    pub(crate) is_brokers: bool,
 }
 
 #[derive(Debug)]

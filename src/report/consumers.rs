@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::rows::{Awaited, Latencies, Outcomes, Rows, identity, table};
+use super::latencies::Latencies;
+use super::rows::{Awaited, Outcomes, Rows, identity, table};
 use super::{Sheet, View};
 use crate::base::{HashMap, Limits, Moment, Name, Nanos, Stamp};
 use crate::output::text::or_unknown;

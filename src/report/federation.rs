@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::rows::{Latencies, Rows, counted};
+use super::latencies::Latencies;
+use super::rows::{Rows, counted};
 use super::{Sheet, View};
 use crate::base::{HashMap, Limits, Name, Nanos, SECOND, Stamp};
 use crate::output::text::duration;

@@ -5,18 +5,22 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::rows::{Awaited, Latencies, Outcomes, Party, Rows, counted, table};
-use crate::base::{Limits, Name};
+use super::latencies::Latencies;
+use super::rows::{Awaited, Outcomes, Party, Rows, counted, hash, table};
+use crate::base::{HashMap, Limits, Name};
 use crate::output::text::{or_unknown, route};
 use crate::record::{Event, Kind, Link, Message, Outcome, Record};
 
 /// Names that brokers make up, one for each client or call.
 const GENERATED: [&str; 2] = ["amq.gen-*", "amq.rabbitmq.reply-to.*"];
 const SHOWN: usize = 10;
+const MOST_SHORTCUTS: usize = 1 << 14;
 
 pub(super) struct Flows {
     pub(super) rows: Rows<Flow>,
     awaited: Awaited<(usize, Outcome)>,
+    /// Rows by connections, route and queue, which are quicker to hash than all the names.
+    shortcuts: HashMap<u64, usize>,
     /// Of all messages, whether selected or not.
     publishes: u64,
     deliveries: u64,
@@ -52,7 +56,16 @@ fn party(party: Option<&Party>) -> Option<Value> {
 impl Flows {
     pub(super) fn new(limits: Limits) -> Flows {
         let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits.unsettled_messages()));
-        Flows { rows, awaited, publishes: 0, deliveries: 0, matched: [0; 2], linked: 0, ambiguous: 0 }
+        Flows {
+            rows,
+            awaited,
+            shortcuts: HashMap::default(),
+            publishes: 0,
+            deliveries: 0,
+            matched: [0; 2],
+            linked: 0,
+            ambiguous: 0,
+        }
     }
 
     pub(super) fn observe(&mut self, record: &Record) {
@@ -78,9 +91,25 @@ impl Flows {
         let (own, source) = (&*record.client, message.link.publisher());
         self.linked += u64::from(source.is_some());
         self.ambiguous += u64::from(matches!(message.link, Link::Ambiguous(_)));
-        let (publisher, consumer, latency) = match message.kind {
-            Kind::Publish => (Some(own), None, message.outcome_after),
-            _ => (source.map(|source| &*source.client), Some(own), source.map(|source| source.latency)),
+        let is_publish = message.kind == Kind::Publish;
+        let connections =
+            [own.connection, source.map_or(u64::from(is_publish) * u64::MAX, |source| source.client.connection)];
+        let shortcut = hash((connections, message.route, &message.queue, &message.address));
+        let Some(place) = self.shortcuts.get(&shortcut).copied().or_else(|| self.row(record, message, shortcut)) else {
+            return;
+        };
+        let flow = &mut self.rows.all[place];
+        flow.outcomes.add(message.outcome);
+        let latency = if is_publish { message.outcome_after } else { source.map(|source| source.latency) };
+        latency.into_iter().for_each(|latency| flow.latencies.add(latency));
+        self.awaited.note(record.id, message, (place, message.outcome));
+    }
+
+    fn row(&mut self, record: &Record, message: &Message, shortcut: u64) -> Option<usize> {
+        let own = &*record.client;
+        let (publisher, consumer) = match message.kind {
+            Kind::Publish => (Some(own), None),
+            _ => (message.link.publisher().map(|source| &*source.client), Some(own)),
         };
         let (exchange, key, queue) =
             (message.exchange(), folded(message.key_or_address()), folded(message.queue.as_deref()));
@@ -94,13 +123,13 @@ impl Flows {
             outcomes: Outcomes::default(),
             latencies: Latencies::default(),
         };
-        if let Some((place, flow)) =
-            self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new)
-        {
-            flow.outcomes.add(message.outcome);
-            latency.into_iter().for_each(|latency| flow.latencies.add(latency));
-            self.awaited.note(record.id, message, (place, message.outcome));
+        let (place, _) =
+            self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new)?;
+        if self.shortcuts.len() == MOST_SHORTCUTS {
+            self.shortcuts.clear();
         }
+        self.shortcuts.insert(shortcut, place);
+        Some(place)
     }
 
     pub(super) fn busiest(&self) -> Vec<&Flow> {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::rows::{Latencies, Rows, table};
+use super::latencies::Latencies;
+use super::rows::{Rows, table};
 use super::{Sheet, View};
 use crate::base::{Limits, Nanos};
 use crate::output::text::size;

@@ -9,6 +9,7 @@ mod groups;
 mod html;
 mod inventory;
 mod journeys;
+mod latencies;
 mod rows;
 mod rpc;
 mod trust;

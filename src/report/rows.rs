@@ -5,10 +5,8 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::net::IpAddr;
 
-use smallvec::SmallVec;
-
-use crate::base::{HashMap, Name, Nanos};
-use crate::output::text::{duration, or_unknown};
+use crate::base::{HashMap, Name};
+use crate::output::text::or_unknown;
 use crate::record::{Client, Id, Message, Outcome};
 
 pub(super) fn hash(key: impl Hash) -> u64 {
@@ -95,57 +93,6 @@ impl Party {
 impl fmt::Display for Party {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}@{}", or_unknown(self.user.as_deref()), self.ip)
-    }
-}
-
-/// Durations, in classes that are 1.6% wide. Each class is known by its longest, so a percentile is a real one.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Latencies {
-    counts: SmallVec<[(Nanos, u64); 2]>,
-    pub(super) len: u64,
-}
-
-impl Latencies {
-    const KEPT_BITS: u32 = 7;
-
-    fn class(nanos: Nanos) -> Nanos {
-        let dropped = (Nanos::BITS - nanos.leading_zeros()).saturating_sub(Self::KEPT_BITS);
-        nanos >> dropped << dropped
-    }
-
-    pub(super) fn add(&mut self, nanos: Nanos) {
-        self.add_many(nanos.max(0), 1);
-    }
-
-    pub(super) fn absorb(&mut self, other: &Latencies) {
-        other.counts.iter().for_each(|&(nanos, count)| self.add_many(nanos, count));
-    }
-
-    fn add_many(&mut self, nanos: Nanos, count: u64) {
-        let least = Self::class(nanos);
-        let place = self.counts.partition_point(|&(longest, _)| longest < least);
-        match self.counts.get_mut(place).filter(|(longest, _)| Self::class(*longest) == least) {
-            Some((longest, own)) => (*longest, *own) = (nanos.max(*longest), *own + count),
-            None => self.counts.insert(place, (nanos, count)),
-        }
-        self.len += count;
-    }
-
-    pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {
-        let (rank, mut seen) = ((self.len * percent).div_ceil(100), 0);
-        let reaches_rank = |&&(_, count): &&(Nanos, u64)| {
-            seen += count;
-            seen >= rank
-        };
-        self.counts.iter().find(reaches_rank).map(|&(value, _)| value)
-    }
-
-    pub(super) fn micros(&self, percent: u64) -> Option<i64> {
-        self.percentile(percent).map(|nanos| nanos / 1000)
-    }
-
-    pub(super) fn shown(&self, percent: u64) -> String {
-        self.percentile(percent).map_or("-".into(), duration)
     }
 }
 

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::flows::folded;
-use super::rows::{Latencies, Party, Rows, hash, table};
+use super::latencies::Latencies;
+use super::rows::{Party, Rows, hash, table};
 use super::{Sheet, View};
 use crate::amqp::v091::Property;
 use crate::base::{Limits, Moment, Name, Nanos};

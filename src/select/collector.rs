@@ -3,7 +3,6 @@
 use serde_json::Value;
 use twox_hash::XxHash3_128;
 
-use crate::amqp::v091::Property;
 use crate::base::{Health, Limits, Name, Recent};
 use crate::record::{Event, Form, Kind, Message, Record};
 
@@ -53,7 +52,7 @@ impl Collector {
             return;
         }
         record.selected = false;
-        if message.properties().text(Property::AppId) == Some(super::OWN_NAME.as_bytes()) {
+        if message.marks.is_own {
             return;
         }
         let list = message.json_body();

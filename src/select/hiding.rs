@@ -3,14 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::filter::MOST_REMEMBERED;
-use crate::amqp::v091::{Property, Value};
-use crate::base::Health;
-use crate::record::{Category, Event, Id, Message, Record};
+use crate::base::{Health, OWN_NAME};
+use crate::record::{Category, Event, Id, Record};
 use crate::rules::Rules;
-
-/// The connection name and the `app_id` under which this tool publishes.
-pub(crate) const OWN_NAME: &str = "amqp-pcap";
-const FIREHOSE: &[u8] = b"amq.rabbitmq.trace";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Visibility {
@@ -26,24 +21,15 @@ pub(super) struct Hiding {
     awaited: BTreeSet<Id>,
 }
 
-fn is_own(message: &Message) -> bool {
-    let properties = message.properties();
-    let traced = || properties.headers().get(b"properties").and_then(Value::table)?.text(b"app_id");
-    let app = if message.exchange() == Some(FIREHOSE) { traced() } else { properties.text(Property::AppId) };
-    app == Some(OWN_NAME.as_bytes())
-}
-
 impl Hiding {
     pub(super) fn new(visibility: Visibility) -> Hiding {
         Hiding { visibility, awaited: BTreeSet::new() }
     }
 
     fn is_system(&self, record: &Record) -> bool {
-        let is_brokers =
-            |own: &Message| matches!(own.exchange(), Some(FIREHOSE | b"amq.rabbitmq.log" | b"amq.rabbitmq.event"));
-        let is_own =
-            || record.client.name.as_deref() == Some(OWN_NAME.as_bytes()) || record.message().is_some_and(is_own);
-        (!self.visibility.broker && record.message().is_some_and(is_brokers)) || (!self.visibility.own && is_own())
+        let marks = record.message().map(|message| message.marks).unwrap_or_default();
+        let is_own = marks.is_own || record.client.name.as_deref() == Some(OWN_NAME.as_bytes());
+        (marks.is_brokers && !self.visibility.broker) || (is_own && !self.visibility.own)
     }
 
     pub(super) fn apply(&mut self, record: &mut Record, rules: Option<&Rules>, health: &mut Health) {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::collector::Collector;
 pub(crate) use self::filter::{Filter, Subject, When};
 use self::hiding::Hiding;
-pub(crate) use self::hiding::{OWN_NAME, Visibility};
+pub(crate) use self::hiding::Visibility;
 use crate::base::{Health, Limits, Name};
 use crate::record::{Event, Record};
 use crate::rules::RuleBook;

@@ -122,7 +122,11 @@ def test_management_requests_are_declarations(connect, start):
     sender = connection.create_sender("/management", name="pair", options=Paired())
     receiver = connection.create_receiver("/management", name="pair", options=Paired(), credit=9)
     binding = {"source": "amq.direct", "destination_queue": "q", "binding_key": "k", "arguments": {}}
-    requests = [("PUT", "/queues/q", {"durable": True}), ("POST", "/bindings", binding), ("PUT", "/queues/q", {"durable": True, "auto_delete": True})]
+    requests = [
+        ("PUT", "/queues/q", {"durable": True}),
+        ("POST", "/bindings", binding),
+        ("PUT", "/queues/q", {"durable": True, "auto_delete": True}),
+    ]
     for number, (verb, path, body) in enumerate(requests):
         message = proton.Message(body, id=str(number), subject=verb, address=path, reply_to="$me")
         sender.send(message)

@@ -89,7 +89,12 @@ fn a_schema_has_no_values() {
 #[test]
 fn the_brokers_own_traffic_is_hidden_and_counted() {
     let mut talk = Talk::default();
-    talk.login("tap").consume("t").deliver("t", "amq.rabbitmq.trace", "publish.x", "copy").wait(40_000).prefetch(1).ack(1);
+    talk.login("tap")
+        .consume("t")
+        .deliver("t", "amq.rabbitmq.trace", "publish.x", "copy")
+        .wait(40_000)
+        .prefetch(1)
+        .ack(1);
     let hidden = analyze_pcap(talk.pcap(), "--json");
     assert_eq!(hidden.stdout, "");
     assert_has(&hidden.stderr, "--system shows them");

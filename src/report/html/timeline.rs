@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::base::{Limits, MILLISECOND, Moment, Nanos, Stamp};
 use crate::record::{Event, Kind, Outcome, Record};
-use crate::report::rows::{Awaited, Latencies};
+use crate::report::latencies::Latencies;
+use crate::report::rows::Awaited;
 
 const MOST_BUCKETS: usize = 128;
 const NARROWEST: Nanos = 500 * MILLISECOND;

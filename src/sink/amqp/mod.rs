@@ -26,9 +26,8 @@ use super::address::variable;
 use super::courier::{Line, Refusal, Transport};
 use super::labels::LONGEST_NAME;
 use super::{Options, SinkFlags};
-use crate::base::printable;
+use crate::base::{OWN_NAME, printable};
 use crate::output::Format;
-use crate::select::OWN_NAME;
 
 /// For one batch. A broker that is this silent is left for the next.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);

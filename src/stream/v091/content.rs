@@ -9,7 +9,8 @@ use crate::stream::body::Body;
 use crate::stream::item::{Content, Raw};
 
 /// Room for a usual header and preview, so that one allocation serves the record's whole life.
-const USUAL_CONTENT: usize = 384;
+const USUAL_HEADER: usize = 96;
+const USUAL_PREVIEW: usize = 256;
 const ASSEMBLY_OVERHEAD: usize = 1024;
 
 /// The unfinished messages of one direction.
@@ -70,8 +71,9 @@ impl Contents {
     }
 
     /// Must follow [`Contents::interrupt`].
-    pub(super) fn begin(&mut self, channel: u16, method: &[u8]) {
-        let mut bytes = Vec::with_capacity(method.len() + USUAL_CONTENT);
+    pub(super) fn begin(&mut self, channel: u16, method: &[u8], sink: &Sink<'_>) {
+        let mut bytes =
+            Vec::with_capacity(method.len() + USUAL_HEADER + sink.options.kept_body_bytes.min(USUAL_PREVIEW));
         bytes.extend_from_slice(method);
         let content = Content { channel, bytes, method_len: method.len() as u32, header_len: 0, body_hash: None };
         self.current = Some(Assembly { content, body: None });
@@ -89,7 +91,7 @@ impl Contents {
             if sink.from == Peer::Broker || self.headless.remove(&channel) {
                 return;
             }
-            self.begin(channel, &[]);
+            self.begin(channel, &[], sink);
         }
         let Some(header) = ContentHeader::parse(payload) else {
             sink.malformed("its content header is too short");

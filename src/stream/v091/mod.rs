@@ -86,7 +86,7 @@ impl Framer {
             Kind::Method => {
                 self.contents.interrupt(channel, sink);
                 if method::identify(payload, self.protocol).is_some_and(|(method, _)| method.has_content()) {
-                    self.contents.begin(channel, payload);
+                    self.contents.begin(channel, payload, sink);
                 } else {
                     let payload = sink.items.store(payload);
                     sink.frame(Raw::Method { protocol: self.protocol, channel, payload });

@@ -1,0 +1,106 @@
+"""Runs amqp-pcap on one node's captures, and gives its records as flat rows."""
+
+import argparse
+import glob
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+# Spark and DuckDB both know these types.
+COLUMNS = {
+    **dict.fromkeys(["source", "event", "file", "client_ip", "user_name", "vhost", "server_ip"], "STRING"),
+    **dict.fromkeys(["exchange", "routing_key", "queue", "message_id", "fingerprint", "outcome", "note"], "STRING"),
+    **dict.fromkeys(["route", "traits", "own_match", "own_user", "own_client_ip"], "STRING"),
+    **dict.fromkeys(["id", "time_us", "packet", "client_port", "body_size", "outcome_us", "own_id"], "BIGINT"),
+    **dict.fromkeys(["redelivered", "discarded", "is_fresh", "has_crossed"], "BOOLEAN"),
+}
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    pattern: str
+    command: tuple[str, ...]
+
+    def rows(self) -> Iterator[Row]:
+        """Messages and late outcomes; then the summary, as one row of the event `note`."""
+        files = sorted(glob.glob(self.pattern))
+        if not files:
+            raise FileNotFoundError(f"{self.name}: no file matches {self.pattern}")
+        command = [*self.command, "--json", "--events", "message", "--payload-bytes", "0", "--", *files]
+        # Not a pipe, which would fill up while the records are read.
+        with tempfile.TemporaryFile("w+") as summary:
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=summary) as process:
+                yield from (flatten(self.name, json.loads(line)) for line in process.stdout or [])
+            summary.seek(0)
+            note = summary.read().split("\n\n")[0].strip()
+        if process.returncode != 0:
+            raise RuntimeError(f"{self.name}: {note}")
+        yield {"source": self.name, "event": "note", "note": note}
+
+
+def first_route(record: Row, headers: Row) -> str | None:
+    """The exchange and key that it was published with, if the record shows them."""
+    route = [record.get("exchange"), record.get("routing_key")]
+    if "x-death" in headers and record["event"] != "publish":
+        deaths = headers["x-death"] if isinstance(headers["x-death"], list) else []
+        # After a second death it is not certain which route was the first.
+        death = deaths[0] if len(deaths) == 1 and isinstance(deaths[0], dict) else {}
+        keys = death.get("routing-keys")
+        route = [death.get("exchange"), keys[0] if isinstance(keys, list) and keys else None]
+    return None if None in route else json.dumps(route)
+
+
+def flatten(source: str, record: Row) -> Row:
+    properties, own = record.get("properties") or {}, record.get("publish") or {}
+    headers = properties.get("headers", {})
+    has_crossed = "x-received-from" in headers or "x-shovelled" in headers
+    may_change = has_crossed or record["protocol"] == "1.0" or "timestamp_in_ms" in headers
+    has_died = "x-death" in headers
+    return {
+        **{name: record[name] for name in COLUMNS if name in record},
+        "source": source,
+        "id": record.get("id", record.get("of")),
+        "time_us": (datetime.fromisoformat(record["time"]) - EPOCH) // timedelta(microseconds=1),
+        "user_name": record["user"],
+        "message_id": None if "message_id" not in properties else str(properties["message_id"]),
+        "route": None if has_crossed or (has_died and record["event"] == "publish") else first_route(record, headers),
+        "traits": None
+        if may_change
+        else json.dumps([properties.get(key) for key in ("timestamp", "user_id", "priority")]),
+        "is_fresh": not (record.get("redelivered") or has_died or has_crossed or "x-stream-offset" in headers),
+        "has_crossed": has_crossed,
+        **{f"own_{key}": own.get(key) for key in ("id", "match", "user", "client_ip")},
+    }
+
+
+@dataclass(frozen=True)
+class Plan:
+    nodes: list[Node]
+    output: str
+    sql: str
+
+
+def plan(description: str | None) -> Plan:
+    """From the command line, which is the same for both engines."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("nodes", nargs="+", metavar="NAME=GLOB", help="a node, and its capture files")
+    parser.add_argument("--output", required=True, help="where the Parquet goes")
+    parser.add_argument("--binary", default="amqp-pcap", help="the tool, as the machines that run it find it")
+    parser.add_argument("--flag", action="append", default=[], help="one more argument for it: --flag=--keylog=keys")
+    parser.add_argument("--skew", type=float, default=5, help="seconds that the nodes' clocks may differ by (5)")
+    arguments = parser.parse_args()
+    pairs = [text.partition("=")[::2] for text in arguments.nodes]
+    if len({name for name, pattern in pairs if name and pattern}) != len(pairs):
+        parser.error("give each node once, as NAME=GLOB")
+    command = (arguments.binary, "analyze", *arguments.flag)
+    sql = Path(__file__).with_name("links.sql").read_text().replace("$skew_us", str(round(arguments.skew * 1e6)))
+    return Plan([Node(name, pattern, command) for name, pattern in pairs], arguments.output, sql)

@@ -1,20 +1,21 @@
 # Sourced by the other scripts: tools that Debian lacks go under target/tools, and onto the PATH.
 
 tools=$PWD/target/tools
-export PATH=$tools/python/bin:$tools/servers/bin:$tools/node_modules/.bin:$PATH
+export PATH=$tools/python/bin:$tools/servers/bin:$tools/deny/bin:$tools/node_modules/.bin:$PATH
 
 install_python_tools() {
   [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"
   "$tools/python/bin/pip" install --quiet --disable-pip-version-check -r tests/servers/requirements.txt
 }
 
-install_servers() {
-  [[ -x $tools/servers/bin/rabbitmq-server ]] && return
+# from_conda_forge FOLDER COMMAND PACKAGE... installs the packages, unless the command is there.
+from_conda_forge() {
+  [[ -x $tools/$1/bin/$2 ]] && return
   if ! command -v micromamba >/dev/null; then
-    echo "RabbitMQ 4 and Jaeger come from conda-forge. Install micromamba: https://mamba.readthedocs.io" >&2
+    echo "${*:3} come from conda-forge. Install micromamba: https://mamba.readthedocs.io" >&2
     return 1
   fi
-  micromamba create --yes --quiet --prefix "$tools/servers" --override-channels -c conda-forge rabbitmq-server=4 jaeger
+  micromamba create --yes --quiet --prefix "$tools/$1" --override-channels -c conda-forge "${@:3}"
 }
 
 install_node_tools() {

@@ -56,6 +56,7 @@ mod api;
 
 #[cfg(feature = "internals")]
 #[doc(hidden)]
+#[allow(missing_docs, reason = "it is no part of the API")]
 pub mod internals;
 
 pub use api::{Analysis, Error, Record, Records};

@@ -1,3 +1,5 @@
+//! The `amqp-pcap` command.
+
 // Records are made on one thread and freed on another, which the system allocator does slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod flags;
+mod generate;
 mod live;
 mod plan;
 mod proxy;
@@ -16,6 +17,9 @@ use clap::Parser;
 /// Traces AMQP messages on the wire: who published, who consumed, and what became of each
 #[derive(Debug, Parser)]
 #[command(name = "amqp-pcap", version, max_term_width = 120)]
+#[command(after_help = "Start with:
+  sudo tcpdump -i any -w dump.pcap port 5672
+  amqp-pcap analyze dump.pcap --show summary")]
 enum Command {
     /// Trace the messages in capture files
     Analyze(analyze::Analyze),
@@ -23,6 +27,8 @@ enum Command {
     Live(live::Live),
     /// Relay clients to a broker and trace them; needs no root
     Proxy(proxy::Proxy),
+    /// Write the man pages and shell completions
+    Generate(generate::Generate),
 }
 
 #[derive(Debug)]
@@ -43,6 +49,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Analyze(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
+        Command::Generate(command) => command.run(),
     };
     outcome.unwrap_or_else(|failure| {
         let (status, message) = match failure {

@@ -98,7 +98,7 @@ impl<'a> Target<'a> {
     pub(crate) fn of(argument: Option<&'a PathBuf>) -> Target<'a> {
         let Some(path) = argument.filter(|path| path.as_os_str() != "-") else { return Target::Stdout };
         let text = path.to_str().unwrap_or_default();
-        match text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        match text.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
             Some("http" | "https") => Target::Http(text),
             Some("amqp" | "amqps") => Target::Amqp(text),
             _ => Target::Path(path),

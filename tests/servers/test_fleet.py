@@ -1,6 +1,7 @@
 """The fleet job in both engines, against one run of the tool on the same captures.
 
 FLEET_CASES may name more folders, each with the captures of a cluster or with one capture of twins.
+Spark takes half a minute for each, so it gets them only if SPARK_MASTER names a cluster to run on.
 """
 
 import os
@@ -23,6 +24,10 @@ ENGINES = {
         ROOT / "fleet/on_spark.py",
     ],
 }
+
+
+def more(engine):
+    return MORE if engine == "duckdb" or "SPARK_MASTER" in os.environ else []
 
 
 def captures(folder):
@@ -89,7 +94,7 @@ def tool_links(files):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_links_are_those_of_one_run(engine, tmp_path):
     folders = [TESTDATA / "cluster", split_by_client(TESTDATA / "shop.pcap", tmp_path / "shop")]
-    for number, files in enumerate(files for files in map(captures, folders + MORE) if len(files) > 1):
+    for number, files in enumerate(files for files in map(captures, folders + more(engine)) if len(files) > 1):
         expected = tool_links(files)
         assert any(publish and publish[0] != delivery[0] for delivery, (publish, *_) in expected.items())
         assert fleet_links(fleet(engine, files, tmp_path / f"{number}.parquet")) == expected, files
@@ -97,7 +102,7 @@ def test_the_links_are_those_of_one_run(engine, tmp_path):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_among_twins_no_more_is_said_than_one_run_says(engine, tmp_path):
-    for number, (capture, *others) in enumerate(map(captures, [TESTDATA / "twins", *MORE])):
+    for number, (capture, *others) in enumerate(map(captures, [TESTDATA / "twins", *more(engine)])):
         if others:
             continue
         files = captures(split_by_client(capture, tmp_path / str(number)))

@@ -44,9 +44,9 @@ def messages(records):
 class Tool:
     """A running `live` or `proxy`. Unless `reads`, nobody takes its output."""
 
-    def __init__(self, arguments, folder, reads=True, **options):
+    def __init__(self, arguments, folder, reads=True, before=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.process = subprocess.Popen([BINARY, *arguments], cwd=folder, **pipes, **options)
+        self.process = subprocess.Popen([*before, BINARY, *arguments], cwd=folder, **pipes, **options)
         self.greeting = self.process.stderr.readline()
         assert "Ctrl-C" in self.greeting, self.greeting
         self.records = []

@@ -1,0 +1,29 @@
+//! `amqp-pcap generate`: man pages and completions, from the same source as `--help`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Command, Failure};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Generate {
+    /// Where they go; it is made if it is missing
+    folder: PathBuf,
+}
+
+impl Generate {
+    pub(super) fn run(self) -> Result<ExitCode, Failure> {
+        let write = || {
+            std::fs::create_dir_all(&self.folder)?;
+            for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
+                clap_complete::generate_to(shell, &mut Command::command(), "amqp-pcap", &self.folder)?;
+            }
+            clap_mangen::generate_to(Command::command(), &self.folder)
+        };
+        write().map_err(|error| Failure::Job(format!("cannot write to {}: {error}", self.folder.display())))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

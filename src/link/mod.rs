@@ -264,10 +264,10 @@ impl Linker {
         };
         // A shovel that publishes over the wire.
         if client.role(None).is_some() {
-            message.crossing = self.crossings.find(identity.fingerprint, now, |_| true).map(|crossing| {
-                self.crossings.republish(id, crossing.clone(), now);
-                crossing
-            });
+            message.crossing = self
+                .crossings
+                .find(identity.fingerprint, now, |_| true)
+                .inspect(|crossing| self.crossings.republish(id, crossing.clone(), now));
         }
         let realm = self.realms.get(realm);
         if realm.has_bounded_queues && fate(message.outcome) == Fate::Entered {

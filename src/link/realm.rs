@@ -185,7 +185,8 @@ impl Realm {
         let Command { action, channel, asked, fields, .. } = command;
         let (queue, exchange) = (fields.text("queue").filter(|name| !name.is_empty()), fields.text("exchange"));
         match (action, queue, exchange) {
-            (Action::ExchangeDeclare, _, Some(name)) if !fields.flag("passive") && !fields.flag("unanswered") => {
+            (Action::ExchangeDeclare | Action::QueueDeclare, ..) if fields.flag("unanswered") => {}
+            (Action::ExchangeDeclare, _, Some(name)) if !fields.flag("passive") => {
                 self.declare_exchange(name, fields.text("type").map_or(&[], |kind| kind), fields.table("arguments"));
             }
             (Action::ExchangeDelete, _, Some(name)) => {
@@ -193,11 +194,9 @@ impl Realm {
                 self.rebindings.note(*asked, at);
             }
             (Action::QueueDeclare, Some(name), _) if fields.flag("passive") || fields.flag("unasked") => {
-                if !fields.flag("unanswered") {
-                    self.router.declare_queue(name);
-                }
+                self.router.declare_queue(name)
             }
-            (Action::QueueDeclare, Some(name), _) if !fields.flag("unanswered") => {
+            (Action::QueueDeclare, Some(name), _) => {
                 self.declare_queue(name, fields.table("arguments"), *asked);
                 self.queue(name).auto_delete = fields.flag("auto_delete");
                 if fields.flag("exclusive") {

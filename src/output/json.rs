@@ -174,7 +174,15 @@ impl ToJson for str {
 /// A name: always a string.
 impl ToJson for [u8] {
     fn write(&self, out: &mut Vec<u8>) {
-        if self.is_ascii() { write_string(self, out) } else { text(self).write(out) }
+        // Most names are short and plain. No early exit, so that the compiler checks many bytes at once.
+        if self
+            .iter()
+            .fold(true, |is_plain, &byte| is_plain & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\'))
+        {
+            Plain(self).write(out)
+        } else {
+            text(self).write(out)
+        }
     }
 }
 

@@ -37,6 +37,12 @@ impl<T: Send + 'static> Dispatcher<T> {
         self.pool.spawn_fifo(move || _ = result.send(job(&plan)));
         self.tickets.send(ticket).is_ok()
     }
+
+    /// For a result that takes no work, and is not worth waking a thread for.
+    fn pass(&self, ready: T) -> bool {
+        let (result, ticket) = sync_channel(1);
+        result.send(ready).is_ok() && self.tickets.send(ticket).is_ok()
+    }
 }
 
 fn stage(name: &str, work: impl FnOnce() -> Health + Send + 'static) -> io::Result<JoinHandle<Health>> {
@@ -86,6 +92,9 @@ pub(super) fn run(
 }
 
 fn submit_records(renderer: &Dispatcher<Rendered>, records: Vec<Record>) -> bool {
+    if renderer.plan.output.is_none() {
+        return renderer.pass(render(records, None));
+    }
     let submit = |records| renderer.spawn(|plan| render(records, plan.output.as_ref()));
     if records.len() <= RECORDS_PER_JOB {
         return submit(records);

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -41,9 +41,9 @@ struct Sample {
     delivered: HashMap<u128, Timestamp>,
 }
 
-fn sample(path: &PathBuf, keys: &KeyLog) -> Sample {
+fn sample(path: &Path, keys: &KeyLog) -> Sample {
     let mut sample = Sample::default();
-    let Ok(mut files) = Files::open(vec![(Input::Path(path.clone()), 0)], BATCH_BYTES) else { return sample };
+    let Ok(mut files) = Files::open(vec![(Input::Path(path.into()), 0)], BATCH_BYTES) else { return sample };
     let (mut framing, options) =
         (Framing::new(stream::Options { keys: keys.clone(), ..Default::default() }), decode::Options::default());
     let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);

@@ -56,7 +56,7 @@ impl Tracer {
         self.settled.into_iter().for_each(|record| self.linker.push(record, records));
         health.absorb(self.linker.finish(records));
         self.selection.select(&mut records[start..]);
-        health.absorb(self.selection.health);
+        health.absorb(self.selection.finish());
         health
     }
 }

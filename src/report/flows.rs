@@ -190,7 +190,7 @@ impl Flows {
             };
             match own.len() {
                 0 => String::new(),
-                ..=SHOWN => format!("\n{}", table(&header, own.iter().map(row))),
+                1..=SHOWN => format!("\n{}", table(&header, own.iter().map(row))),
                 len => format!("\n{}... and {} more\n", table(&header, own[..SHOWN].iter().map(row)), len - SHOWN),
             }
         };

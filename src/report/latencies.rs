@@ -7,8 +7,8 @@ use crate::output::text::duration;
 
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
-/// Most rows see few durations, and keep them as they are.
-const FEW: usize = 32;
+/// So many are gathered before they are sorted in, whose misses of the cache then overlap. Most rows never get there.
+const GATHERED: usize = 64;
 
 /// Known by its longest duration, so that a percentile is a real one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,25 +19,27 @@ struct Class {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Latencies {
-    few: SmallVec<[Nanos; 2]>,
+    gathered: SmallVec<[Nanos; 2]>,
     by_doubling: Vec<Option<Box<[Class; CLASSES]>>>,
     pub(super) len: u64,
 }
 
 impl Latencies {
     pub(super) fn add(&mut self, nanos: Nanos) {
-        self.add_class(Class { longest: nanos.max(0), count: 1 });
+        self.len += 1;
+        self.gathered.push(nanos.max(0));
+        if self.gathered.len() == GATHERED {
+            (0..GATHERED).for_each(|place| self.add_class(Class { longest: self.gathered[place], count: 1 }));
+            self.gathered.clear();
+        }
     }
 
     pub(super) fn absorb(&mut self, other: &Latencies) {
+        self.len += other.len;
         other.classes().for_each(|class| self.add_class(class));
     }
 
     fn add_class(&mut self, Class { longest, count }: Class) {
-        self.len += count;
-        if self.len <= FEW as u64 && count == 1 {
-            return self.few.push(longest);
-        }
         let doubling = (Nanos::BITS - longest.leading_zeros()).saturating_sub(CLASSES.ilog2()) as usize;
         if doubling >= self.by_doubling.len() {
             self.by_doubling.resize(doubling + 1, None);
@@ -49,7 +51,7 @@ impl Latencies {
 
     fn classes(&self) -> impl Iterator<Item = Class> {
         let many = self.by_doubling.iter().flatten().flat_map(|classes| **classes).filter(|class| class.count > 0);
-        self.few.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
+        self.gathered.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
     }
 
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {

@@ -125,7 +125,7 @@ fn summarised(findings: &[Finding]) -> String {
     let listed: String = findings.iter().take(SUMMARISED_FINDINGS).map(Finding::headline).collect();
     match findings.len() {
         0 => String::new(),
-        ..=SUMMARISED_FINDINGS => format!("\n{listed}--show findings gives the evidence and the fix.\n"),
+        1..=SUMMARISED_FINDINGS => format!("\n{listed}--show findings gives the evidence and the fix.\n"),
         count => format!("\n{listed}--show findings gives all {count}, with the evidence and the fix.\n"),
     }
 }

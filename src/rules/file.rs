@@ -80,13 +80,22 @@ fn globs(names: Option<Names>) -> Result<Globs, String> {
 }
 
 impl Entry {
-    fn rule(self) -> Result<Rule, String> {
+    fn rule(self, number: usize) -> Result<Rule, String> {
         let Entry { user, queue, exchange, vhost, trace, payload_bytes } = self;
         if trace.is_none() && payload_bytes.is_none() {
             return Err("sets neither trace nor payload_bytes".into());
         }
         let (user, queue, exchange, vhost) = (globs(user)?, globs(queue)?, globs(exchange)?, globs(vhost)?);
-        Ok(Rule { user, queue, exchange, vhost, trace, payload_bytes: payload_bytes.map(|size| size.0) })
+        Ok(Rule {
+            number,
+            has_fitted: false.into(),
+            user,
+            queue,
+            exchange,
+            vhost,
+            trace,
+            payload_bytes: payload_bytes.map(|size| size.0),
+        })
     }
 }
 
@@ -116,7 +125,7 @@ pub(crate) fn parse(bytes: &[u8], payload_bytes: usize) -> Result<Rules, String>
     let payload_bytes = Some(file.payload_bytes.map_or(payload_bytes, |size| size.0));
     let mut rules = vec![Rule { trace: file.trace, payload_bytes, ..Rule::default() }];
     for (number, entry) in (1..).zip(file.rule) {
-        rules.push(entry.rule().map_err(|cause| format!("rule {number} {cause}"))?);
+        rules.push(entry.rule(number).map_err(|cause| format!("rule {number} {cause}"))?);
     }
     rules.sort_by_key(Rule::rank);
     Ok(Rules { rules, redaction: Redaction::new(&list(file.redact.headers), &list(file.redact.fields))? })

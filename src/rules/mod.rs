@@ -4,6 +4,9 @@ mod book;
 mod file;
 mod redaction;
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 pub(crate) use self::book::RuleBook;
 #[cfg(feature = "internals")]
 pub(crate) use self::file::parse;
@@ -20,6 +23,9 @@ pub(crate) struct Rules {
 
 #[derive(Debug, Default)]
 struct Rule {
+    /// Its place in the file, from 1; 0 for the settings at the top.
+    number: usize,
+    has_fitted: AtomicBool,
     user: Globs,
     queue: Globs,
     exchange: Globs,
@@ -41,6 +47,16 @@ impl Rules {
         self.rules.iter().filter_map(|rule| rule.payload_bytes).max().unwrap_or(0)
     }
 
+    /// Names the rules that have fitted nothing, as a misspelt name would.
+    pub(crate) fn remark(&self) -> Option<String> {
+        let unused = self.rules.iter().filter(|rule| rule.number > 0 && !rule.has_fitted.load(Ordering::Relaxed));
+        let numbers: Vec<String> =
+            unused.map(|rule| rule.number).collect::<BTreeSet<_>>().iter().map(usize::to_string).collect();
+        (!numbers.is_empty()).then(|| {
+            format!("These rules, counted from 1, fitted no record: {}. Names must match exactly.", numbers.join(", "))
+        })
+    }
+
     /// Cuts the body and blacks out headers. Says whether the record is to be traced.
     pub(crate) fn apply(&self, record: &mut Record) -> bool {
         let (exchange, queue) = match &record.event {
@@ -56,6 +72,7 @@ impl Rules {
         for rule in &self.rules {
             let is_party = rule.user.admits(client.user.as_deref()) && rule.vhost.admits(client.vhost.as_deref());
             if is_party && rule.queue.admits(queue) && rule.exchange.admits_exchange(exchange) {
+                rule.has_fitted.store(true, Ordering::Relaxed);
                 (trace, payload_bytes) = (rule.trace.or(trace), rule.payload_bytes.or(payload_bytes));
             }
         }

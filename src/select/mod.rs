@@ -32,7 +32,7 @@ pub(crate) struct Selection {
     hiding: Hiding,
     collector: Option<Collector>,
     stop: Arc<AtomicBool>,
-    pub(crate) health: Health,
+    health: Health,
 }
 
 impl Selection {
@@ -40,6 +40,11 @@ impl Selection {
     pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
         let collector = options.span_queue.clone().map(|queue| Collector::new(queue, options.limits));
         Selection { hiding: Hiding::new(options.visibility), options, collector, stop, health: Health::default() }
+    }
+
+    pub(crate) fn finish(mut self) -> Health {
+        self.health.remarks.extend(self.options.rules.and_then(|rules| rules.current().remark()));
+        self.health
     }
 
     pub(crate) fn select(&mut self, records: &mut [Record]) {

@@ -16,15 +16,16 @@ pub(super) enum Label {
     Traffic(Peer),
 }
 
-type Entry = ((Random, Label), Box<[u8]>);
+type Key = (Random, Label);
+type Secret = Box<[u8]>;
 
 /// What one look at a growing file takes from it.
 const MOST_NEW_BYTES: u64 = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct KeyLog {
-    loaded: Arc<HashMap<(Random, Label), Box<[u8]>>>,
-    added: Recent<(Random, Label), Box<[u8]>>,
+    loaded: Arc<HashMap<Key, Secret>>,
+    added: Recent<Key, Secret>,
     /// Each with the offset of its first unread line.
     followed: Vec<(PathBuf, u64)>,
     largest_file: usize,
@@ -32,7 +33,7 @@ pub(crate) struct KeyLog {
 }
 
 enum Line {
-    Key(Entry),
+    Key(Key, Secret),
     Unneeded,
     Malformed,
 }
@@ -53,7 +54,7 @@ fn parse(line: &str) -> Line {
     let random = words.next().and_then(|hex| const_hex::decode_to_array(hex).ok());
     let secret = words.next().and_then(|hex| const_hex::decode(hex).ok());
     let secret = secret.filter(|secret| secret.len() == 48 || (secret.len() == 32 && label != Label::Master));
-    random.zip(secret).map_or(Line::Malformed, |(random, secret)| Line::Key(((random, label), secret.into())))
+    random.zip(secret).map_or(Line::Malformed, |(random, secret)| Line::Key((random, label), secret.into()))
 }
 
 /// Files that were joined end to end can have a byte order mark anywhere.
@@ -80,7 +81,7 @@ impl KeyLog {
         let (loaded, mut keys, mut malformed) = (Arc::make_mut(&mut self.loaded), 0, 0);
         for line in lines(&text) {
             match line {
-                Line::Key((key, secret)) => {
+                Line::Key(key, secret) => {
                     loaded.insert(key, secret);
                     keys += 1;
                 }
@@ -110,7 +111,7 @@ impl KeyLog {
 
     pub(crate) fn add(&mut self, text: &[u8]) {
         for line in lines(&String::from_utf8_lossy(text)) {
-            if let Line::Key((key, secret)) = line {
+            if let Line::Key(key, secret) = line {
                 self.added.insert(key, secret);
                 self.is_given = true;
             }

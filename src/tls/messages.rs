@@ -44,8 +44,8 @@ fn first<'a, T>(mut parser: impl Parser<&'a [u8], Output = T, Error = ()>, input
 }
 
 /// A whole message's type and body, and what follows it.
-pub(super) fn message(input: &[u8]) -> Option<(&[u8], (u8, &[u8]))> {
-    (be_u8, vector24).parse_complete(input).ok()
+pub(super) fn message(input: &[u8]) -> Parsed<'_, (u8, &[u8])> {
+    (be_u8, vector24).parse_complete(input)
 }
 
 fn extension(extensions: Option<&[u8]>, wanted: u16) -> Option<&[u8]> {

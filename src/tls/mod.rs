@@ -237,7 +237,7 @@ impl Tunnel {
         let mut gathered = std::mem::take(&mut way.message);
         gathered.extend_from_slice(content);
         let mut rest = &gathered[..];
-        while let Some((after, (kind, body))) = messages::message(rest) {
+        while let Ok((after, (kind, body))) = messages::message(rest) {
             rest = after;
             if self.handshake.hear(from, kind, body, vault) == Some(true) {
                 for peer in [Peer::Client, Peer::Broker] {

@@ -105,3 +105,12 @@ fn a_small_memory_budget_is_reported_and_renumbers_nothing() {
     let pending = tight.events("deliver").filter(|record| record["outcome"] == "pending").count();
     assert!(pending > 0 && pending == tight.events("outcome").count());
 }
+
+#[test]
+fn a_reset_leaves_deliveries_unacked() {
+    let mut talk = Talk::default();
+    talk.login("billing").consume("q").deliver("q", "", "q", "job").reset_by_broker();
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("deliver", "outcome"), json!(["unacked"]));
+    assert_eq!(trace.pick("connection.close", "by transport unacked"), json!([["broker", "reset", 1]]));
+}

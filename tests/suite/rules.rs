@@ -113,3 +113,9 @@ fn the_output_is_split_and_packed_by_its_name() {
     let messages = zstd::decode_all(open("message.jsonl.zst")).unwrap();
     assert_eq!(Trace::parse(str::from_utf8(&messages).unwrap()).0.len(), 140 + 141);
 }
+
+#[test]
+fn a_rule_that_fits_nothing_is_named() {
+    let rules = "[[rule]]\nuser = 'shop'\ntrace = true\n[[rule]]\nuser = 'Shop'\ntrace = false";
+    assert_has(&under(rules, &published(&["hi"]), "").stderr, "fitted no record: 2.");
+}

@@ -37,17 +37,7 @@ pub(super) struct Analyze {
 impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
-        for target in [flags.output.output.as_deref(), flags.output.html.as_deref()].into_iter().flatten() {
-            if target
-                .canonicalize()
-                .is_ok_and(|target| files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)))
-            {
-                return Err(Failure::Usage(format!(
-                    "writing {} would overwrite a capture that is being read",
-                    target.display()
-                )));
-            }
-        }
+        flags.check(&files, None)?;
         let names: Vec<_> = files.iter().map(|file| printable(file.as_os_str().as_encoded_bytes())).collect();
         let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));

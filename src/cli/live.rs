@@ -34,6 +34,7 @@ impl Live {
             LiveError::Interface { .. } if self.interface.is_none() => Failure::Usage(error.to_string()),
             _ => Failure::job(error),
         };
+        self.flags.check(&[], self.write.as_deref())?;
         let name = self.interface.as_deref();
         let mut interface = Interface::open(name, self.capture_filter.as_deref()).map_err(failure)?;
         drop_root().map_err(|error| Failure::Job(format!("cannot give up root: {error}")))?;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod analyze;
+mod checks;
 mod flags;
 mod generate;
 mod live;
@@ -45,7 +46,15 @@ impl Failure {
 
 /// Runs the `amqp-pcap` command on the arguments of this process.
 pub fn run_command_line() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::try_parse().unwrap_or_else(|error| {
+        let (text, masked) = (error.to_string(), checks::without_passwords(&error.to_string()));
+        if error.use_stderr() && masked != text {
+            let _ = write!(std::io::stderr(), "{masked}");
+            std::process::exit(error.exit_code());
+        }
+        error.exit()
+    });
+    let outcome = match command {
         Command::Analyze(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
@@ -56,7 +65,7 @@ pub fn run_command_line() -> ExitCode {
             Failure::Job(message) => (1, message),
             Failure::Usage(message) => (2, message),
         };
-        let _ = writeln!(std::io::stderr(), "amqp-pcap: {message}");
+        let _ = writeln!(std::io::stderr(), "amqp-pcap: {}", checks::without_passwords(&message));
         ExitCode::from(status)
     })
 }

@@ -64,7 +64,7 @@ impl OutputFlags {
         !self.is_view() && !only_reports
     }
 
-    fn is_view(&self) -> bool {
+    pub(super) fn is_view(&self) -> bool {
         self.show != Show::Messages || !self.by.is_empty()
     }
 
@@ -151,43 +151,8 @@ pub(super) struct Setup {
 }
 
 impl Flags {
-    fn check(&self) -> Result<(), Failure> {
-        let Flags { output, filter, .. } = self;
-        let (format, split) = (output.format(), output.target().split());
-        let has_keys = matches!(format, Format::Text | Format::Jsonl | Format::Csv);
-        let conflicts = [
-            (
-                output.is_view() && !matches!(format, Format::Text | Format::Jsonl),
-                "--show and --by work with --format text or jsonl",
-            ),
-            (
-                !output.fields.is_empty() && (output.show != Show::Messages || !has_keys),
-                "--fields works on records, with --format text, jsonl or csv",
-            ),
-            (output.schema && !has_keys, "--schema works with --format text, jsonl or csv"),
-            (
-                output.collect_spans.is_some() && !format.is_spans(),
-                "--collect-spans works with --format zipkin or otlp",
-            ),
-            (!output.target().takes(format), "-o URL needs --format zipkin, otlp or jsonl"),
-            (
-                (split.by_event || split.by_category) && (output.is_view() || format == Format::Wireshark),
-                "{event} and {category} split records, and neither views nor --format wireshark",
-            ),
-            (
-                filter.rules.is_some() && format == Format::Wireshark,
-                "--format wireshark writes whole frames, which --rules cannot cut or redact",
-            ),
-        ];
-        conflicts
-            .into_iter()
-            .find(|(holds, _)| *holds)
-            .map_or(Ok(()), |(_, message)| Err(Failure::Usage(message.into())))
-    }
-
     /// `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
-        self.check()?;
         let (limits, mut output) = (Limits::new(self.running.memory), self.output.options(files));
         let rules = self
             .filter

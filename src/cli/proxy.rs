@@ -27,6 +27,7 @@ pub(super) struct Proxy {
 impl Proxy {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Proxy { listen, upstream, flags } = self;
+        flags.check(&[], None)?;
         // Not parsed by clap, whose message would repeat a password.
         let upstream = Remote::parse(&upstream, false)
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;

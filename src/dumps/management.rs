@@ -28,7 +28,7 @@ impl Dumps {
         // A password with a stray `/`, `?` or `#` would end up in the part of the URL that messages show.
         let parsed = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let Some(url) = parsed.filter(|url| !url[url::Position::BeforePath..].contains('@')) else {
-            let cause = "it should look like http://user:password@host:15672, with the password percent-encoded".into();
+            let cause = "it should look like http://host:15672, with any login before the host and its password percent-encoded".into();
             return Err(DumpError { origin: "--management".into(), cause });
         };
         let prefix = url.path().trim_end_matches('/').trim_end_matches("/api");

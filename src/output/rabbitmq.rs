@@ -89,7 +89,7 @@ pub(super) fn write_firehose(record: &Record, message: &Message, payload_bytes: 
         Body::Text(text) => object.put("body", text),
         Body::Binary(bytes) => object.put("body_base64", BASE64_STANDARD.encode(bytes)),
     };
-    object.put_if("body_truncated", is_cut).end();
+    object.put_if("body_truncated", is_cut).put_some("body_withheld", message.withheld()).end();
     out.push(b'\n');
 }
 
@@ -118,6 +118,7 @@ pub(super) fn write_json(record: &Record, message: &Message, payload_bytes: usiz
     object
         .put("payload", BASE64_STANDARD.encode(payload))
         .put_if("payload_truncated", message.is_cut_at(payload.len()))
+        .put_some("payload_withheld", message.withheld())
         .end();
     out.push(b'\n');
 }

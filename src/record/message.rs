@@ -378,6 +378,10 @@ impl Message {
         self.replace_body(body);
     }
 
+    pub(crate) fn withheld(&self) -> Option<&'static str> {
+        if let Form::Withheld(reason) = self.form { Some(reason) } else { None }
+    }
+
     pub(crate) fn withhold(&mut self, reason: &'static str) {
         self.form = Form::Withheld(reason);
         self.cut_body(0);

@@ -75,8 +75,9 @@ impl Connections {
         let lasted = closed.filter(|_| opened.is_some()).map(|last| last.moment - first.moment);
         let counts = [channels, published, received].map(|count| is_readable.then_some(count));
         let [channels, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
+        let via = client.proxy.map(|proxy| format!("via {}", proxy.ip()));
         let labels: Vec<String> =
-            [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).collect();
+            [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).chain(via).collect();
         let labels = if labels.is_empty() { String::new() } else { format!(" ({})", labels.join(", ")) };
         let how = end.map(|(_, close)| ending(close));
         self.sheet.text += &line([
@@ -93,6 +94,7 @@ impl Connections {
             "connection",
             &client,
             json!({
+                "proxy_ip": client.proxy.map(|proxy| proxy.ip()),
                 "server_ip": client.server.ip(),
                 "server_port": client.server.port(),
                 "client_library": client.library,

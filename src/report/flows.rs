@@ -9,7 +9,7 @@ use super::latencies::Latencies;
 use super::rows::{Awaited, Outcomes, Party, Rows, counted, hash, table};
 use crate::base::{HashMap, Limits, Name};
 use crate::output::text::{or_unknown, route};
-use crate::record::{Event, Kind, Link, Message, Outcome, Record};
+use crate::record::{Event, Form, Kind, Link, Message, Outcome, Record};
 
 /// Names that brokers make up, one for each client or call.
 const GENERATED: [&str; 2] = ["amq.gen-*", "amq.rabbitmq.reply-to.*"];
@@ -73,7 +73,7 @@ impl Flows {
             Event::Message(message) if message.kind != Kind::Return => {
                 let is_delivery = message.kind.is_delivery();
                 *if is_delivery { &mut self.deliveries } else { &mut self.publishes } += 1;
-                if record.selected {
+                if record.selected && message.form != Form::Spans {
                     self.matched[usize::from(is_delivery)] += 1;
                     self.count(record, message);
                 }

@@ -14,6 +14,8 @@ use self::redaction::Redaction;
 use crate::base::Globs;
 use crate::record::{Event, Form, Kind, Record};
 
+pub(crate) const BY_RULES: &str = "rules";
+
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
     /// The one that decides is last.
@@ -50,11 +52,11 @@ impl Rules {
     /// Names the rules that have fitted nothing, as a misspelt name would.
     pub(crate) fn remark(&self) -> Option<String> {
         let unused = self.rules.iter().filter(|rule| rule.number > 0 && !rule.has_fitted.load(Ordering::Relaxed));
-        let numbers: Vec<String> =
-            unused.map(|rule| rule.number).collect::<BTreeSet<_>>().iter().map(usize::to_string).collect();
-        (!numbers.is_empty()).then(|| {
-            format!("These rules, counted from 1, fitted no record: {}. Names must match exactly.", numbers.join(", "))
-        })
+        let numbers: BTreeSet<usize> = unused.map(|rule| rule.number).collect();
+        let patterns = self.redaction.unused().map(|pattern| format!("redact {pattern:?}"));
+        let all: Vec<String> = numbers.iter().map(|number| format!("rule {number}")).chain(patterns).collect();
+        (!all.is_empty())
+            .then(|| format!("In --rules, these fitted nothing; check their spelling: {}.", all.join(", ")))
     }
 
     /// Cuts the body and blacks out headers. Says whether the record is to be traced.
@@ -79,9 +81,10 @@ impl Rules {
         let trace = trace.unwrap_or(true);
         if let Event::Message(message) = &mut record.event {
             self.redaction.headers(message);
-            match (message.form, payload_bytes.filter(|_| trace).unwrap_or(0)) {
+            match (message.form, payload_bytes.unwrap_or(0)) {
+                _ if !trace => message.withhold(BY_RULES),
                 (Form::Schema, 1..) | (Form::Withheld(_) | Form::Spans, _) => {}
-                (_, 0) => message.withhold("rules"),
+                (_, 0) => message.withhold(BY_RULES),
                 (_, len) => message.cut_body(len),
             }
         }

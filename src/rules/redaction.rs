@@ -1,5 +1,7 @@
 //! Blacks out headers and the fields of JSON bodies, by name and whatever their case.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::Value as Json;
 
 use crate::amqp::v091::{Array, Property, Table, Value};
@@ -10,25 +12,46 @@ const REDACTED: &str = "(redacted)";
 
 #[derive(Debug, Default)]
 pub(crate) struct Redaction {
-    headers: Globs,
-    fields: Globs,
+    headers: Patterns,
+    fields: Patterns,
 }
 
-fn is_named(globs: &Globs, name: &[u8]) -> bool {
-    globs.is_set() && globs.admits(Some(String::from_utf8_lossy(name).to_lowercase().as_bytes()))
+/// Each as it was written, and whether it has fitted a name.
+#[derive(Debug, Default)]
+struct Patterns(Vec<(String, Globs, AtomicBool)>);
+
+impl Patterns {
+    fn new(written: &[String]) -> Result<Patterns, String> {
+        let pattern = |text: &String| Ok((text.clone(), Globs::new(&[text.to_lowercase()])?, false.into()));
+        written.iter().map(pattern).collect::<Result<_, _>>().map(Patterns)
+    }
+
+    fn is_set(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn fit(&self, name: &[u8]) -> bool {
+        let name = String::from_utf8_lossy(name).to_lowercase();
+        let fitting = self.0.iter().filter(|(_, globs, _)| globs.admits(Some(name.as_bytes())));
+        fitting.inspect(|(.., has_fitted)| has_fitted.store(true, Ordering::Relaxed)).count() > 0
+    }
 }
 
 impl Redaction {
     pub(super) fn new(headers: &[String], fields: &[String]) -> Result<Redaction, String> {
-        let globs = |names: &[String]| Globs::new(&names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>());
-        Ok(Redaction { headers: globs(headers)?, fields: globs(fields)? })
+        Ok(Redaction { headers: Patterns::new(headers)?, fields: Patterns::new(fields)? })
+    }
+
+    pub(super) fn unused(&self) -> impl Iterator<Item = &str> {
+        let all = self.headers.0.iter().chain(&self.fields.0);
+        all.filter(|(.., has_fitted)| !has_fitted.load(Ordering::Relaxed)).map(|(text, ..)| &**text)
     }
 
     /// What cannot be read is left out, as it cannot be looked through.
     fn table(&self, table: Table<'_>, depth: usize) -> Vec<u8> {
         let mut entries = Vec::new();
         for (name, value) in table {
-            let value = if is_named(&self.headers, name) { Value::Text(REDACTED.as_bytes()) } else { value };
+            let value = if self.headers.fit(name) { Value::Text(REDACTED.as_bytes()) } else { value };
             self.value(value, depth + 1, &mut |value| value.write_entry(name, &mut entries));
         }
         entries
@@ -66,7 +89,7 @@ impl Redaction {
             Json::Array(items) => items.iter_mut().for_each(|item| is_changed |= self.json(item)),
             Json::Object(entries) => {
                 for (name, value) in entries {
-                    let is_secret = is_named(&self.fields, name.as_bytes());
+                    let is_secret = self.fields.fit(name.as_bytes());
                     if is_secret {
                         *value = REDACTED.into();
                     }

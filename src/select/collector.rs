@@ -5,6 +5,7 @@ use twox_hash::XxHash3_128;
 
 use crate::base::{Health, Limits, Name, Recent};
 use crate::record::{Event, Form, Kind, Message, Record};
+use crate::rules::BY_RULES;
 
 pub(super) struct Collector {
     queue: Name,
@@ -52,7 +53,7 @@ impl Collector {
             return;
         }
         record.selected = false;
-        if message.marks.is_own {
+        if message.marks.is_own || message.form == Form::Withheld(BY_RULES) {
             return;
         }
         let list = message.json_body();

@@ -44,6 +44,9 @@ impl Selection {
 
     pub(crate) fn finish(mut self) -> Health {
         self.health.remarks.extend(self.options.rules.and_then(|rules| rules.current().remark()));
+        if let Some(queue) = self.options.span_queue.filter(|_| self.health.collected_spans == 0) {
+            self.health.remarks.push(format!("No spans were collected from the queue {queue}."));
+        }
         self.health
     }
 

@@ -99,10 +99,13 @@ def test_a_dead_letter_is_linked(vhost, connect, start):
     for queue in ("work", "dead"):
         receiver = connection.create_receiver(f"/queues/{queue}")
         receiver.receive()
-        receiver.reject()
+        # Modified and undeliverable, which RabbitMQ takes as a rejection.
+        receiver.fetcher.unsettled[0].local.undeliverable = True
+        receiver.release(delivered=True)
     receiver.close()
     live.stop()
     publish, *deliveries = messages(live.records)
+    assert deliveries[0]["outcome"] == "rejected"
     assert [(own["queue"], own["publish"]["id"]) for own in deliveries] == [
         ("work", publish["id"]),
         ("dead", publish["id"]),

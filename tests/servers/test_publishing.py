@@ -181,3 +181,13 @@ def test_a_running_proxy_follows_its_rules(vhost, start, tmp_path):
             assert news in proxy.process.stderr.readline()
         channel.basic_publish("amq.fanout", "", "0123456789")
         assert eventually(lambda count=count: proxy.records[count:])[0]["body"] == body
+
+
+def test_a_full_queue_holds_up_no_other(vhost, logs):
+    channel = vhost.channel("billing")
+    channel.queue_declare("full", durable=True, arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
+    channel.queue_bind("full", "amq.topic", "amqp.publish.#")
+    result = run("analyze", SHOP, "--json", "-c", "9", "-o", url(vhost))
+    deliveries = [body for method, _, body in logs() if "deliver" in method.routing_key]
+    assert result.returncode == 1 and f"{9 - len(deliveries) - 1} of 9 records" in result.stderr, result.stderr
+    assert len(deliveries) == len(set(deliveries)) > 0

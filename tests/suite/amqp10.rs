@@ -73,9 +73,10 @@ fn joining_late_gives_what_the_frames_show_and_no_more() {
     talk.on(shop)
         .broker(&transfer(BROKER, (1, 6), &[], &big[300..]))
         .receive(7, &delivered("q", &data("whole")))
-        .client(&disposition(CLIENT, [6, 7], ACCEPTED));
+        .client(&disposition(CLIENT, [6, 7], ACCEPTED))
+        .receive(8, b"not sections");
     let found = Trace::of(&talk).pick("deliver", "body user queue routing_key outcome outcome_inferred");
-    assert_eq!(found, json!([["whole", null, null, "q", "acked", true]]));
+    assert_eq!(found, json!([["whole", null, null, "q", "acked", true], ["", null, null, null, "unacked", null]]));
 }
 
 #[test]
@@ -92,6 +93,21 @@ fn a_discharge_commits_or_rolls_back() {
             .broker(&disposition(BROKER, [id + 1, id + 1], ACCEPTED));
     }
     assert_eq!(Trace::of(&talk).pick("publish", "outcome"), json!(["committed", "rolled-back"]));
+}
+
+#[test]
+fn odd_frames_claim_nothing() {
+    let mut talk = Talk::default();
+    linked(&mut talk)
+        .broker(&frame(0, &composite(0x41, &[&symbol("PLAIN"), &binary(b"\0admin\0x")])))
+        .send(0, &described(0x77, &composite(0x31, &[])))
+        .send(1, &described(0x77, &map(&[&uint(1), TRUE, &string("card"), &uint(4111)])))
+        .send(2, &described(0x77, &[0xf0, 0, 0, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x40]))
+        .broker(&disposition(BROKER, [1, 0], ACCEPTED));
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("publish", "user outcome"), json!(vec![json!(["shop", null]); 3]));
+    assert_eq!(trace.pick("publish", "body")[1], r#"{"1":true,"card":4111}"#);
+    assert_eq!(trace.pick("publish", "body_encoding")[2], "hex");
 }
 
 #[test]

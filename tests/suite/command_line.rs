@@ -170,3 +170,22 @@ fn captured_text_cannot_steer_a_terminal() {
         assert!(!(output.stdout + &output.stderr).contains(['\x1b', '\u{9b}', '\x07', '\u{202e}']), "{flags}");
     }
 }
+
+#[test]
+fn mistakes_that_would_pass_in_silence_are_refused_and_show_no_password() {
+    let cases = [
+        ("--keylog tls/keys.log -o tls/../tls/keys.log", "would overwrite"),
+        ("-o same --html same", "would overwrite"),
+        ("--json -o htp://me:s3cret@127.0.0.1:1", "looks like an address"),
+        ("--json -o 127.0.0.1:1", "looks like an address"),
+        ("--json -o {user}.json", "no other key"),
+        ("--by publish.usr", "no key `publish.usr`"),
+        ("--format http://me:s3cret@127.0.0.1:1", "invalid value"),
+        ("http://me:s3cret@127.0.0.1:1", "cannot read"),
+    ];
+    for (flags, message) in cases {
+        let output = analyze(&format!("shop.pcap {flags}"));
+        assert_has(&output.stderr, message);
+        assert!(output.status > 0 && !output.stderr.contains("s3cret"), "{}", output.stderr);
+    }
+}

@@ -116,6 +116,7 @@ fn the_output_is_split_and_packed_by_its_name() {
 
 #[test]
 fn a_rule_that_fits_nothing_is_named() {
-    let rules = "[[rule]]\nuser = 'shop'\ntrace = true\n[[rule]]\nuser = 'Shop'\ntrace = false";
-    assert_has(&under(rules, &published(&["hi"]), "").stderr, "fitted no record: 2.");
+    let rules =
+        "[[rule]]\nuser = 'shop'\ntrace = true\n[[rule]]\nuser = 'Shop'\ntrace = false\n[redact]\nfields = ['a', 'b']";
+    assert_has(&under(rules, &published(&[r#"{"a":1}"#]), "").stderr, r#"spelling: rule 2, redact "b"."#);
 }

@@ -1,5 +1,7 @@
 //! Values as JSON. What JSON has no type for becomes a string, or an object with one telling key.
 
+use std::borrow::Cow;
+
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::value::Descriptor;
@@ -46,10 +48,18 @@ impl Serialize for Nested<'_> {
                 tagged(out, "unreadable", true)
             }
             Value::List(items) | Value::Array(items) => out.collect_seq(items.map(inner)),
-            Value::Map(_) if item.entries().all(|(key, _)| key.text().is_some()) => {
-                out.collect_map(item.entries().map(|(key, item)| (text(key.text().unwrap_or_default()), inner(item))))
-            }
-            Value::Map(_) => out.collect_seq(item.entries().map(|(key, item)| [inner(key), inner(item)])),
+            Value::Map(_) => out.collect_map(item.entries().map(|(key, item)| (key.as_key(), inner(item)))),
+        }
+    }
+}
+
+impl<'a> Item<'a> {
+    /// A map's key can be any value. One that holds others is not spelt out, as its quoting would double at each level.
+    pub(crate) fn as_key(&self) -> Cow<'a, str> {
+        match (self.text(), self.value) {
+            (Some(name), _) => text(name),
+            (_, Value::List(_) | Value::Map(_) | Value::Array(_)) => "(compound)".into(),
+            (_, value) => serde_json::to_string(&Item { descriptor: None, value }).unwrap_or_default().into(),
         }
     }
 }

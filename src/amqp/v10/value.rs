@@ -10,8 +10,8 @@ use super::{Composite, Parsed};
 const DESCRIBED: u8 = 0x00;
 /// Around one value. A section that holds a described value has two.
 const MOST_DESCRIPTORS: usize = 8;
-/// In an array whose elements take no bytes, which could otherwise stand for billions.
-const MOST_EMPTY_ELEMENTS: u32 = 64;
+/// How many times its own size an array may stand for. Its elements share a constructor, and may take no bytes at all.
+const MOST_EXPANSION: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -119,9 +119,10 @@ fn items(format: u8, data: &[u8]) -> Option<Items<'_>> {
     if format < 0xe0 || left == 0 {
         return Some(Items { left, constructor: &[], bytes });
     }
-    let (elements, (_, format)) = constructor(bytes).ok()?;
+    let (elements, _) = constructor(bytes).ok()?;
     let constructor = &bytes[..bytes.len() - elements.len()];
-    (format >> 4 != 0x4 || left <= MOST_EMPTY_ELEMENTS).then_some(Items { left, constructor, bytes: elements })
+    let is_modest = u64::from(left) * constructor.len() as u64 <= MOST_EXPANSION * data.len() as u64;
+    is_modest.then_some(Items { left, constructor, bytes: elements })
 }
 
 #[inline]

@@ -9,6 +9,7 @@ use crate::record::{Fields, Message};
 pub(super) struct Link {
     pub(super) name: Name,
     pub(super) client_sends: bool,
+    pub(super) is_coordinator: bool,
     /// Of the broker's terminus. Without one, each message has its own.
     address: Option<Name>,
     node: Option<Node>,
@@ -21,7 +22,7 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn new(name: Name, client_sends: bool, address: Option<Name>, is_rabbitmq: bool) -> Link {
         let node = address.as_ref().and_then(|address| address::node(address, is_rabbitmq));
-        Link { name, client_sends, address, node, deliveries: None, is_closing: false }
+        Link { name, client_sends, is_coordinator: false, address, node, deliveries: None, is_closing: false }
     }
 
     /// For a dynamic terminus, which only the broker's end names; and for a refused one, which only the client's does.

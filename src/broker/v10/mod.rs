@@ -109,6 +109,7 @@ impl Session {
     fn perform(&mut self, from: Peer, performative: Performative, line: &mut Line, pen: &mut Pen<'_>) {
         let Performative { channel, kind, fields } = performative;
         match kind {
+            _ if kind.is_sasl() && (self.used || kind.sender() != Some(from)) => {}
             Composite::SaslInit | Composite::SaslResponse => self.offer(&fields, pen),
             Composite::SaslOutcome => {
                 if let Some(code @ 1..) = fields.number("sasl_code") {

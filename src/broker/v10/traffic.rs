@@ -73,6 +73,7 @@ impl Traffic {
         let client_sends = attach.flag("receives") == (from == Peer::Broker);
         let [terminus, has_terminus] = if client_sends { ["target", "has_target"] } else { ["source", "has_source"] };
         let mut link = Link::new(name.clone(), client_sends, attach.text(terminus).cloned(), self.is_rabbitmq);
+        link.is_coordinator = attach.flag("is_coordinator");
         if let Some((_, other)) = self.halves.partner(from, channel).and_then(|partner| partner.counterpart(&link)) {
             link.share_address(other);
         }
@@ -144,7 +145,8 @@ impl Traffic {
             let fields = link.map(|link| link.fields()).unwrap_or_default().with("by", from.name());
             return pen.command(Action::Aborted, Some(transfer.message.channel), fields);
         }
-        match (transfer.control.take_if(|control| !matches!(control, Control::Map(_)) && from == Peer::Client), link) {
+        let may_coordinate = from == Peer::Client && link.as_ref().is_none_or(|link| link.is_coordinator);
+        match (transfer.control.take_if(|control| may_coordinate && !matches!(control, Control::Map(_))), link) {
             (Some(Control::Discharge { transaction, fail }), _) => {
                 return self.transactions.ask(channel, id, Discharge { transaction, fail, asked: pen.moment() });
             }
@@ -178,7 +180,13 @@ impl Traffic {
     pub(super) fn dispose(&mut self, from: Peer, disposition: &Disposition, pen: &mut Pen<'_>) {
         let Disposition { channel, by_receiver, settled, .. } = *disposition;
         let sender = if by_receiver { from.other() } else { from };
-        let outcome = disposition.state.filter(|_| by_receiver).and_then(|state| outcome(sender, state));
+        // RabbitMQ does not requeue what is undeliverable; it dead-letters it.
+        let state = if disposition.is_undeliverable && self.is_rabbitmq {
+            Some(Composite::Rejected)
+        } else {
+            disposition.state
+        };
+        let outcome = state.filter(|_| by_receiver).and_then(|state| outcome(sender, state));
         if outcome.is_none() && !settled {
             return;
         }

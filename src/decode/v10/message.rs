@@ -10,7 +10,7 @@ use crate::record::{Kind, Message, Span};
 use crate::stream::item::{BodyKind, Transferred};
 
 /// A larger list or map is shown as it is encoded.
-const LARGEST_AS_JSON: usize = 1 << 20;
+const LARGEST_AS_JSON: usize = 256 << 10;
 /// Beside the sections, for the names that the link adds.
 const SPARE_BYTES: usize = 128;
 

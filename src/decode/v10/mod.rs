@@ -30,6 +30,8 @@ pub(crate) struct Disposition {
     pub(crate) last: u32,
     pub(crate) settled: bool,
     pub(crate) state: Option<Composite>,
+    /// It is modified, and not to be delivered on this link again.
+    pub(crate) is_undeliverable: bool,
     /// The one that it is part of, or that it declares.
     pub(crate) transaction: Option<Name>,
     pub(crate) reason: Option<Name>,
@@ -67,13 +69,17 @@ fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
     let (first, kind) = (first.number()? as u32, state.composite());
     let reason = state.items().next().filter(|_| kind == Some(Composite::Rejected)).and_then(reason);
     let (by_receiver, last) = (role.is_true(), last.number().map_or(first, |last| last as u32));
-    Some(Disposition {
+    let is_undeliverable =
+        kind == Some(Composite::Modified) && state.items().nth(1).is_some_and(|field| field.is_true());
+    // Ids are serial numbers (RFC 1982), so a range of more than half of them runs backwards.
+    (last.wrapping_sub(first) as i32 >= 0).then(|| Disposition {
         channel,
         by_receiver,
         first,
         last,
         settled: settled.is_true(),
         state: kind,
+        is_undeliverable,
         transaction,
         reason,
     })
@@ -106,6 +112,7 @@ fn attach(item: Item<'_>) -> Fields {
         .with("presettled", settle_mode.number() == Some(SETTLED))
         .with("has_source", !source.is_null())
         .with("has_target", !target.is_null())
+        .with("is_coordinator", target.composite() == Some(Composite::Coordinator))
         .with("source", address(source))
         .with("target", address(target).filter(|_| target.composite() != Some(Composite::Coordinator)))
 }

@@ -23,9 +23,7 @@ pub(super) fn entries(map: Item<'_>) -> Vec<u8> {
 fn entries_at(map: Item<'_>, depth: usize) -> Vec<u8> {
     let mut table = Vec::new();
     for (key, item) in map.entries() {
-        let shown = key.text().is_none().then(|| serde_json::to_vec(&key).unwrap_or_default());
-        let name = shown.as_deref().or(key.text()).unwrap_or_default();
-        convert(item, depth + 1, &mut |value| value.write_entry(name, &mut table));
+        convert(item, depth + 1, &mut |value| value.write_entry(key.as_key().as_bytes(), &mut table));
     }
     table
 }

@@ -7,8 +7,7 @@ use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, Nack, Return};
 use tokio::sync::mpsc::UnboundedSender;
 
 pub(super) enum Answer {
-    Confirm { tag: u64, multiple: bool },
-    Nack,
+    Confirm { tag: u64, multiple: bool, is_taken: bool },
     Return,
     Close(String),
 }
@@ -31,11 +30,11 @@ impl ChannelCallback for Answers {
     }
 
     async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
-        let _ = self.0.send(Answer::Confirm { tag: ack.delivery_tag(), multiple: ack.mutiple() });
+        let _ = self.0.send(Answer::Confirm { tag: ack.delivery_tag(), multiple: ack.mutiple(), is_taken: true });
     }
 
-    async fn publish_nack(&mut self, _: &Channel, _: Nack) {
-        let _ = self.0.send(Answer::Nack);
+    async fn publish_nack(&mut self, _: &Channel, nack: Nack) {
+        let _ = self.0.send(Answer::Confirm { tag: nack.delivery_tag(), multiple: nack.multiple(), is_taken: false });
     }
 
     async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {

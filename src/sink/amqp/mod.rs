@@ -3,7 +3,7 @@
 mod answers;
 mod settings;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use amqprs::callbacks::DefaultConnectionCallback;
@@ -31,11 +31,15 @@ use crate::output::Format;
 
 /// For one batch. A broker that is this silent is left for the next.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
+/// Each round gives another copy to the queues that do take a message.
+const MOST_NACKED_ROUNDS: u32 = 8;
+const NACKED: &str = "the broker did not take a message; a queue may be full";
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Publisher {
     job: Job,
-    line: Option<Link>,
+    link: Option<Link>,
+    progress: Option<Progress>,
     /// Its own thread answers heartbeats between batches.
     runtime: Runtime,
 }
@@ -54,6 +58,14 @@ struct Link {
     channel: Channel,
     answers: UnboundedReceiver<Answer>,
     published: u64,
+}
+
+/// Of the batch in hand, from one try to the next.
+struct Progress {
+    unconfirmed: BTreeMap<usize, Vec<u8>>,
+    refused: usize,
+    reason: String,
+    nacked_rounds: u32,
 }
 
 impl Publisher {
@@ -83,7 +95,7 @@ impl Publisher {
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let job = Job { settings, flags, tls, format: options.output.format, queue };
-        Ok(Publisher { job, line: None, runtime: runtime.map_err(|error| error.to_string())? })
+        Ok(Publisher { job, link: None, progress: None, runtime: runtime.map_err(|error| error.to_string())? })
     }
 }
 
@@ -97,10 +109,8 @@ impl Link {
         words.unwrap_or_else(|| error.to_string())
     }
 
-    /// Counts the messages that came back.
-    async fn confirm(&mut self, count: u64) -> Result<usize, String> {
-        let (mut open, mut returned): (BTreeSet<u64>, _) = ((self.published + 1..=self.published + count).collect(), 0);
-        self.published += count;
+    /// `open` has each message's place in the batch, by its confirm number.
+    async fn confirm(&mut self, mut open: BTreeMap<u64, usize>, progress: &mut Progress) -> Result<(), String> {
         while !open.is_empty() {
             let answer = tokio::select! {
                 biased;
@@ -108,14 +118,29 @@ impl Link {
                 _ = self.connection.listen_network_io_failure() => None,
             };
             match answer.ok_or("the connection was lost")? {
-                Answer::Confirm { tag, multiple: true } => open = open.split_off(&tag.saturating_add(1)),
-                Answer::Confirm { tag, .. } => _ = open.remove(&tag),
-                Answer::Return => returned += 1,
-                Answer::Nack => return Err("the broker did not take a message; a queue may be full".into()),
+                Answer::Confirm { tag, multiple, is_taken } => {
+                    let answered = open.extract_if(if multiple { 0 } else { tag }..=tag, |_, _| true);
+                    answered.filter(|_| is_taken).for_each(|(_, place)| _ = progress.unconfirmed.remove(&place));
+                }
+                Answer::Return => progress.refuse("no queue is bound for their routing key"),
                 Answer::Close(words) => return Err(words),
             }
         }
-        Ok(returned)
+        Ok(())
+    }
+}
+
+impl Progress {
+    fn refuse(&mut self, reason: &str) {
+        (self.refused, self.reason) = (self.refused + 1, reason.into());
+    }
+
+    /// A message that is over the broker's limit would hold up all others for good.
+    fn note(&mut self, error: &str) {
+        let largest = self.unconfirmed.iter().max_by_key(|(_, body)| body.len()).map(|(&place, _)| place);
+        if error.contains("message size") && largest.is_some_and(|place| self.unconfirmed.remove(&place).is_some()) {
+            self.refuse(error);
+        }
     }
 }
 
@@ -189,25 +214,35 @@ impl Job {
         (properties, body, route.mandatory(true).finish())
     }
 
-    async fn publish(&self, link: &mut Link, batch: &[Line]) -> Result<Option<Refusal>, String> {
+    fn progress(&self, batch: &[Line]) -> Progress {
         let [open, close] = self.format.brackets();
-        let bodies: Vec<Vec<u8>> = match self.format.is_spans() {
+        let bodies = match self.format.is_spans() {
             true => vec![[open, &batch.join(&b','), close].concat()],
             false => batch.iter().map(|line| line.to_vec()).collect(),
         };
-        let count = bodies.len();
-        for (properties, body, route) in bodies.into_iter().map(|body| self.message(body)) {
+        Progress {
+            unconfirmed: bodies.into_iter().enumerate().collect(),
+            refused: 0,
+            reason: String::new(),
+            nacked_rounds: 0,
+        }
+    }
+
+    async fn publish(&self, link: &mut Link, progress: &mut Progress) -> Result<(), String> {
+        let mut open = BTreeMap::new();
+        for (&place, body) in &progress.unconfirmed {
+            let (properties, body, route) = self.message(body.clone());
             link.channel.basic_publish(properties, body, route).await.map_err(|error| link.explain(error))?;
+            link.published += 1;
+            open.insert(link.published, place);
         }
-        match link.confirm(count as u64).await? {
-            0 => Ok(None),
-            // Connecting again declares it again.
-            _ if self.format.is_spans() => Err("the queue has gone".into()),
-            count => Ok(Some(Refusal {
-                count,
-                reason: format!("no queue is bound to {} for their key", self.flags.sink_exchange),
-            })),
+        link.confirm(open, progress).await?;
+        progress.nacked_rounds += 1;
+        if !progress.unconfirmed.is_empty() && progress.nacked_rounds < MOST_NACKED_ROUNDS {
+            return Err(NACKED.into());
         }
+        (0..progress.unconfirmed.len()).for_each(|_| progress.refuse(NACKED));
+        Ok(())
     }
 }
 
@@ -217,27 +252,36 @@ impl Transport for Publisher {
     }
 
     fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String> {
-        let Publisher { job, line, runtime } = self;
+        let Publisher { job, link: kept, runtime, .. } = self;
+        let progress = self.progress.get_or_insert_with(|| job.progress(batch));
         let attempt = async {
-            let mut link = match line.take() {
+            let mut link = match kept.take() {
                 Some(link) => link,
                 None => timeout(job.settings.connection_timeout, job.connect(host))
                     .await
                     .map_err(|_| "connecting timed out")??,
             };
-            let refusal = timeout(CONFIRM_TIMEOUT, job.publish(&mut link, batch))
+            timeout(CONFIRM_TIMEOUT, job.publish(&mut link, progress))
                 .await
                 .map_err(|_| "the broker confirms nothing")??;
-            *line = Some(link);
-            Ok(refusal)
+            *kept = Some(link);
+            Ok(())
         };
-        runtime.block_on(attempt).map_err(|error: String| printable(error.as_bytes()).into())
+        runtime
+            .block_on(attempt)
+            .map_err(|error: String| printable(error.as_bytes()).into_owned())
+            .inspect_err(|error| progress.note(error))?;
+        let (Progress { refused, reason, .. }, is_spans) = (&*progress, job.format.is_spans());
+        let refusal = (*refused > 0)
+            .then(|| Refusal { count: if is_spans { batch.len() } else { *refused }, reason: reason.clone() });
+        self.progress = None;
+        Ok(refusal)
     }
 
     fn close(&mut self) {
-        let line = self.line.take();
+        let link = self.link.take();
         self.runtime.block_on(async {
-            if let Some(Link { connection, channel, .. }) = line {
+            if let Some(Link { connection, channel, .. }) = link {
                 let _ = timeout(CLOSE_TIMEOUT, channel.close()).await;
                 let _ = timeout(CLOSE_TIMEOUT, connection.close()).await;
             }

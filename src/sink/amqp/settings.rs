@@ -15,7 +15,7 @@ pub(super) struct Settings {
 }
 
 fn parse(text: &str, origin: &str) -> Result<Address, String> {
-    Address::parse(text).ok_or(format!("{origin} should look like amqp://user:password@host:5672/vhost, with the password and the vhost percent-encoded"))
+    Address::parse(text).ok_or(format!("{origin} should look like amqp://host:5672/vhost, with any login before the host, and its password and the vhost percent-encoded"))
 }
 
 impl Settings {

@@ -20,6 +20,8 @@ pub(super) struct Sections {
     state: State,
     /// Of the body's sections so far; `Some(None)` if one was not captured whole.
     hash: Option<Option<u128>>,
+    /// Sections after the body are kept apart until the end, so that the body moves only once.
+    footer: Vec<u8>,
 }
 
 enum State {
@@ -43,11 +45,13 @@ impl Sections {
     pub(super) fn new(is_secret: bool) -> Sections {
         let message =
             Box::new(Transferred { bytes: Vec::with_capacity(USUAL_MESSAGE), is_secret, ..Transferred::default() });
-        Sections { message, state: State::Between(Vec::new()), hash: None }
+        Sections { message, state: State::Between(Vec::new()), hash: None, footer: Vec::new() }
     }
 
     pub(super) fn buffered_bytes(&self) -> usize {
-        self.message.bytes.len() + if let State::Body(body) = &self.state { body.buffered_bytes() } else { 0 }
+        self.message.bytes.len()
+            + self.footer.len()
+            + if let State::Body(body) = &self.state { body.buffered_bytes() } else { 0 }
     }
 
     /// Whether no section has begun.
@@ -110,13 +114,11 @@ impl Sections {
             Some(Composite::Data) => self.begin_body(BodyKind::Data, &[], head.data_len, kept_body_bytes),
             Some(Composite::Value) => self.begin_body(BodyKind::Value, encoded, head.data_len, kept_body_bytes),
             Some(Composite::Sequence) => self.begin_body(BodyKind::Sequence, encoded, head.data_len, kept_body_bytes),
-            _ if self.message.body_start + head.data_len > Limits::BUFFERED_FRAME => self.state = State::Malformed,
-            // Only the footer follows the body, and a long run of them would move the body each time.
-            own if self.hash.is_some() && (own != Some(Composite::Footer) || self.message.has_footer) => {
-                self.state = State::Malformed;
+            _ if self.message.body_start + self.footer.len() + head.data_len > Limits::BUFFERED_FRAME => {
+                self.state = State::Malformed
             }
-            own => {
-                self.message.has_footer |= own == Some(Composite::Footer);
+            own if self.hash.is_some() && own != Some(Composite::Footer) => self.state = State::Malformed,
+            _ => {
                 self.keep(encoded);
                 self.state = State::Kept { left: head.data_len };
             }
@@ -125,10 +127,11 @@ impl Sections {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
-        let Transferred { bytes: all, body_start, .. } = &mut *self.message;
-        all.extend_from_slice(bytes);
-        all[*body_start..].rotate_right(bytes.len());
-        *body_start += bytes.len();
+        if self.hash.is_some() {
+            return self.footer.extend_from_slice(bytes);
+        }
+        self.message.bytes.extend_from_slice(bytes);
+        self.message.body_start += bytes.len();
     }
 
     fn begin_body(&mut self, kind: BodyKind, head: &[u8], data_len: usize, kept_body_bytes: usize) {
@@ -183,6 +186,11 @@ impl Sections {
             State::Malformed => sink.malformed("its message is not made of sections"),
             _ if is_whole => sink.malformed("its message ends inside a section"),
             _ => {}
+        }
+        if !self.footer.is_empty() {
+            let start = self.message.body_start;
+            self.message.body_start += self.footer.len();
+            self.message.bytes.splice(start..start, self.footer);
         }
         self.message
     }

@@ -15,6 +15,7 @@ const ASSEMBLY_OVERHEAD: usize = 1024;
 const MOST_REMEMBERED: usize = 4;
 /// A connection has one. With more, all of its bodies are taken for tokens.
 const MOST_TOKEN_LINKS: usize = 256;
+const MOST_RESUMED_LINKS: usize = 4096;
 
 /// A channel and a handle.
 type Link = (u16, u32);
@@ -27,8 +28,8 @@ pub(super) struct Transfers {
     interleaved_bytes: usize,
     /// Those to or from `$cbs`.
     token_links: BTreeSet<Link>,
-    /// Frames were lost, so the rest of a message may come without its start.
-    after_loss: bool,
+    /// After a loss, the links that have had a transfer since. On any other, the rest of a message may come without its start.
+    resumed: Option<BTreeSet<Link>>,
 }
 
 struct Assembly {
@@ -37,6 +38,7 @@ struct Assembly {
     /// `None` for the rest of a message that has been reported, or whose start was lost.
     sections: Option<Sections>,
     frames: u64,
+    may_be_orphan: bool,
 }
 
 impl Assembly {
@@ -97,19 +99,21 @@ impl Transfers {
             }
             earlier.report(false, sink);
         }
-        if transfer.delivery_id.is_none() && !self.after_loss {
+        self.resumed.take_if(|resumed| resumed.len() == MOST_RESUMED_LINKS);
+        let may_be_orphan = self.resumed.as_mut().is_some_and(|resumed| resumed.insert(link));
+        if transfer.delivery_id.is_none() && !may_be_orphan {
             sink.malformed("it continues a message that has not begun");
         }
         let is_secret = self.token_links.contains(&link) || self.token_links.len() == MOST_TOKEN_LINKS;
         let sections = transfer.delivery_id.map(|_| Sections::new(is_secret));
-        self.current = Some(Assembly { channel, transfer, sections, frames: 1 });
+        self.current = Some(Assembly { channel, transfer, sections, frames: 1, may_be_orphan });
     }
 
     pub(super) fn payload(&mut self, data: &[u8], sink: &mut Sink<'_>) {
-        let Some(Assembly { sections: slot @ Some(_), .. }) = &mut self.current else { return };
+        let Some(Assembly { sections: slot @ Some(_), may_be_orphan, .. }) = &mut self.current else { return };
         // A later frame may repeat the delivery's id, so only its content tells it from a first one.
         slot.take_if(|sections| {
-            !sections.feed(data, sink.options.kept_body_bytes) && self.after_loss && sections.is_blank()
+            !sections.feed(data, sink.options.kept_body_bytes) && *may_be_orphan && sections.is_blank()
         });
     }
 
@@ -141,7 +145,8 @@ impl Transfers {
 
     /// Any frames may be missing. What still comes of these messages is passed over.
     pub(super) fn abandon(&mut self, sink: &mut Sink<'_>) {
-        (self.interleaved_bytes, self.after_loss) = (0, true);
+        self.interleaved_bytes = 0;
+        self.expect_orphans();
         let unfinished = std::mem::take(&mut self.interleaved).into_values().chain(self.current.take());
         for (place, mut own) in unfinished.enumerate() {
             own.report(false, sink);
@@ -152,6 +157,6 @@ impl Transfers {
     }
 
     pub(super) fn expect_orphans(&mut self) {
-        self.after_loss = true;
+        self.resumed = Some(BTreeSet::new());
     }
 }

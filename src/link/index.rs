@@ -18,6 +18,8 @@ pub(super) type Serial = u64;
 /// Room is reserved up front, so that growing never needs twice the memory.
 const MOST_RESERVED: usize = 1 << 20;
 const MOST_TAKERS: usize = 64;
+/// What the classes and lines of one fingerprint cost, in publishes.
+const WEIGHT_OF_TWINS: usize = 12;
 
 #[derive(Debug)]
 pub(super) struct Publish {
@@ -73,6 +75,8 @@ pub(super) struct Index {
     pub(super) publishes: Publishes,
     pub(super) buckets: HashMap<u64, Bucket>,
     capacity: usize,
+    /// How many buckets hold twins.
+    twins: usize,
     /// When the newest of the forgotten publishes was sent.
     pub(super) forgotten_until: Option<Moment>,
 }
@@ -126,11 +130,19 @@ impl Publishes {
 impl Index {
     pub(super) fn new(capacity: usize) -> Index {
         let ring = VecDeque::with_capacity(capacity.min(MOST_RESERVED));
-        Index { publishes: Publishes { ring, first: 0 }, buckets: HashMap::default(), capacity, forgotten_until: None }
+        Index {
+            publishes: Publishes { ring, first: 0 },
+            buckets: HashMap::default(),
+            capacity,
+            twins: 0,
+            forgotten_until: None,
+        }
     }
 
     pub(super) fn insert(&mut self, publish: Publish) {
-        if self.publishes.ring.len() == self.capacity {
+        while self.publishes.ring.len() + WEIGHT_OF_TWINS * self.twins >= self.capacity
+            && !self.publishes.ring.is_empty()
+        {
             self.forget_oldest();
         }
         let serial = self.publishes.first + self.publishes.ring.len() as u64;
@@ -141,6 +153,7 @@ impl Index {
                     let mut twins = Box::<Twins>::default();
                     self.publishes.get(first).into_iter().for_each(|publish| twins.add(first, publish));
                     occupied.insert(Bucket::Twins(twins));
+                    self.twins += 1;
                 }
                 if let Bucket::Twins(twins) = occupied.into_mut() {
                     twins.add(serial, &publish);
@@ -160,7 +173,7 @@ impl Index {
                 Bucket::Twins(twins) => twins.forget(&oldest),
             };
             if is_empty {
-                bucket.remove();
+                self.twins -= usize::from(matches!(bucket.remove(), Bucket::Twins(_)));
             }
         }
     }

@@ -91,6 +91,10 @@ impl Stream {
                 _ => (end, *now),
             };
             if resume <= self.next {
+                // Nothing can follow a FIN, and no hole before such bytes would ever be closed.
+                if self.is_finished() {
+                    self.drop_held();
+                }
                 return;
             }
             out(&arrival, Chunk::Gap(Gap { len: (resume - self.next) as u64, cause }));

@@ -216,3 +216,14 @@ fn what_a_snap_length_cuts_off_is_a_gap() {
     assert_eq!(output.trace().pick("capture.gap", "cause"), json!(["snap-length"]));
     assert_has(&output.stderr, "snap length");
 }
+
+#[test]
+fn bytes_beyond_a_fin_do_not_hang() {
+    let mut talk = Talk::default();
+    let shop = talk.login("shop").publish("x", "k", "before").hang_up().id;
+    talk.writes.pop();
+    talk.unseen(|talk| _ = talk.on(shop).client(b"lost"));
+    talk.on(shop).client(b"stray").wait(200_000);
+    talk.login("shop").publish("x", "k", "after");
+    assert_eq!(Trace::of(&talk).pick("publish", "body"), json!(["before", "after"]));
+}

@@ -21,6 +21,9 @@ impl Generate {
             for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
                 clap_complete::generate_to(shell, &mut Command::command(), "amqp-pcap", &self.folder)?;
             }
+            // clap_complete spells the hyphen of the name in two ways, so that no subcommand's flags would complete.
+            let bash = self.folder.join("amqp-pcap.bash");
+            std::fs::write(&bash, std::fs::read_to_string(&bash)?.replace("amqp__subcmd__pcap", "amqp__pcap"))?;
             clap_mangen::generate_to(Command::command(), &self.folder)
         };
         write().map_err(|error| Failure::Job(format!("cannot write to {}: {error}", self.folder.display())))?;

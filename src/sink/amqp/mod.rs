@@ -159,7 +159,7 @@ impl Job {
         }
         let connection = Connection::open(&arguments).await.map_err(|error| match error.to_string() {
             // RabbitMQ refuses this client's login by hanging up.
-            text if text.contains("os error") || text.contains("certificate") => text,
+            text if (text.contains("os error") && !text.contains("reset")) || text.contains("certificate") => text,
             text => format!("the login failed; check the user, password and vhost ({text})"),
         })?;
         let (sender, answers) = unbounded_channel();

@@ -38,7 +38,10 @@ function graphOf(flows) {
     stops.slice(1).forEach((to, place) => {
       const from = stops[place];
       let edge = edges.find((other) => other.from === from && other.to === to);
-      if (!edge) edges.push((edge = { from, to, count: 0, outcomes: new Map() }));
+      if (!edge) {
+        edge = { from, to, count: 0, outcomes: new Map() };
+        edges.push(edge);
+      }
       edge.count += flow.count;
       from.outward += flow.count;
       to.inward += flow.count;
@@ -65,7 +68,7 @@ function arrange(columns, edges) {
   };
   for (const stops of [...columns.slice(1), columns[0]]) {
     const sorted = [...stops.values()].sort((first, second) => pull(first) - pull(second));
-    sorted.forEach((stop, place) => (stop.y = top + (place + (rows - stops.size) / 2) * pitch));
+    for (const [place, stop] of sorted.entries()) stop.y = top + (place + (rows - stops.size) / 2) * pitch;
   }
   return top + (rows - 0.5) * pitch;
 }

@@ -138,7 +138,7 @@ impl<'a> Jsonl<'a> {
         object.put_some("decoded_size", message.decoded_size.filter(|_| message.form == Form::AsSent));
         object.put_some("amqp10", Some(message.extras()).filter(|extras| !extras.0.is_empty()).map(Value::Table));
         object.put_if("body_redacted", message.form == Form::Redacted);
-        if let Form::Withheld(reason) = message.form {
+        if let Some(reason) = message.withheld() {
             object.put("body_withheld", reason);
         } else if message.form == Form::Schema {
             object.put("schema", Verbatim(message.kept_body()));

@@ -8,7 +8,7 @@ use super::Options;
 use super::json::ToJson;
 use crate::base::{Nanos, printable};
 use crate::link::deaths;
-use crate::record::{Body, Category, Command, Event, Field, Form, Kind, Link, Message, Outcome, Record};
+use crate::record::{Body, Category, Command, Event, Field, Kind, Link, Message, Outcome, Record};
 
 const DIM: Style = Style::new().dimmed();
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -141,7 +141,7 @@ impl Line<'_> {
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
             self.cell(BAD, 0, format_args!("[{}]", printable(reason)));
         }
-        if let Form::Withheld(reason) = message.form {
+        if let Some(reason) = message.withheld() {
             self.cell(DIM, 0, format_args!("[body withheld: {reason}]"));
         }
         // Otherwise the publish has shown it.
@@ -153,7 +153,7 @@ impl Line<'_> {
     fn body(&mut self, message: &Message, payload_bytes: usize) {
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
-            _ if payload_bytes == 0 || matches!(message.form, Form::Withheld(_)) => return,
+            _ if payload_bytes == 0 || message.withheld().is_some() => return,
             Body::Text(text) => printable(text.as_bytes()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };

@@ -152,7 +152,25 @@ struct OutOfStep {
 
 /// Cuts one direction of a connection into frames, and joins those of a message.
 trait Framer: Send {
-    fn feed(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep>;
+    fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
+        while !data.is_empty() {
+            match self.step(data, sink) {
+                Ok(used) => data = &data[used..],
+                Err(reason) => {
+                    let gathered = self.take_gathered();
+                    self.abandon(sink);
+                    return Err(sink.fall_out_of_step(reason, &gathered, data));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many bytes of `data` it took, or why they are no frame.
+    fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str>;
+
+    /// Hands over the bytes held of an unfinished frame.
+    fn take_gathered(&mut self) -> Vec<u8>;
 
     /// Returns whether the next frame's place is still known.
     fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool;

@@ -4,8 +4,8 @@
 mod content;
 
 use self::content::Contents;
+use super::Sink;
 use super::item::Raw;
-use super::{OutOfStep, Sink};
 use crate::amqp::Layout;
 use crate::amqp::v091::frame::{END, HEADER_LEN, Header, Kind};
 use crate::amqp::v091::method;
@@ -144,28 +144,21 @@ impl Framer {
 const BAD_END: &str = "it does not end where its size says";
 
 impl super::Framer for Framer {
-    fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
-        while !data.is_empty() {
-            let step = match self.state {
-                State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),
-                State::Gathering => self.gather(data, sink),
-                State::Body { header, left, intact } => self.stream_body(header, left, intact, data, sink),
-                State::Skipping { left } => {
-                    let used = left.min(data.len());
-                    self.state = if used == left { State::Gathering } else { State::Skipping { left: left - used } };
-                    Ok(used)
-                }
-            };
-            match step {
-                Ok(used) => data = &data[used..],
-                Err(reason) => {
-                    let gathered = std::mem::take(&mut self.gathered);
-                    self.abandon(sink);
-                    return Err(sink.fall_out_of_step(reason, &gathered, data));
-                }
+    fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
+        match self.state {
+            State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),
+            State::Gathering => self.gather(data, sink),
+            State::Body { header, left, intact } => self.stream_body(header, left, intact, data, sink),
+            State::Skipping { left } => {
+                let used = left.min(data.len());
+                self.state = if used == left { State::Gathering } else { State::Skipping { left: left - used } };
+                Ok(used)
             }
         }
-        Ok(())
+    }
+
+    fn take_gathered(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.gathered)
     }
 
     fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool {

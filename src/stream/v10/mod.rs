@@ -5,8 +5,8 @@ mod sections;
 mod transfers;
 
 use self::transfers::Transfers;
+use super::Sink;
 use super::item::Raw;
-use super::{OutOfStep, Sink};
 use crate::amqp::Layout;
 use crate::amqp::v10::Composite;
 use crate::amqp::v10::frame::{self, HEADER_LEN, Header, Start, Transfer};
@@ -33,37 +33,6 @@ fn needed(start: Start) -> usize {
 }
 
 impl Framer {
-    /// Gives the number of bytes that it has used.
-    fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
-        if self.left > 0 {
-            let piece = &data[..data.len().min(self.left)];
-            self.transfers.payload(piece, sink);
-            self.copy.iter_mut().for_each(|(copy, _)| copy.extend_from_slice(piece));
-            self.pass(piece.len(), sink);
-            return Ok(piece.len());
-        }
-        if self.gathered.is_empty() {
-            let start = frame::start(data)?;
-            if let Some(bytes) = data.get(..needed(start)) {
-                self.act(start, bytes, sink)?;
-                return Ok(bytes.len());
-            }
-        }
-        let before = self.gathered.len();
-        let used = data.len().min(needed(frame::start(&self.gathered)?) - before);
-        let mut gathered = std::mem::take(&mut self.gathered);
-        gathered.extend_from_slice(&data[..used]);
-        let is_done = frame::start(&gathered).and_then(|start| match needed(start) <= gathered.len() {
-            true => self.act(start, &gathered, sink).map(|()| true),
-            false => Ok(false),
-        });
-        if is_done != Ok(true) {
-            gathered.truncate(if is_done.is_err() { before } else { before + used });
-            self.gathered = gathered;
-        }
-        is_done.map(|_| used)
-    }
-
     fn act(&mut self, start: Start, bytes: &[u8], sink: &mut Sink<'_>) -> Result<(), &'static str> {
         match start {
             Start::Frame { header, performative: Composite::Transfer, end } => {
@@ -101,18 +70,38 @@ impl Framer {
 }
 
 impl super::Framer for Framer {
-    fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
-        while !data.is_empty() {
-            match self.step(data, sink) {
-                Ok(used) => data = &data[used..],
-                Err(reason) => {
-                    let gathered = std::mem::take(&mut self.gathered);
-                    self.abandon(sink);
-                    return Err(sink.fall_out_of_step(reason, &gathered, data));
-                }
+    fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
+        if self.left > 0 {
+            let piece = &data[..data.len().min(self.left)];
+            self.transfers.payload(piece, sink);
+            self.copy.iter_mut().for_each(|(copy, _)| copy.extend_from_slice(piece));
+            self.pass(piece.len(), sink);
+            return Ok(piece.len());
+        }
+        if self.gathered.is_empty() {
+            let start = frame::start(data)?;
+            if let Some(bytes) = data.get(..needed(start)) {
+                self.act(start, bytes, sink)?;
+                return Ok(bytes.len());
             }
         }
-        Ok(())
+        let before = self.gathered.len();
+        let used = data.len().min(needed(frame::start(&self.gathered)?) - before);
+        let mut gathered = std::mem::take(&mut self.gathered);
+        gathered.extend_from_slice(&data[..used]);
+        let is_done = frame::start(&gathered).and_then(|start| match needed(start) <= gathered.len() {
+            true => self.act(start, &gathered, sink).map(|()| true),
+            false => Ok(false),
+        });
+        if is_done != Ok(true) {
+            gathered.truncate(if is_done.is_err() { before } else { before + used });
+            self.gathered = gathered;
+        }
+        is_done.map(|_| used)
+    }
+
+    fn take_gathered(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.gathered)
     }
 
     fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool {

@@ -10,10 +10,10 @@ mod v10;
 
 use self::connection::Connection;
 use self::journal::Journal;
-use crate::base::{Health, Limit, Limits, Moment, Nanos};
+use crate::base::{Health, Limit, Limits, Moment, Nanos, prefetch, prefetch_start};
 use crate::decode::{Decoded, Events};
 use crate::dumps::Roster;
-use crate::record::Record;
+use crate::record::{PREFETCH_DISTANCE, Record};
 use crate::stream::item::{Item, Notice, What};
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,16 @@ pub(crate) struct Broker {
     connections: Vec<Option<Box<Connection>>>,
     opened: u64,
     journal: Journal,
+}
+
+/// A message first, and when that has come, the names at the start of its bytes.
+fn prefetch_ahead(coming: &[Item<Decoded>]) {
+    let message = |place: usize| match &coming.get(place)?.what {
+        What::Frame(_, Decoded::Message(message)) => Some(&**message),
+        _ => None,
+    };
+    message(2 * PREFETCH_DISTANCE).into_iter().for_each(prefetch);
+    message(PREFETCH_DISTANCE).into_iter().for_each(|message| prefetch_start(&message.bytes, 128));
 }
 
 impl Broker {
@@ -46,7 +56,9 @@ impl Broker {
 
     pub(crate) fn process(&mut self, events: Events, out: &mut Vec<Record>) {
         self.journal.health.absorb(events.health);
-        for item in events.items {
+        let mut items = events.items.into_iter();
+        while let Some(item) = items.next() {
+            prefetch_ahead(items.as_slice());
             if !matches!(item.what, What::Notice(Notice::Relayed(_))) {
                 self.journal.stamp = item.stamp;
             }

@@ -18,6 +18,7 @@ use crate::base::{Health, Timestamp, Warn};
 use crate::capture::Source;
 use crate::output::{self, Format, Part};
 use crate::pipeline::{self, Pace, Plan};
+use crate::record::prefetched;
 use crate::report::{Conclusion, Reports, Sheet};
 use crate::sink::{self, Shortfall, Sink};
 
@@ -125,7 +126,7 @@ impl Session<'_> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = flags.running.threads.map_or_else(cores, usize::from);
         let outcome = pipeline::run(source, plan, threads, |rendered| {
-            rendered.records.iter().for_each(|record| reports.observe(record));
+            prefetched(&rendered.records).for_each(|record| reports.observe(record));
             write_sheet(&reports.take_ready(is_live.then(Timestamp::now)), flags, &mut *sink)?;
             rendered.parts.iter().try_for_each(|part| sink.write(part))
         });

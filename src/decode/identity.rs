@@ -3,7 +3,6 @@
 //! The fingerprint covers what no queue, dead-lettering, federation, shovel or conversion between
 //! protocols changes. It is a public format: any change to it needs a new [`VERSION`].
 
-use smallvec::SmallVec;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::amqp::v091::{Properties, Property, Value};
@@ -36,9 +35,14 @@ const BROKER_HEADERS: [&[u8]; 19] = [
     b"x-cc",
 ];
 
-/// Also says whether the properties were well formed.
-pub(super) fn identify(body_hash: u128, mut properties: Properties<'_>) -> (Identity, Marks, bool) {
-    let mut stable = SmallVec::<[u8; 256]>::from_slice(&body_hash.to_le_bytes());
+/// Also says whether the properties were well formed. `stable` is only room to work in.
+pub(super) fn identify(
+    body_hash: u128,
+    mut properties: Properties<'_>,
+    stable: &mut Vec<u8>,
+) -> (Identity, Marks, bool) {
+    stable.clear();
+    stable.extend_from_slice(&body_hash.to_le_bytes());
     let mut sums = Sums::default();
     for (property, value) in properties.by_ref() {
         let changeable = match (property, value) {
@@ -72,7 +76,7 @@ pub(super) fn identify(body_hash: u128, mut properties: Properties<'_>) -> (Iden
     }
     stable.extend_from_slice(&sums.plain_headers.to_le_bytes());
     let traits = Traits(sums.traits.map(|sum| if sum == 0 { 0 } else { ((sum >> 48) as u16).max(1) }));
-    (Identity { fingerprint: XxHash3_128::oneshot(&stable), traits }, sums.marks, properties.is_exhausted())
+    (Identity { fingerprint: XxHash3_128::oneshot(stable), traits }, sums.marks, properties.is_exhausted())
 }
 
 /// Sums, because brokers sort tables.

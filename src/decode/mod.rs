@@ -12,8 +12,8 @@ use crate::amqp::Layout;
 use crate::amqp::v091::frame;
 use crate::amqp::v091::method::Settlement;
 use crate::amqp::v091::spec::Method;
-use crate::base::Health;
-use crate::record::{Fields, Frame, Message};
+use crate::base::{Health, prefetch_start};
+use crate::record::{Fields, Frame, Message, PREFETCH_DISTANCE};
 use crate::stream::item::{Item, Items, Notice, Raw, What};
 
 #[derive(Clone, Debug)]
@@ -67,7 +67,12 @@ pub(crate) struct Events {
 pub(crate) fn decode(batch: Items, options: &Options) -> Events {
     let Items { items, bytes } = batch;
     let mut events = Events { items: Vec::with_capacity(items.len()), health: Health::default() };
-    for Item { slot, stamp, what } in items {
+    let mut scratch = Vec::new();
+    let mut items = items.into_iter();
+    while let Some(Item { slot, stamp, what }) = items.next() {
+        if let Some(Item { what: What::Frame(_, Raw::Content(soon)), .. }) = items.as_slice().get(PREFETCH_DISTANCE) {
+            prefetch_start(&soon.bytes, 128);
+        }
         let mut push = |what| events.items.push(Item { slot, stamp, what });
         let (from, raw) = match what {
             What::Frame(from, raw) => (from, raw),
@@ -81,7 +86,7 @@ pub(crate) fn decode(batch: Items, options: &Options) -> Events {
                 v091::method(from, protocol, channel, &bytes[payload], options)
             }
             Raw::Content(content) => {
-                let (message, fault) = v091::message(from, content);
+                let (message, fault) = v091::message(from, content, &mut scratch);
                 if let Some(reason) = fault {
                     push(What::Notice(Notice::Malformed { from, reason }));
                 }
@@ -92,7 +97,7 @@ pub(crate) fn decode(batch: Items, options: &Options) -> Events {
             Raw::Heartbeat => Decoded::Heartbeat,
             Raw::Performative { channel, payload } => v10::performative(channel, &bytes[payload], options),
             Raw::Transfer(transferred) => {
-                let mut transfer = v10::transfer(from, *transferred);
+                let mut transfer = v10::transfer(from, *transferred, &mut scratch);
                 options.inspection.apply(&mut transfer.message, &mut events.health);
                 Decoded::Transfer(transfer)
             }

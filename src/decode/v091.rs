@@ -49,7 +49,11 @@ pub(super) fn method(from: Peer, protocol: Protocol, channel: u16, payload: &[u8
 }
 
 /// Also gives the reason if one of its frames is malformed.
-pub(super) fn message(from: Peer, content: Content) -> (Option<Box<Message>>, Option<&'static str>) {
+pub(super) fn message(
+    from: Peer,
+    content: Content,
+    scratch: &mut Vec<u8>,
+) -> (Option<Box<Message>>, Option<&'static str>) {
     let Content { channel, bytes, method_len, header_len, body_hash } = content;
     let (method_frame, rest) = bytes.split_at(method_len as usize);
     let (method, arguments) = method::identify(method_frame, Protocol::V091).unwrap_or((Method::BasicPublish, &[]));
@@ -83,7 +87,7 @@ pub(super) fn message(from: Peer, content: Content) -> (Option<Box<Message>>, Op
     }
     if let Some(header) = ContentHeader::parse(&rest[..header_len as usize]) {
         let (identity, marks, well_formed) =
-            identity::identify(body_hash.unwrap_or(0), Properties::new(header.properties));
+            identity::identify(body_hash.unwrap_or(0), Properties::new(header.properties), scratch);
         message.body_size = Some(header.body_size);
         message.identity = body_hash.map(|_| identity);
         message.marks = marks;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::comebacks::{Comebacks, attempts};
 use super::deaths::{deaths, first_death};
-use super::index::{Bucket, Fate, Index, Publish, Publishes, Serial, Shape};
+use super::index::{Fate, Index, Publish, Publishes, Serial, Shape};
 use super::line::{Slot, Turn};
 use super::queue::{Queue, Rebindings};
 use super::realm::{Realm, UNKNOWN_REALM};
@@ -135,12 +135,14 @@ fn reach(publish: &Publish, name: &Name, queue: &Queue, exchanges: &Rebindings, 
 impl Choice<'_> {
     /// Also gives the publish, if it is known which.
     pub(super) fn make(&mut self, index: &mut Index) -> (Link, Option<Serial>) {
-        let Index { publishes, buckets, forgotten_until, .. } = index;
-        let twins = match buckets.get_mut(&self.wanted.fingerprint[0]) {
-            None => return (Link::Missing(Unlinked::NotCaptured), None),
-            Some(Bucket::One(serial)) => return self.sole(*serial, publishes),
-            Some(Bucket::Twins(twins)) => twins,
+        let key = self.wanted.fingerprint[0];
+        let Some(twins) = index.twins.get_mut(&key) else {
+            return match index.single(key) {
+                Some(serial) => self.sole(serial, &mut index.publishes),
+                None => (Link::Missing(Unlinked::NotCaptured), None),
+            };
         };
+        let (publishes, forgotten_until) = (&mut index.publishes, index.forgotten_until);
         self.is_accounted = self.account(twins, publishes);
         let (shapes, may_be_more) = self.wanted.fitting_classes(twins);
         if let ([shape], false) = (&shapes[..], may_be_more)
@@ -150,7 +152,7 @@ impl Choice<'_> {
                 let serial = class.feed.sent_by(self.wanted.until).copied().next().unwrap_or(class.first);
                 return self.sole(serial, publishes);
             }
-            if let Some(chosen) = self.by_order(class, publishes, *forgotten_until) {
+            if let Some(chosen) = self.by_order(class, publishes, forgotten_until) {
                 return chosen;
             }
         }

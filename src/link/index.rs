@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use std::sync::Arc;
 
-use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
 use super::realm::RealmId;
+use super::singles::Singles;
 use super::twins::Twins;
-use crate::base::{HashMap, Moment};
-use crate::record::{Client, Id, Publisher, Routing, Traits};
+use crate::base::{HashMap, Moment, prefetch};
+use crate::record::{Client, Id, PREFETCH_DISTANCE, Publisher, Routing, Traits};
 
 /// Counts indexed publishes from 0.
 pub(super) type Serial = u64;
@@ -61,11 +61,6 @@ pub(super) enum Fate {
     Refused,
 }
 
-pub(super) enum Bucket {
-    One(Serial),
-    Twins(Box<Twins>),
-}
-
 pub(super) struct Publishes {
     ring: VecDeque<Publish>,
     first: Serial,
@@ -73,10 +68,11 @@ pub(super) struct Publishes {
 
 pub(super) struct Index {
     pub(super) publishes: Publishes,
-    pub(super) buckets: HashMap<u64, Bucket>,
+    /// Both by the first half of the fingerprint, which is in one of them at most.
+    pub(super) twins: HashMap<u64, Box<Twins>>,
+    /// To the lower half of their serials.
+    singles: Singles,
     capacity: usize,
-    /// How many buckets hold twins.
-    twins: usize,
     /// When the newest of the forgotten publishes was sent.
     pub(super) forgotten_until: Option<Moment>,
 }
@@ -104,6 +100,14 @@ impl Publish {
 }
 
 impl Publishes {
+    fn widen(&self, serial: u32) -> Serial {
+        self.first + u64::from(serial.wrapping_sub(self.first as u32))
+    }
+
+    fn has_key(&self, serial: u32, key: u64) -> bool {
+        self.get(self.widen(serial)).is_some_and(|publish| publish.fingerprint[0] == key)
+    }
+
     pub(super) fn get(&self, serial: Serial) -> Option<&Publish> {
         self.ring.get(serial.checked_sub(self.first)? as usize)
     }
@@ -132,49 +136,61 @@ impl Index {
         let ring = VecDeque::with_capacity(capacity.min(MOST_RESERVED));
         Index {
             publishes: Publishes { ring, first: 0 },
-            buckets: HashMap::default(),
-            capacity,
-            twins: 0,
+            twins: HashMap::default(),
+            singles: Singles::new(),
+            capacity: capacity.min(1 << 31),
             forgotten_until: None,
         }
     }
 
+    /// The publish with this fingerprint, if it has no twin.
+    pub(super) fn single(&self, key: u64) -> Option<Serial> {
+        self.singles.get(key, |serial| self.publishes.has_key(serial, key)).map(|serial| self.publishes.widen(serial))
+    }
+
+    pub(super) fn knows(&self, key: u64) -> bool {
+        self.twins.contains_key(&key) || self.single(key).is_some()
+    }
+
+    pub(super) fn prefetch_entry(&self, key: u64) {
+        self.singles.prefetch(key);
+    }
+
+    /// Best some time after [`Index::prefetch_entry`].
+    pub(super) fn prefetch_publish(&self, key: u64) {
+        let likely = self.singles.get(key, |_| true).map(|serial| self.publishes.widen(serial));
+        likely.and_then(|serial| self.publishes.get(serial)).into_iter().for_each(prefetch);
+    }
+
     pub(super) fn insert(&mut self, publish: Publish) {
-        while self.publishes.ring.len() + WEIGHT_OF_TWINS * self.twins >= self.capacity
+        while self.publishes.ring.len() + WEIGHT_OF_TWINS * self.twins.len() >= self.capacity
             && !self.publishes.ring.is_empty()
         {
             self.forget_oldest();
         }
-        let serial = self.publishes.first + self.publishes.ring.len() as u64;
-        match self.buckets.entry(publish.fingerprint[0]) {
-            Entry::Vacant(vacant) => _ = vacant.insert(Bucket::One(serial)),
-            Entry::Occupied(mut occupied) => {
-                if let Bucket::One(first) = *occupied.get() {
-                    let mut twins = Box::<Twins>::default();
-                    self.publishes.get(first).into_iter().for_each(|publish| twins.add(first, publish));
-                    occupied.insert(Bucket::Twins(twins));
-                    self.twins += 1;
-                }
-                if let Bucket::Twins(twins) = occupied.into_mut() {
-                    twins.add(serial, &publish);
-                }
-            }
+        let (key, serial) = (publish.fingerprint[0], self.publishes.first + self.publishes.ring.len() as u64);
+        if let Some(twins) = self.twins.get_mut(&key) {
+            twins.add(serial, &publish);
+        } else if let Some(first) = self.singles.toggle(key, serial as u32, |own| self.publishes.has_key(own, key)) {
+            let (first, twins) = (self.publishes.widen(first), self.twins.entry(key).or_default());
+            self.publishes.get(first).into_iter().for_each(|publish| twins.add(first, publish));
+            twins.add(serial, &publish);
         }
         self.publishes.ring.push_back(publish);
     }
 
     fn forget_oldest(&mut self) {
         let Some(oldest) = self.publishes.ring.pop_front() else { return };
+        let (key, serial) = (oldest.fingerprint[0], self.publishes.first as u32);
         self.publishes.first += 1;
         self.forgotten_until = self.forgotten_until.max(Some(oldest.sent));
-        if let Entry::Occupied(mut bucket) = self.buckets.entry(oldest.fingerprint[0]) {
-            let is_empty = match bucket.get_mut() {
-                Bucket::One(_) => true,
-                Bucket::Twins(twins) => twins.forget(&oldest),
-            };
-            if is_empty {
-                self.twins -= usize::from(matches!(bucket.remove(), Bucket::Twins(_)));
-            }
+        self.publishes
+            .ring
+            .get(PREFETCH_DISTANCE)
+            .into_iter()
+            .for_each(|soon| self.prefetch_entry(soon.fingerprint[0]));
+        if !self.singles.remove(key, serial) && self.twins.get_mut(&key).is_some_and(|twins| twins.forget(&oldest)) {
+            self.twins.remove(&key);
         }
     }
 }

@@ -12,6 +12,7 @@ mod line;
 mod queue;
 mod realm;
 mod routing;
+mod singles;
 mod suspects;
 mod twins;
 
@@ -23,15 +24,15 @@ pub(crate) use deaths::deaths;
 use self::choice::{Choice, Wanted};
 use self::comebacks::{Comebacks, Departure, attempts};
 use self::crossings::Crossings;
-use self::index::{Bucket, Fate, Index, Publish, Shape, channel_key, split};
+use self::index::{Fate, Index, Publish, Shape, channel_key, split};
 use self::realm::{RealmId, Realms, UNKNOWN_REALM};
 use self::suspects::{Past, Suspects};
 use crate::amqp::v091::Property;
 use crate::base::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, Peer, Protocol, SECOND};
 use crate::dumps::Definitions;
 use crate::record::{
-    Action, Client, Command, Crossing, Event, Hop, Identity, Kind, Link, Message, Outcome, Record, Role, Trait,
-    Unlinked,
+    Action, Client, Command, Crossing, Event, Hop, Identity, Kind, Link, Message, Outcome, PREFETCH_DISTANCE, Record,
+    Role, Trait, Unlinked,
 };
 
 /// Things on different connections that are closer than this may have happened in either order.
@@ -63,6 +64,8 @@ struct Waiting {
     weight: usize,
     /// It is a delivery of twins, counted among its queue's traffic.
     announced: bool,
+    /// For a whole delivery, its key in the index.
+    sought: Option<u64>,
 }
 
 pub(crate) struct Linker {
@@ -80,6 +83,10 @@ pub(crate) struct Linker {
 fn shape(message: &Message, identity: Identity, client: &Client, realm: RealmId) -> Shape {
     let is_v10 = client.protocol == Protocol::V10;
     Shape { realm, route: message.route, traits: identity.traits, is_v10, has_died: message.marks.dead_lettered }
+}
+
+fn key(message: &Message) -> Option<u64> {
+    message.identity.map(|identity| split(identity.fingerprint)[0])
 }
 
 fn fate(outcome: Outcome) -> Fate {
@@ -115,12 +122,30 @@ impl Linker {
         }
     }
 
-    pub(crate) fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
+    /// Takes all of `records`.
+    pub(crate) fn extend(&mut self, records: &mut Vec<Record>, out: &mut Vec<Record>) {
+        out.reserve(records.len());
+        let mut records = records.drain(..);
+        while let Some(record) = records.next() {
+            let coming = records.as_slice();
+            coming.get(2 * PREFETCH_DISTANCE).into_iter().for_each(Record::prefetch);
+            coming
+                .get(PREFETCH_DISTANCE)
+                .and_then(Record::message)
+                .and_then(key)
+                .into_iter()
+                .for_each(|key| self.index.prefetch_entry(key));
+            self.push(record, out);
+        }
+    }
+
+    fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
         self.release(record.stamp.moment, out);
         let (realm, announced) = self.enter(&mut record);
         let weight = record.weight();
         self.waiting_bytes += weight;
-        self.waiting.push_back(Waiting { record, realm, weight, announced });
+        let sought = record.message().filter(|message| message.kind.is_delivery()).and_then(key);
+        self.waiting.push_back(Waiting { record, realm, weight, announced, sought });
     }
 
     /// All records up to `horizon` have been pushed.
@@ -134,9 +159,19 @@ impl Linker {
             }
             let Some(mut waiting) = self.waiting.pop_front() else { break };
             self.waiting_bytes -= waiting.weight;
+            self.prefetch();
             self.leave(&mut waiting);
             out.push(waiting.record);
         }
+    }
+
+    fn prefetch(&self) {
+        if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
+            soon.record.prefetch();
+            soon.sought.into_iter().for_each(|key| self.index.prefetch_entry(key));
+        }
+        let sooner = self.waiting.get(PREFETCH_DISTANCE / 2);
+        sooner.and_then(|waiting| waiting.sought).into_iter().for_each(|key| self.index.prefetch_publish(key));
     }
 
     pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
@@ -145,16 +180,10 @@ impl Linker {
         self.health
     }
 
-    fn needs_stragglers(&self, Waiting { record, realm, announced, .. }: &Waiting) -> bool {
-        let Some(message) = record.message().filter(|message| message.kind.is_delivery() && !self.options.is_live)
-        else {
-            return false;
-        };
-        let queue = || self.realms.find_queue(*realm, message.queue.as_ref()?);
-        (*announced && queue().is_some_and(|queue| queue.awaits_burst()))
-            || message
-                .identity
-                .is_some_and(|identity| !self.index.buckets.contains_key(&split(identity.fingerprint)[0]))
+    fn needs_stragglers(&self, Waiting { record, realm, announced, sought, .. }: &Waiting) -> bool {
+        let Some(key) = sought.filter(|_| !self.options.is_live) else { return false };
+        let queue = || self.realms.find_queue(*realm, record.message()?.queue.as_ref()?);
+        (*announced && queue().is_some_and(|queue| queue.awaits_burst())) || !self.index.knows(key)
     }
 
     fn enter(&mut self, record: &mut Record) -> (RealmId, bool) {
@@ -175,8 +204,8 @@ impl Linker {
                 self.index(record.id, client, message, realm, now)
             }
             Event::Message(message) if message.kind.is_delivery() && message.redelivered != Some(true) => {
-                if let (Some(identity), Some(name)) = (message.identity, &message.queue)
-                    && let Some(Bucket::Twins(twins)) = self.index.buckets.get_mut(&split(identity.fingerprint)[0])
+                if let (Some(key), Some(name)) = (key(message), &message.queue)
+                    && let Some(twins) = self.index.twins.get_mut(&key)
                 {
                     twins.announce(self.realms.get(realm).queue(name).id, channel_key(client, message.channel), now);
                     return (realm, true);
@@ -298,10 +327,7 @@ impl Linker {
         let (fingerprint, channel) = (split(identity.fingerprint), channel_key(client, message.channel));
         let realm = self.realms.get(realm_id);
         let queue_id = name.as_ref().map(|name| realm.queue(name).begin_delivery(message, channel, now));
-        let twins = match self.index.buckets.get_mut(&fingerprint[0]) {
-            Some(Bucket::Twins(twins)) => Some(twins),
-            _ => None,
-        };
+        let twins = self.index.twins.get_mut(&fingerprint[0]);
         let has_twins = twins.is_some();
         let rivals = twins.zip(queue_id).filter(|_| announced).map_or((0, 0), |(twins, queue)| twins.rivals(queue));
         let role = if message.marks.federated {

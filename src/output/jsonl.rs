@@ -1,13 +1,17 @@
 //! The trace record, as `docs/records.md` describes it.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use super::Options;
-use super::json::{Entries, Hex, List, Object, Plain, Shown, ToJson, Verbatim};
+use super::json::{Entries, Hex, List, Object, Shown, ToJson, Verbatim, eight_digits};
 use crate::amqp::v091::Value;
 use crate::base::{HashMap, Nanos, SECOND, Timestamp};
 use crate::decode::identity;
 use crate::record::{Body, Client, Event, Form, Hop, Kind, Link, Message, Record};
+
+/// Years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
+const TIME_LEN: usize = "\"2026-12-25T16:30:13.120456Z\"".len();
 
 /// Renders a batch. What many records share is rendered once.
 pub(crate) struct Jsonl<'a> {
@@ -15,7 +19,7 @@ pub(crate) struct Jsonl<'a> {
     /// By the address of the client, which the value keeps alive.
     clients: HashMap<usize, Fragments>,
     second: Option<i64>,
-    time: Vec<u8>,
+    time: [u8; TIME_LEN],
 }
 
 struct Fragments {
@@ -37,8 +41,8 @@ fn identity(client: &Client, object: &mut Object<'_>) {
 
 impl Fragments {
     fn new(client: &Arc<Client>) -> Fragments {
-        let (mut own, mut as_publisher) = (Vec::new(), Vec::new());
-        let object = &mut Object(&mut own);
+        let (mut own, mut as_publisher) = (Vec::with_capacity(256), Vec::with_capacity(96));
+        let object = &mut Object::begin(&mut own);
         object.put("protocol", client.protocol.name()).put("connection", client.connection);
         identity(client, object);
         object
@@ -49,29 +53,29 @@ impl Fragments {
             .put("server_ip", Shown(client.server.ip()))
             .put("server_port", client.server.port())
             .put_some("node", client.node.as_ref());
-        identity(client, &mut Object(&mut as_publisher));
+        identity(client, &mut Object::begin(&mut as_publisher));
         Fragments { _client: client.clone(), own, as_publisher }
     }
 }
 
 impl<'a> Jsonl<'a> {
     pub(crate) fn new(options: &'a Options) -> Jsonl<'a> {
-        Jsonl { options, clients: HashMap::default(), second: None, time: Vec::new() }
+        Jsonl { options, clients: HashMap::default(), second: None, time: [0; TIME_LEN] }
     }
 
     fn fragments(&mut self, client: &Arc<Client>) -> &Fragments {
         self.clients.entry(Arc::as_ptr(client).addr()).or_insert_with(|| Fragments::new(client))
     }
 
-    fn time(&mut self, time: Timestamp) -> &[u8] {
-        let (second, mut fraction) = (time.0.div_euclid(SECOND), micros(time.0.rem_euclid(SECOND)));
+    /// With its quotes.
+    fn time(&mut self, time: Timestamp) -> [u8; TIME_LEN] {
+        let (second, fraction) = (time.0.div_euclid(SECOND), micros(time.0.rem_euclid(SECOND)));
         if self.second.replace(second) != Some(second) {
-            self.time = time.rfc3339().into_bytes();
+            let _ = write!(&mut self.time[..], "\"{}\"", time.rfc3339());
         }
-        for digit in self.time.iter_mut().rev().skip(1).take(6) {
-            (*digit, fraction) = (b'0' + (fraction % 10) as u8, fraction / 10);
-        }
-        &self.time
+        let mut text = self.time;
+        text[TIME_LEN - 8..TIME_LEN - 2].copy_from_slice(&eight_digits(fraction as u32)[2..]);
+        text
     }
 
     /// Without its newline.
@@ -92,11 +96,11 @@ impl<'a> Jsonl<'a> {
         let files = &self.options.files;
         object
             .put_some("id", (record.id > 0).then_some(record.id))
-            .put("event", Plain(record.event_name().as_bytes()))
-            .put("time", Plain(self.time(record.stamp.time)))
+            .put("event", record.event_name())
+            .put("time", Verbatim(&self.time(record.stamp.time)))
             .put("packet", (record.stamp.packet > 0).then_some(record.stamp.packet))
             .put_some("file", files.get(record.stamp.file as usize).filter(|_| files.len() > 1));
-        object.0.extend_from_slice(&self.fragments(&record.client).own);
+        object.put_rendered(&self.fragments(&record.client).own);
         match &record.event {
             Event::Message(message) => self.message(message, object),
             Event::Outcome(settled) => {
@@ -145,15 +149,15 @@ impl<'a> Jsonl<'a> {
         } else if self.options.payload_bytes > 0 {
             let (body, is_cut) = message.body(self.options.payload_bytes);
             match body {
-                Body::Text(text) => object.put("body", text).put("body_encoding", Plain(b"text")),
-                Body::Binary(bytes) => object.put("body", Hex(bytes)).put("body_encoding", Plain(b"hex")),
+                Body::Text(text) => object.put("body", text).put("body_encoding", Verbatim(b"\"text\"")),
+                Body::Binary(bytes) => object.put("body", Hex(bytes)).put("body_encoding", "hex"),
             };
             object.put_if("body_truncated", is_cut);
         }
         object
             .put("fingerprint", message.identity.map(|identity| Fingerprint(identity.fingerprint)))
             .put_if("incomplete", message.identity.is_none())
-            .put("outcome", message.outcome.known().map(|name| Plain(name.as_bytes())))
+            .put("outcome", message.outcome.known())
             .put_some("outcome_us", message.outcome_after.map(micros))
             .put_if("outcome_inferred", message.outcome_inferred)
             .put_some("reason", message.reason.as_ref())
@@ -170,21 +174,22 @@ impl<'a> Jsonl<'a> {
         }
     }
 
+    #[inline(always)]
     fn link(&mut self, key: &str, link: &Link, object: &mut Object<'_>) {
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
             Link::Unique(publisher) | Link::Order(publisher) => {
                 let client = &self.fragments(&publisher.client).as_publisher;
-                let how: &[u8] = if matches!(link, Link::Unique(_)) { b"unique" } else { b"order" };
+                let how = if matches!(link, Link::Unique(_)) { "unique" } else { "order" };
                 let entries = Entries(|object| {
-                    object.put("id", publisher.id).put("match", Plain(how)).0.extend_from_slice(client);
+                    object.put("id", publisher.id).put("match", how).put_rendered(client);
                     object.put("latency_us", micros(publisher.latency));
                 });
                 object.put(key, entries)
             }
             Link::Ambiguous(candidates) => {
                 let entries = Entries(|object| {
-                    object.put("id", None::<u8>).put("match", Plain(b"ambiguous"));
+                    object.put("id", None::<u8>).put("match", "ambiguous");
                     object.put("client_ip", candidates.ip.map(Shown)).put("client_port", None::<u8>);
                     object.put("user", &candidates.user).put("candidates", List(candidates.ids.iter()));
                     object.put_if("more_candidates", candidates.more).put_if("or_uncaptured", candidates.or_uncaptured);
@@ -199,11 +204,13 @@ struct Fingerprint(u128);
 
 impl ToJson for Fingerprint {
     fn write(&self, out: &mut Vec<u8>) {
-        out.push(b'"');
-        out.extend_from_slice(identity::VERSION.as_bytes());
-        let colon = out.len();
-        Hex(&self.0.to_be_bytes()).write(out);
-        out[colon] = b':';
+        const DIGITS_AT: usize = identity::VERSION.len() + 2;
+        let mut text = [b'"'; DIGITS_AT + 33];
+        text[1..DIGITS_AT - 1].copy_from_slice(identity::VERSION.as_bytes());
+        text[DIGITS_AT - 1] = b':';
+        let start = out.len() + DIGITS_AT;
+        out.extend_from_slice(&text);
+        let _ = const_hex::encode_to_slice(self.0.to_be_bytes(), &mut out[start..start + 32]);
     }
 }
 

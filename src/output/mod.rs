@@ -14,7 +14,8 @@ pub(crate) use fields::{DEFAULT_COLUMNS, pick, plain};
 pub(crate) use json::disarm;
 pub(crate) use jsonl::Jsonl;
 
-use crate::record::{Kind, Record};
+use crate::base::prefetch_start;
+use crate::record::{Kind, PREFETCH_DISTANCE, Record, prefetched};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -77,6 +78,15 @@ pub(crate) struct Options {
     pub(crate) width: Option<usize>,
 }
 
+/// Where a message's bytes are is known only once the message itself has come.
+fn with_bytes_prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
+    prefetched(records).enumerate().map(|(place, record)| {
+        let near = records.get(place + PREFETCH_DISTANCE / 2).filter(|near| near.selected);
+        near.and_then(Record::message).into_iter().for_each(|message| prefetch_start(&message.bytes, 384));
+        record
+    })
+}
+
 impl Options {
     /// How many of the last records have to wait for the next batch, to be rendered together with it.
     pub(crate) fn unfinished(&self, records: &[Record]) -> usize {
@@ -90,11 +100,10 @@ impl Options {
             (if by_event { record.event_name() } else { "" }, if by_category { record.category().name() } else { "" })
         };
         let mut all = Vec::new();
-        records
-            .iter()
-            .filter(|record| record.selected)
-            .map(names)
-            .for_each(|own| all.extend((!all.contains(&own)).then_some(own)));
+        let telling = if by_event || by_category { records.len() } else { 1 };
+        for own in records.iter().filter(|record| record.selected).take(telling).map(names) {
+            all.extend((!all.contains(&own)).then_some(own));
+        }
         let is_one = all.len() == 1;
         let part = |own: (&'static str, &'static str)| Part {
             event: own.0,
@@ -106,10 +115,12 @@ impl Options {
 
     /// Spans come one a line, for whoever writes them to put in lists.
     pub(crate) fn render(&self, records: &[Record], is_wanted: impl Fn(&Record) -> bool) -> Vec<u8> {
-        let selected = || records.iter().filter(|record| record.selected && is_wanted(record));
+        let is_shown = |record: &Record| record.selected && is_wanted(record);
+        let selected = || with_bytes_prefetched(records).filter(|record| is_shown(record));
         let traced = selected()
             .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
-        let mut buffer = Vec::with_capacity(selected().count() * (640 + self.payload_bytes.min(512)));
+        let count = records.iter().filter(|record| is_shown(record)).count();
+        let mut buffer = Vec::with_capacity(count * (640 + self.payload_bytes.min(512)));
         let (out, mut jsonl, mut cell) = (&mut buffer, Jsonl::new(self), String::new());
         match (self.format, &self.fields[..]) {
             (Format::Text, []) => selected().for_each(|record| text::write(record, self, &mut cell, out)),

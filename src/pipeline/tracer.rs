@@ -37,8 +37,7 @@ impl Tracer {
         let mut records = std::mem::take(&mut self.unfinished);
         let start = records.len();
         self.broker.process(events, &mut self.settled);
-        records.reserve(self.settled.len());
-        self.settled.drain(..).for_each(|record| self.linker.push(record, &mut records));
+        self.linker.extend(&mut self.settled, &mut records);
         if self.is_live {
             self.linker.release(self.broker.horizon(), &mut records);
         }
@@ -53,7 +52,7 @@ impl Tracer {
         records.append(&mut self.unfinished);
         let start = records.len();
         let mut health = self.broker.finish(&mut self.settled);
-        self.settled.into_iter().for_each(|record| self.linker.push(record, records));
+        self.linker.extend(&mut self.settled, records);
         health.absorb(self.linker.finish(records));
         self.selection.select(&mut records[start..]);
         health.absorb(self.selection.finish());

@@ -13,7 +13,7 @@ pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlin
 pub(crate) use message::{Body, Form, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits};
 
 use crate::amqp::Layout;
-use crate::base::{Nanos, Peer, Stamp};
+use crate::base::{Nanos, Peer, Stamp, prefetch};
 
 pub(crate) type Id = u64;
 
@@ -54,7 +54,23 @@ pub(crate) struct Frame {
     pub(crate) wire_len: u32,
 }
 
+/// So many records ahead, memory has arrived when it is needed. Anything from 4 to 16 does as well.
+pub(crate) const PREFETCH_DISTANCE: usize = 8;
+
+/// The records in order, each fetched into the cache shortly before its turn.
+pub(crate) fn prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
+    records.iter().enumerate().map(|(place, record)| {
+        records.get(place + PREFETCH_DISTANCE).into_iter().for_each(Record::prefetch);
+        record
+    })
+}
+
 impl Record {
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.message().into_iter().for_each(prefetch);
+    }
+
     pub(crate) fn message(&self) -> Option<&Message> {
         match &self.event {
             Event::Message(message) => Some(message),

@@ -8,7 +8,7 @@ use crate::output::text::duration;
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
 /// So many are gathered before they are sorted in, whose misses of the cache then overlap. Most rows never get there.
-const GATHERED: usize = 64;
+const GATHERED: usize = 256;
 
 /// Known by its longest duration, so that a percentile is a real one.
 #[derive(Clone, Copy, Debug, Default)]

@@ -114,10 +114,12 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
+    #[inline(always)]
     fn push(&mut self, what: What<Raw>) {
         self.items.items.push(Item { slot: self.slot, stamp: self.arrival.stamp, what });
     }
 
+    #[inline(always)]
     fn frame(&mut self, raw: Raw) {
         self.push(What::Frame(self.from, raw));
     }
@@ -133,6 +135,7 @@ impl Sink<'_> {
         OutOfStep { rest: gathered.iter().chain(unread).skip(1).copied().collect() }
     }
 
+    #[inline(always)]
     fn copy(&mut self, layout: Layout, bytes: &[u8]) {
         if self.options.copy_frames {
             let (bytes, wire_len) = (self.items.store(bytes), self.arrival.wire_len);

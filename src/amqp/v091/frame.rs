@@ -53,6 +53,14 @@ impl Header {
     }
 }
 
+/// The channel and payload of a whole frame of this kind, and what follows it.
+#[inline(always)]
+pub(crate) fn split(kind: Kind, input: &[u8]) -> Option<(u16, &[u8], &[u8])> {
+    let header = Header::parse(input).ok()?.filter(|header| header.kind == kind)?;
+    let (payload, rest) = input[HEADER_LEN..].split_at_checked(header.size)?;
+    Some((header.channel, payload, rest.strip_prefix(&[END])?))
+}
+
 /// Stricter than reading a stream that is known to be in step: here any doubt says no.
 pub(crate) fn probe(input: &[u8], protocol: Protocol) -> Probe {
     let header = match Header::parse(input) {

@@ -9,6 +9,7 @@ use super::{Parsed, Table, long_string, short_string};
 use crate::base::Protocol;
 
 /// The method that a frame's payload holds, and its encoded arguments.
+#[inline(always)]
 pub(crate) fn identify(payload: &[u8], protocol: Protocol) -> Option<(Method, &[u8])> {
     let (class, id, arguments) = ids(payload)?;
     let method = match (protocol, class, id) {

@@ -113,6 +113,7 @@ impl<'a> Properties<'a> {
 impl<'a> Iterator for Properties<'a> {
     type Item = (Property, Value<'a>);
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (property, _) = *ALL.get(self.flags.leading_zeros() as usize)?;
         let input = self.values;

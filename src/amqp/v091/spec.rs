@@ -28,6 +28,7 @@ macro_rules! methods {
         }
 
         impl Method {
+            #[inline(always)]
             pub(crate) fn from_ids(class: u16, id: u16) -> Option<Method> {
                 match (class, id) {
                     $(($class, $id) => Some(Method::$method),)*

@@ -77,13 +77,13 @@ fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
     }
 }
 
-pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred) -> Box<Transfer> {
+pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred, scratch: &mut Vec<u8>) -> Box<Transfer> {
     let Transferred { channel, transfer: frame, bytes, body_start, body_kind, body_size, body_hash, is_secret, .. } =
         transferred;
     let (sections, body) = bytes.split_at(body_start);
     let sections = Sections::parse(sections);
     let (properties, mut extras) = sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
-    let (identity, marks, _) = identity::identify(body_hash.unwrap_or(0), Properties::new(&properties));
+    let (identity, marks, _) = identity::identify(body_hash.unwrap_or(0), Properties::new(&properties), scratch);
 
     let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
     let mut message = Box::new(Message::new(kind, channel, properties));

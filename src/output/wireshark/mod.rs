@@ -3,7 +3,7 @@
 mod v091;
 mod v10;
 
-use super::json::{Entries, List, Object, Plain, Shown, ToJson};
+use super::json::{Entries, List, Object, Shown, ToJson};
 use crate::amqp::Layout;
 use crate::base::{Peer, Protocol, SECOND};
 use crate::record::{Event, Frame, Record};
@@ -93,6 +93,6 @@ pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
     });
     out.extend_from_slice(b",\n");
     let mut packet = Object::begin(out);
-    packet.put("_index", Shown(stamp.time.civil().strftime("packets-%Y-%m-%d"))).put("_type", Plain(b"doc"));
+    packet.put("_index", Shown(stamp.time.civil().strftime("packets-%Y-%m-%d"))).put("_type", "doc");
     packet.put("_score", None::<u8>).put("_source", Entries(|object| _ = object.put("layers", &layers))).end();
 }

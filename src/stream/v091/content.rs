@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::amqp::v091::ContentHeader;
-use crate::base::Peer;
+use crate::amqp::v091::frame::{self, Kind};
+use crate::amqp::v091::{ContentHeader, method};
+use crate::base::{Peer, Protocol};
 use crate::stream::Sink;
-use crate::stream::body::Body;
+use crate::stream::body::{self, Body};
 use crate::stream::item::{Content, Raw};
 
 /// Room for a usual header and preview, so that one allocation serves the record's whole life.
@@ -45,6 +46,31 @@ impl Assembly {
 impl Contents {
     pub(super) fn buffered_bytes(&self) -> usize {
         self.interleaved_bytes + self.current.as_ref().map_or(0, Assembly::buffered_bytes)
+    }
+
+    /// The usual message has its three frames together, and then needs no state. Gives their length.
+    pub(super) fn take_whole(&self, protocol: Protocol, data: &[u8], sink: &mut Sink<'_>) -> Option<usize> {
+        if self.current.is_some()
+            || !self.interleaved.is_empty()
+            || !self.headless.is_empty()
+            || sink.options.copy_frames
+        {
+            return None;
+        }
+        let (channel, method, rest) = frame::split(Kind::Method, data)?;
+        method::identify(method, protocol).filter(|(method, _)| method.has_content())?;
+        let (header_channel, header, rest) = frame::split(Kind::Header, rest)?;
+        let (body_channel, body, rest) = frame::split(Kind::Body, rest)?;
+        if [header_channel, body_channel] != [channel; 2]
+            || body.is_empty()
+            || ContentHeader::parse(header)?.body_size != body.len() as u64
+        {
+            return None;
+        }
+        let bytes = [method, header, &body[..body.len().min(sink.options.kept_body_bytes)]].concat();
+        let (method_len, header_len, body_hash) = (method.len() as u32, header.len() as u32, Some(body::hash(body)));
+        sink.frame(Raw::Content(Content { channel, bytes, method_len, header_len, body_hash }));
+        Some(data.len() - rest.len())
     }
 
     /// Makes the channel's message the current one, if it has one.

@@ -41,6 +41,9 @@ impl Framer {
     }
 
     fn start_frame(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
+        if let Some(used) = self.contents.take_whole(self.protocol, data, sink) {
+            return Ok(used);
+        }
         match Header::parse(data)? {
             Some(header) if header.frame_len() <= data.len() => {
                 self.whole_frame(header, &data[..header.frame_len()], sink)?;

@@ -1,8 +1,11 @@
 //! Writes JSON straight into a buffer. Rendering is most of a run's work, and this is a third faster than serde.
 
+mod scalars;
+
 use std::io::Write;
 
-use wide::u8x16;
+pub(super) use self::scalars::eight_digits;
+use self::scalars::{write_number, write_short_ascii, write_string};
 
 use crate::amqp::v091::{Properties, Value};
 use crate::base::{Limits, text};
@@ -12,25 +15,33 @@ pub(super) trait ToJson {
     fn write(&self, out: &mut Vec<u8>);
 }
 
-/// An open object. Every entry is followed by a comma, and [`Object::end`] takes the last one back.
-pub(super) struct Object<'a>(pub(super) &'a mut Vec<u8>);
+/// An open object. Every entry begins with a comma, and [`Object::end`] turns the first into the opening brace.
+pub(super) struct Object<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+}
 
 impl<'a> Object<'a> {
     pub(super) fn begin(out: &'a mut Vec<u8>) -> Object<'a> {
-        out.push(b'{');
-        Object(out)
+        Object { start: out.len(), out }
     }
 
     /// `key` is one of the program's own, and must need no escaping.
     #[inline(always)]
     pub(super) fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self {
         // With a constant key, this is one check of the capacity and a store or two.
-        let mut quoted = [b'"'; LONGEST_KEY + 3];
-        quoted[1..=key.len()].copy_from_slice(key.as_bytes());
-        quoted[key.len() + 2] = b':';
-        self.0.extend_from_slice(&quoted[..key.len() + 3]);
-        value.write(self.0);
-        self.0.push(b',');
+        let mut quoted = [b'"'; LONGEST_KEY + 4];
+        quoted[2..key.len() + 2].copy_from_slice(key.as_bytes());
+        (quoted[0], quoted[key.len() + 3]) = (b',', b':');
+        self.out.extend_from_slice(&quoted[..key.len() + 4]);
+        value.write(self.out);
+        self
+    }
+
+    /// Entries that an object was given and that was never ended.
+    #[inline(always)]
+    pub(super) fn put_rendered(&mut self, entries: &[u8]) -> &mut Self {
+        self.out.extend_from_slice(entries);
         self
     }
 
@@ -48,15 +59,19 @@ impl<'a> Object<'a> {
     }
 
     pub(super) fn put_named(&mut self, key: &[u8], value: impl ToJson) {
-        key.write(self.0);
-        self.0.push(b':');
-        value.write(self.0);
-        self.0.push(b',');
+        self.out.push(b',');
+        key.write(self.out);
+        self.out.push(b':');
+        value.write(self.out);
     }
 
+    #[inline]
     pub(super) fn end(&mut self) {
-        self.0.pop_if(|last| *last == b',');
-        self.0.push(b'}');
+        match self.out.get_mut(self.start) {
+            Some(comma) => *comma = b'{',
+            None => self.out.push(b'{'),
+        }
+        self.out.push(b'}');
     }
 }
 
@@ -67,13 +82,12 @@ pub(super) struct List<I>(pub(super) I);
 pub(super) struct Verbatim<'a>(pub(super) &'a [u8]);
 
 impl ToJson for Verbatim<'_> {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self.0);
     }
 }
 
-/// Text that needs no escaping.
-pub(super) struct Plain<'a>(pub(super) &'a [u8]);
 /// Its `Display` form, which must need no escaping.
 pub(super) struct Shown<T>(pub(super) T);
 pub(super) struct Hex<'a>(pub(super) &'a [u8]);
@@ -98,15 +112,6 @@ impl<I: Iterator<Item: ToJson> + Clone> ToJson for List<I> {
     }
 }
 
-impl ToJson for Plain<'_> {
-    #[inline(always)]
-    fn write(&self, out: &mut Vec<u8>) {
-        out.push(b'"');
-        out.extend_from_slice(self.0);
-        out.push(b'"');
-    }
-}
-
 impl<T: std::fmt::Display> ToJson for Shown<T> {
     fn write(&self, out: &mut Vec<u8>) {
         let _ = write!(out, "\"{}\"", self.0);
@@ -121,72 +126,29 @@ impl ToJson for Hex<'_> {
     }
 }
 
-const LONGEST_KEY: usize = 61;
-const BLOCK: usize = 16;
-
-/// A bit for each byte that JSON has to escape.
-#[inline(always)]
-fn escapes(block: [u8; BLOCK]) -> u32 {
-    let (bytes, all) = (u8x16::from_array(block), u8x16::splat);
-    (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.min(all(0x1f)).simd_eq(bytes)).to_bitmask()
-}
-
-#[inline(always)]
-fn write_byte(byte: u8, out: &mut Vec<u8>) {
-    match byte {
-        b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-        b'\n' => out.extend_from_slice(b"\\n"),
-        ..b' ' => _ = write!(out, "\\u{byte:04x}"),
-        _ => out.push(byte),
-    }
-}
-
-/// Whole blocks are copied and then cut back, as a copy of fixed size is one instruction.
-fn write_string(mut utf8: &[u8], out: &mut Vec<u8>) {
-    out.reserve(utf8.len() + 2 * BLOCK);
-    out.push(b'"');
-    while let Some(&block) = utf8.first_chunk::<BLOCK>() {
-        let (start, escapes) = (out.len(), escapes(block));
-        out.extend_from_slice(&block);
-        if escapes == 0 {
-            utf8 = &utf8[BLOCK..];
-            continue;
-        }
-        let clean = escapes.trailing_zeros() as usize;
-        out.truncate(start + clean);
-        write_byte(utf8[clean], out);
-        utf8 = &utf8[clean + 1..];
-    }
-    if utf8.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        utf8.iter().for_each(|&byte| write_byte(byte, out));
-    } else {
-        out.extend_from_slice(utf8);
-    }
-    out.push(b'"');
-}
+const LONGEST_KEY: usize = 60;
 
 impl ToJson for str {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
-        write_string(self.as_bytes(), out);
+        if !write_short_ascii(self.as_bytes(), out) {
+            write_string(self, out);
+        }
     }
 }
 
 /// A name: always a string.
 impl ToJson for [u8] {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
-        // Most names are short and plain. No early exit, so that the compiler checks many bytes at once.
-        if self
-            .iter()
-            .fold(true, |is_plain, &byte| is_plain & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\'))
-        {
-            Plain(self).write(out)
-        } else {
-            text(self).write(out)
+        if !write_short_ascii(self, out) {
+            write_string(&text(self), out);
         }
     }
 }
 
 impl ToJson for crate::base::Name {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         (**self).write(out);
     }
@@ -216,17 +178,18 @@ impl<T: ToJson> ToJson for Option<T> {
 }
 
 impl ToJson for bool {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(if *self { b"true" } else { b"false" });
+        if *self { out.extend_from_slice(b"true") } else { out.extend_from_slice(b"false") }
     }
 }
 
 macro_rules! integers {
     ($($integer:ty)*) => {$(
         impl ToJson for $integer {
-            #[inline]
+            #[inline(always)]
             fn write(&self, out: &mut Vec<u8>) {
-                out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
+                write_number(*self, out);
             }
         }
     )*};
@@ -253,8 +216,9 @@ impl ToJson for Nested<'_> {
             Value::Decimal { scale, digits } => {
                 write_float(format!("{digits}e-{scale}").parse().unwrap_or(0.0f64), true, out)
             }
+            Value::Text(bytes) | Value::Bytes(bytes) if write_short_ascii(bytes, out) => {}
             Value::Text(bytes) | Value::Bytes(bytes) => match simdutf8::basic::from_utf8(bytes) {
-                Ok(text) => text.write(out),
+                Ok(text) => write_string(text, out),
                 Err(_) => Entries(|object| _ = object.put("hex", Hex(bytes))).write(out),
             },
             Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => {
@@ -283,7 +247,8 @@ impl ToJson for Value<'_> {
 
 impl ToJson for Properties<'_> {
     fn write(&self, out: &mut Vec<u8>) {
-        Entries(|object| self.for_each(|(property, value)| _ = object.put(property.name(), value))).write(out);
+        Entries(|object| self.for_each(|(property, value)| object.put_named(property.name().as_bytes(), value)))
+            .write(out);
     }
 }
 
@@ -321,7 +286,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::base::seeded(256))]
         #[test]
-        fn any_string_reads_back(text in "[\\x00-\\x7f\\u{80}-\\u{9f}é\\u{202e}😀]{0,80}") {
+        fn any_string_reads_back(text in "[\\x00-\\x7f\\u{80}-\\u{9f}é\\u{202e}😀]{0,200}") {
             let mut out = Vec::new();
             text.write(&mut out);
             prop_assert_eq!(&serde_json::from_slice::<String>(&out).unwrap(), &text);

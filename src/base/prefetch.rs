@@ -1,0 +1,23 @@
+//! Asks the processor for memory before it is read.
+//!
+//! A record waits thousands of others out between two stages, so each stage finds it gone from the cache.
+
+use branches::prefetch_read_data;
+
+const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+fn prefetch_lines(start: *const u8, count: usize) {
+    (0..count).for_each(|line| prefetch_read_data::<u8, 0>(start.wrapping_add(line * CACHE_LINE)));
+}
+
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: &T) {
+    prefetch_lines(std::ptr::from_ref(value).cast(), size_of::<T>() / CACHE_LINE + 1);
+}
+
+/// Whatever the length of `bytes`: asking for too much costs less than a loop whose end is hard to foresee.
+#[inline(always)]
+pub(crate) fn prefetch_start(bytes: &[u8], len: usize) {
+    prefetch_lines(bytes.as_ptr(), len.div_ceil(CACHE_LINE));
+}

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::journal::{Journal, Pen};
 use super::{v10, v091};
-use crate::base::{MILLISECOND, Moment, Peer, Protocol, Timestamp};
+use crate::base::{Moment, Peer, Protocol, Timestamp};
 use crate::decode::Decoded;
 use crate::record::{Action, Client, Command, Event, Fields};
-use crate::stream::item::{Notice, Obstacle, Opening, What};
+use crate::stream::item::{Notice, Obstacle, Opening};
 use crate::tcp::{Cause, Gap, Slot};
 use crate::tls;
 
@@ -60,7 +60,7 @@ pub(super) struct Line {
 impl Line {
     /// How long the connection has been open, if it was seen to begin.
     pub(super) fn open_micros(&self, pen: &Pen<'_>) -> Option<u64> {
-        (!pen.client.joined_late).then(|| (pen.moment() - self.opened_at).max(0) as u64 / 1000)
+        (!pen.client.joined_late).then(|| pen.micros_since(self.opened_at))
     }
 }
 
@@ -145,72 +145,77 @@ impl Connection {
         }
     }
 
-    pub(super) fn handle(&mut self, what: What<Decoded>, journal: &mut Journal) {
-        let Connection { slot, client, line, state, has_spoken, has_greeted, warned_of_malformed } = self;
-        let pen = &mut Pen { journal, client, slot: *slot };
-        let mut malformed = |from: Peer, reason: &'static str, pen: &mut Pen<'_>| {
-            pen.journal.health.malformed_frames += 1;
-            if !std::mem::replace(warned_of_malformed, true) {
-                pen.command(
-                    Action::Malformed,
-                    None,
-                    Fields::default().with("from", from.name()).with("reason", reason),
-                );
-            }
-        };
-        match what {
-            What::Frame(_, Decoded::Copy(_)) => {}
-            What::Frame(Peer::Client, _)
-            | What::Notice(Notice::Gap { from: Peer::Client, .. } | Notice::Malformed { from: Peer::Client, .. }) => {
-                (line.client_heard_at, *has_spoken) = (pen.moment(), true);
-            }
+    #[inline(always)]
+    pub(super) fn frame(&mut self, from: Peer, decoded: Decoded, journal: &mut Journal) {
+        if let Decoded::Copy(frame) = decoded {
+            Pen { journal, client: &mut self.client, slot: self.slot }.write(Event::Frame(frame), Moment::EARLIEST);
+            return;
+        }
+        self.hear(from, journal);
+        match &decoded {
+            Decoded::Malformed(reason) => self.report_malformed(from, reason, journal),
+            Decoded::Message(message) => journal.health.incomplete_messages += u64::from(message.identity.is_none()),
             _ => {}
         }
-        match what {
-            What::Frame(_, Decoded::Heartbeat) => {}
-            What::Frame(_, Decoded::Copy(frame)) => _ = pen.write(Event::Frame(frame), Moment::EARLIEST),
-            What::Frame(from, Decoded::Malformed(reason)) => {
-                malformed(from, reason, pen);
-                state.lose_frames(from, pen);
-            }
-            What::Frame(from, decoded) => {
-                if let Decoded::Message(message) = &decoded {
-                    pen.journal.health.incomplete_messages += u64::from(message.identity.is_none());
-                }
-                state.handle(from, decoded, line, pen);
-            }
-            What::Notice(Notice::Malformed { from, reason }) => malformed(from, reason, pen),
-            What::Notice(Notice::Gap { from, gap, hides_frames }) => {
-                report_gap(from, gap, pen);
+        let pen = &mut Pen { journal, client: &mut self.client, slot: self.slot };
+        match decoded {
+            Decoded::Heartbeat => {}
+            Decoded::Malformed(_) => self.state.lose_frames(from, pen),
+            decoded => self.state.handle(from, decoded, &mut self.line, pen),
+        }
+    }
 
+    fn hear(&mut self, from: Peer, journal: &Journal) {
+        if from == Peer::Client {
+            (self.line.client_heard_at, self.has_spoken) = (journal.stamp.moment, true);
+        }
+    }
+
+    /// All are counted, and a connection's first gets a record.
+    fn report_malformed(&mut self, from: Peer, reason: &'static str, journal: &mut Journal) {
+        journal.health.malformed_frames += 1;
+        if !std::mem::replace(&mut self.warned_of_malformed, true) {
+            let fields = Fields::default().with("from", from.name()).with("reason", reason);
+            Pen { journal, client: &mut self.client, slot: self.slot }.command(Action::Malformed, None, fields);
+        }
+    }
+
+    pub(super) fn notice(&mut self, notice: Notice, journal: &mut Journal) {
+        if let Notice::Gap { from, .. } | Notice::Malformed { from, .. } = notice {
+            self.hear(from, journal);
+        }
+        let Connection { slot, client, line, state, has_spoken, has_greeted, .. } = self;
+        let pen = &mut Pen { journal, client, slot: *slot };
+        match notice {
+            Notice::Malformed { from, reason } => self.report_malformed(from, reason, journal),
+            Notice::Gap { from, gap, hides_frames } => {
+                report_gap(from, gap, pen);
                 if hides_frames && gap.cause != Cause::Ended {
                     state.lose_frames(from, pen);
                 }
             }
-            What::Notice(Notice::TwoWay) => {
+            Notice::TwoWay => {
                 line.unheard = None;
                 state.hear_both(pen);
             }
-            What::Notice(Notice::Window { peer, closed }) => line.client_stalled |= closed && peer == Peer::Client,
-            What::Notice(Notice::Relayed(ends)) => pen.learn(|client| relay(client, ends.map(|ends| *ends))),
+            Notice::Window { peer, closed } => line.client_stalled |= closed && peer == Peer::Client,
+            Notice::Relayed(ends) => pen.learn(|client| relay(client, ends.map(|ends| *ends))),
             // A health check. A client that the broker turns away after its greeting is none.
-            What::Notice(Notice::Closed { by, .. })
+            Notice::Closed { by, .. }
                 if !line.ended && !*has_spoken && line.unheard.is_none() && (by == Peer::Client || !*has_greeted) =>
             {
                 line.ended = true;
             }
-            What::Notice(Notice::Closed { by, reset }) if !line.ended => {
-                *has_spoken = true;
-                line.ended = true;
-                let micros = |since: Moment| ((pen.moment() - since).max(0) / (MILLISECOND / 1000)) as u64;
+            Notice::Closed { by, reset } if !line.ended => {
+                (*has_spoken, line.ended) = (true, true);
                 let fields = Fields::default()
                     .with("by", by.name())
                     .with("transport", if reset { "reset" } else { "closed" })
-                    .with("client_silent_us", micros(line.client_heard_at));
+                    .with("client_silent_us", pen.micros_since(line.client_heard_at));
                 let (action, trouble) = (Action::ConnectionClose, by == Peer::Broker);
                 state.hang_up(Command { action, channel: None, asked: pen.moment(), trouble, fields }, line, pen);
             }
-            What::Notice(_) => {}
+            _ => {}
         }
     }
 

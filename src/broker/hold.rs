@@ -30,6 +30,7 @@ impl Hold {
         Hold { queue: VecDeque::new(), first: 0, bytes: 0, budget, hurried: 0 }
     }
 
+    #[inline(always)]
     pub(super) fn push(&mut self, record: Record, until: Moment) -> Ticket {
         let weight = record.weight();
         self.bytes += weight;

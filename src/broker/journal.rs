@@ -87,11 +87,16 @@ impl Pen<'_> {
         self.journal.stamp.moment
     }
 
+    pub(super) fn micros_since(&self, earlier: Moment) -> u64 {
+        (self.moment() - earlier).max(0) as u64 / 1000
+    }
+
     /// Changes what later records say of the client.
     pub(super) fn learn(&mut self, change: impl FnOnce(&mut Client)) {
         change(Arc::make_mut(self.client));
     }
 
+    #[inline(always)]
     pub(super) fn write(&mut self, event: Event, until: Moment) -> Ticket {
         let is_numbered = matches!(event, Event::Message(_) | Event::Command(_));
         self.journal.last_id += Id::from(is_numbered);
@@ -114,6 +119,7 @@ impl Pen<'_> {
         self.write(Event::Message(message), Moment::EARLIEST);
     }
 
+    #[inline(always)]
     pub(super) fn unfinished(&mut self, mut message: Box<Message>, provisional: Outcome) -> Stub {
         message.outcome = provisional;
         let wait = if provisional == Outcome::Sent { REFUSAL_TIME } else { Nanos::MAX };
@@ -137,6 +143,7 @@ impl Pen<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn settle(&mut self, stub: Stub, ending: Ending) {
         self.journal.unsettled -= 1;
         let Ending { outcome, at, inferred, reason } = ending;

@@ -15,6 +15,7 @@ use crate::decode::{Decoded, Events};
 use crate::dumps::Roster;
 use crate::record::{PREFETCH_DISTANCE, Record};
 use crate::stream::item::{Item, Notice, What};
+use crate::tcp::Slot;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -64,7 +65,13 @@ impl Broker {
             }
             self.journal.now = self.journal.now.max(self.journal.stamp.moment);
             self.ring_alarms();
-            self.handle(item);
+            match (item.what, self.connections.get_mut(item.slot)) {
+                (What::Frame(from, decoded), Some(Some(connection))) => {
+                    connection.frame(from, decoded, &mut self.journal)
+                }
+                (What::Frame(..), _) => {}
+                (What::Notice(notice), _) => self.notice(item.slot, notice),
+            }
             self.journal.hold.release(self.journal.now, out);
         }
     }
@@ -77,28 +84,27 @@ impl Broker {
         }
     }
 
-    fn handle(&mut self, Item { slot, what, .. }: Item<Decoded>) {
+    fn notice(&mut self, slot: Slot, notice: Notice) {
         let journal = &mut self.journal;
-        match what {
-            What::Notice(Notice::Tick) => {}
-            What::Notice(Notice::Opened(opening)) => {
+        match notice {
+            Notice::Tick => {}
+            Notice::Opened(opening) => {
                 self.opened += 1;
                 self.connections.resize_with(self.connections.len().max(slot + 1), || None);
-                let connection = Connection::open(self.opened, slot, *opening, journal);
-                self.connections[slot] = Some(Box::new(connection));
+                self.connections[slot] = Some(Box::new(Connection::open(self.opened, slot, *opening, journal)));
             }
-            What::Notice(Notice::Unreadable(opening, obstacle)) => {
+            Notice::Unreadable(opening, obstacle) => {
                 self.opened += 1;
                 connection::report_unreadable(self.opened, *opening, obstacle, journal);
             }
-            What::Notice(Notice::Forgotten) => {
+            Notice::Forgotten => {
                 if let Some(connection) = self.connections.get_mut(slot).and_then(Option::take) {
                     connection.forget(journal);
                 }
             }
-            what => {
+            notice => {
                 if let Some(Some(connection)) = self.connections.get_mut(slot) {
-                    connection.handle(what, journal);
+                    connection.notice(notice, journal);
                 }
             }
         }

@@ -57,6 +57,8 @@ pub(crate) struct FileReader {
     /// The first `filled` bytes are read and not yet handed on.
     buffer: Vec<u8>,
     filled: usize,
+    /// To be the next buffer.
+    pub(super) spare: Vec<u8>,
     starved: bool,
     packets: u64,
     ended: bool,
@@ -93,6 +95,7 @@ impl FileReader {
             batch_bytes: BATCH_BYTES,
             filled: buffer.len(),
             buffer,
+            spare: Vec::new(),
             starved: true,
             packets: 0,
             ended: false,
@@ -199,9 +202,10 @@ impl FileReader {
             self.discard(used);
             return bytes;
         }
-        let mut next = Vec::with_capacity(self.batch_bytes);
-        next.extend_from_slice(&self.buffer[used..self.filled]);
-        self.filled = next.len();
+        let (mut next, rest) = (std::mem::take(&mut self.spare), &self.buffer[used..self.filled]);
+        next.resize(self.batch_bytes.max(rest.len()), 0);
+        next[..rest.len()].copy_from_slice(rest);
+        self.filled = rest.len();
         std::mem::replace(&mut self.buffer, next)
     }
 }

@@ -163,6 +163,12 @@ impl super::Source for Files {
         self.merge()
     }
 
+    fn recycle(&mut self, bytes: Vec<u8>) {
+        if let [only] = &mut self.open[..] {
+            only.reader.spare = bytes;
+        }
+    }
+
     fn finish(self: Box<Self>) -> Health {
         self.health
     }

@@ -72,6 +72,9 @@ pub(crate) trait Source: Send {
         None
     }
 
+    /// Takes back the bytes of a batch, which saves clearing a new buffer.
+    fn recycle(&mut self, _bytes: Vec<u8>) {}
+
     fn finish(self: Box<Self>) -> Health;
 }
 

@@ -36,6 +36,7 @@ const BROKER_HEADERS: [&[u8]; 19] = [
 ];
 
 /// Also says whether the properties were well formed. `stable` is only room to work in.
+#[inline(always)]
 pub(super) fn identify(
     body_hash: u128,
     mut properties: Properties<'_>,

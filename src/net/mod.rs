@@ -5,7 +5,8 @@ mod fragments;
 mod link;
 mod tunnel;
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::hash::{Hash, Hasher};
+use std::net::{Ipv6Addr, SocketAddr};
 
 use etherparse::{IpNumber, LaxIpSlice, TcpSlice};
 
@@ -18,30 +19,29 @@ use crate::base::{Health, Limit, Moment};
 const MOST_LAYERS: usize = 16;
 
 /// An address and port, in a form that is quick to compare and hash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct Endpoint {
-    address: [u64; 2],
-    pub(crate) port: u16,
+    /// As in IPv6.
+    address: u128,
+    port: u16,
 }
 
 impl Endpoint {
-    fn new(address: IpAddr, port: u16) -> Endpoint {
-        let bits = match address {
-            IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
-            IpAddr::V6(address) => address.to_bits(),
-        };
-        Endpoint { address: [(bits >> 64) as u64, bits as u64], port }
-    }
-
     pub(crate) fn socket(self) -> SocketAddr {
-        let bits = u128::from(self.address[0]) << 64 | u128::from(self.address[1]);
-        SocketAddr::new(Ipv6Addr::from_bits(bits).to_canonical(), self.port)
+        SocketAddr::new(Ipv6Addr::from_bits(self.address).to_canonical(), self.port)
     }
 }
 
-impl From<SocketAddr> for Endpoint {
-    fn from(socket: SocketAddr) -> Endpoint {
-        Endpoint::new(socket.ip(), socket.port())
+impl PartialEq for Endpoint {
+    /// Without a branch, as the direction of the next packet cannot be foreseen.
+    fn eq(&self, other: &Endpoint) -> bool {
+        (self.address ^ other.address) | u128::from(self.port ^ other.port) == 0
+    }
+}
+
+impl Hash for Endpoint {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(self.address ^ u128::from(self.port) << 48);
     }
 }
 
@@ -59,8 +59,6 @@ pub(crate) struct Segment {
     pub(crate) window_closed: bool,
     /// Payload bytes that the snap length cut off.
     pub(crate) missing: u32,
-    /// Of the whole packet.
-    pub(crate) wire_len: u32,
 }
 
 #[derive(Default)]
@@ -71,8 +69,8 @@ pub(crate) struct Unwrapper {
 
 /// The payload of an IP packet.
 struct Datagram<'a> {
-    source: IpAddr,
-    destination: IpAddr,
+    source: u128,
+    destination: u128,
     protocol: IpNumber,
     payload: &'a [u8],
     missing: usize,
@@ -81,7 +79,6 @@ struct Datagram<'a> {
 /// What stays the same while one packet is unwrapped.
 struct Walk<'a, F> {
     now: Moment,
-    wire_len: u32,
     cut: usize,
     layers_left: usize,
     found: &'a mut F,
@@ -100,7 +97,7 @@ impl Unwrapper {
             *self.health.unknown_links.entry(link).or_default() += 1;
             return;
         };
-        let mut walk = Walk { now, wire_len, cut, layers_left: MOST_LAYERS, found };
+        let mut walk = Walk { now, cut, layers_left: MOST_LAYERS, found };
         if self.descend(layer, &mut walk).is_none() && cut == 0 {
             self.health.unreadable_packets += 1;
         }
@@ -124,6 +121,7 @@ impl Unwrapper {
         }
     }
 
+    #[inline(always)]
     fn ip<F: FnMut(&Segment, &[u8])>(&mut self, data: &[u8], walk: &mut Walk<'_, F>) -> Option<()> {
         let (ip, _) = LaxIpSlice::from_slice(data).ok()?;
         let declared = match &ip {
@@ -131,9 +129,15 @@ impl Unwrapper {
             LaxIpSlice::Ipv6(ip) if ip.header().payload_length() == 0 => 0,
             LaxIpSlice::Ipv6(ip) => usize::from(ip.header().payload_length()) + 40,
         };
+        let [source, destination] = match &ip {
+            LaxIpSlice::Ipv4(ip) => {
+                [ip.header().source_addr(), ip.header().destination_addr()].map(|own| own.to_ipv6_mapped().to_bits())
+            }
+            LaxIpSlice::Ipv6(ip) => [ip.header().source(), ip.header().destination()].map(u128::from_be_bytes),
+        };
         let datagram = Datagram {
-            source: ip.source_addr(),
-            destination: ip.destination_addr(),
+            source,
+            destination,
             protocol: ip.payload().ip_number,
             payload: ip.payload().payload,
             // Segmentation offload leaves the length at 0.
@@ -148,14 +152,15 @@ impl Unwrapper {
         }
     }
 
+    #[inline(always)]
     fn transport<F: FnMut(&Segment, &[u8])>(&mut self, datagram: &Datagram<'_>, walk: &mut Walk<'_, F>) -> Option<()> {
         if datagram.protocol != IpNumber::TCP {
             return self.descend(tunnel::inner(datagram.protocol, datagram.payload), walk);
         }
         let tcp = TcpSlice::from_slice(datagram.payload).ok()?;
         let segment = Segment {
-            source: Endpoint::new(datagram.source, tcp.source_port()),
-            destination: Endpoint::new(datagram.destination, tcp.destination_port()),
+            source: Endpoint { address: datagram.source, port: tcp.source_port() },
+            destination: Endpoint { address: datagram.destination, port: tcp.destination_port() },
             seq: tcp.sequence_number(),
             ack: tcp.ack().then(|| tcp.acknowledgment_number()),
             syn: tcp.syn(),
@@ -164,7 +169,6 @@ impl Unwrapper {
             pushed: tcp.psh() || tcp.fin(),
             window_closed: tcp.window_size() == 0 && !tcp.rst(),
             missing: datagram.missing as u32,
-            wire_len: walk.wire_len,
         };
         (walk.found)(&segment, tcp.payload());
         Some(())

@@ -114,7 +114,11 @@ impl Iterator for Serial {
         let (source, framing, tracer) = self.stages.as_mut()?;
         let trace = |tracer: &mut Tracer, items: Items| tracer.process(decode(items, &self.plan.decoding));
         let records = match self.plan.read(&mut **source) {
-            Some(batch) => trace(tracer, framing.process(&batch)),
+            Some(batch) => {
+                let items = framing.process(&batch);
+                source.recycle(batch.bytes);
+                trace(tracer, items)
+            }
             None => {
                 let (source, framing, mut tracer) = self.stages.take()?;
                 let (items, health) = framing.finish();

@@ -57,19 +57,25 @@ pub(super) fn run(
 ) -> io::Result<Health> {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?);
     let (plan, depth) = (Arc::new(plan), (2 * threads).min(MOST_IN_FLIGHT));
-    let (batch_sender, batches) = sync_channel(depth);
+    let ((batch_sender, batches), (spent_sender, spent)) = (sync_channel(depth), sync_channel(depth));
     let (tickets, decoded) = sync_channel(depth);
     let decoder = Dispatcher { pool: pool.clone(), plan: plan.clone(), tickets };
     let (tickets, rendered) = sync_channel(depth);
     let renderer = Dispatcher { pool, plan: plan.clone(), tickets };
     let reading = stage("read", move || {
-        while plan.read(&mut *source).is_some_and(|batch| batch_sender.send(batch).is_ok()) {}
+        while plan.read(&mut *source).is_some_and(|batch| batch_sender.send(batch).is_ok()) {
+            spent.try_recv().into_iter().for_each(|bytes| source.recycle(bytes));
+        }
         source.finish()
     })?;
     let framing = stage("frame", move || {
         let mut framing = Framing::new(decoder.plan.framing.clone());
         let submit = |items| decoder.spawn(|plan| decode(items, &plan.decoding));
-        batches.into_iter().all(|batch| submit(framing.process(&batch)));
+        batches.into_iter().all(|batch| {
+            let items = framing.process(&batch);
+            let _ = spent_sender.try_send(batch.bytes);
+            submit(items)
+        });
         let (items, health) = framing.finish();
         submit(items);
         health

@@ -15,7 +15,7 @@ mod wrapping;
 use self::item::{Item, Items, Notice, Raw, What};
 use self::sessions::Sessions;
 use crate::amqp::Layout;
-use crate::base::{Clock, Health, Limits, Peer, Stamp};
+use crate::base::{Clock, Health, Limits, Peer, Stamp, prefetch_start};
 use crate::capture::Batch;
 use crate::net::Unwrapper;
 use crate::remote::{AMQP_PORT, AMQPS_PORT};
@@ -59,12 +59,15 @@ impl Framing {
         sessions.items.items.reserve(batch.packets.len() * 2);
         sessions.learn_keys(&batch.secrets, reassembler.passed_until());
         let mut listener = |slot: Slot, arrival: &Arrival, event: Event<'_>| sessions.handle(slot, arrival, event);
-        for packet in &batch.packets {
+        for (place, packet) in batch.packets.iter().enumerate() {
+            if let Some(soon) = batch.packets.get(place + 4) {
+                prefetch_start(&batch.bytes[soon.range.start..], 512);
+            }
             let moment = clock.advance(packet.corrected_time());
             let stamp = Stamp { time: packet.time, moment, packet: packet.number, file: packet.file };
-            let data = &batch.bytes[packet.range.clone()];
+            let (arrival, data) = (Arrival { stamp, wire_len: packet.wire_len }, &batch.bytes[packet.range.clone()]);
             unwrapper.unwrap(packet.link, data, packet.wire_len, moment, &mut |segment, payload| {
-                reassembler.receive(segment, payload, stamp, &mut listener);
+                reassembler.receive(segment, payload, &arrival, &mut listener);
             });
         }
         if let Some(time) = batch.idle_until {

@@ -45,6 +45,7 @@ impl Sessions {
         self.apply_verdicts();
     }
 
+    #[inline(always)]
     pub(super) fn handle(&mut self, slot: Slot, arrival: &Arrival, event: Event<'_>) -> Interest {
         let is_last = matches!(event, Event::Forgotten);
         match event {

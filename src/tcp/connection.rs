@@ -53,6 +53,11 @@ impl Connection {
         }
     }
 
+    pub(super) fn joins_ends_of(&self, segment: &Segment) -> bool {
+        let side = self.side(segment);
+        (self.ends[side as usize] == segment.source) & (self.ends[side.other() as usize] == segment.destination)
+    }
+
     pub(super) fn side(&self, segment: &Segment) -> Side {
         if segment.source == self.ends[0] { Side::First } else { Side::Second }
     }
@@ -70,6 +75,7 @@ impl Connection {
     }
 
     /// Whether the segment belongs to a later connection between the same addresses and ports.
+    #[inline(always)]
     pub(super) fn is_superseded_by(&self, segment: &Segment) -> bool {
         let side = self.side(segment);
         let (own, peer) = (self.stream(side), self.stream(side.other()));
@@ -93,6 +99,7 @@ impl Connection {
     }
 
     /// Whether the segment shows that earlier ones are missing, or might.
+    #[inline(always)]
     pub(super) fn is_surprised_by(&self, segment: &Segment, has_data: bool) -> bool {
         if self.ignored || self.state == State::Forgotten || segment.syn {
             return false;
@@ -134,7 +141,9 @@ impl Connection {
         }
         let piece = Piece { data, missing: segment.missing, pushed: segment.pushed, arrival: now };
         let end = at + data.len() as i64 + i64::from(segment.missing);
-        self.with_stream(side, out, |stream, mut pass| stream.receive(at, &piece, &mut pass));
+        let (stream, mut pass) = self.outlet(side, out);
+        stream.receive(at, &piece, &mut pass);
+        drop(pass);
         let stream = &mut self.streams[side as usize];
         if self.ignored {
             stream.drop_held();
@@ -152,6 +161,7 @@ impl Connection {
     }
 
     /// The offset of the segment's first byte.
+    #[inline(always)]
     fn place(&mut self, side: Side, segment: &Segment, has_data: bool, now: &Arrival, out: &mut impl Listener) -> i64 {
         let seq = segment.seq.wrapping_add(segment.syn.into());
         let first_packet = !self.has_heard(side);
@@ -192,19 +202,17 @@ impl Connection {
     }
 
     pub(super) fn give_up(&mut self, side: Side, end: i64, cause: Cause, now: &Arrival, out: &mut impl Listener) {
-        self.with_stream(side, out, |stream, mut pass| stream.give_up(end, cause, now, &mut pass));
+        let (stream, mut pass) = self.outlet(side, out);
+        stream.give_up(end, cause, now, &mut pass);
     }
 
-    fn with_stream(
-        &mut self,
-        side: Side,
-        out: &mut impl Listener,
-        work: impl FnOnce(&mut Stream, &mut dyn FnMut(&Arrival, Chunk<'_>)),
-    ) {
+    /// The stream, and where its chunks go.
+    fn outlet(&mut self, side: Side, out: &mut impl Listener) -> (&mut Stream, impl FnMut(&Arrival, Chunk<'_>)) {
         let (slot, ignored) = (self.slot, &mut self.ignored);
-        work(&mut self.streams[side as usize], &mut |arrival, chunk| {
+        let pass = move |arrival: &Arrival, chunk: Chunk<'_>| {
             *ignored = *ignored || out(slot, arrival, Event::Data(side, chunk)) == Interest::Ignore;
-        });
+        };
+        (&mut self.streams[side as usize], pass)
     }
 
     fn flush(&mut self, now: &Arrival, out: &mut impl Listener) {

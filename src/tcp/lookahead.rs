@@ -36,18 +36,20 @@ impl Reassembler {
         Reassembler { table: Table::new(limits), delayed: VecDeque::new(), last: Arrival::default() }
     }
 
-    pub(crate) fn receive(&mut self, segment: &Segment, data: &[u8], stamp: Stamp, out: &mut impl Listener) {
-        let arrival = Arrival { stamp, wire_len: segment.wire_len };
-        self.last = arrival;
-        if self.delayed.is_empty() {
-            let slot = self.table.locate(segment, &arrival, out);
-            if !self.is_surprising(slot, segment, data) {
-                return self.pass(slot, segment, data, &arrival, out);
-            }
+    pub(crate) fn receive(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
+        let slot = self.delayed.is_empty().then(|| self.table.locate(segment, arrival, out));
+        match slot.filter(|&slot| !self.is_surprising(slot, segment, data)) {
+            Some(slot) => self.pass(slot, segment, data, arrival, out),
+            None => self.delay(segment, data, arrival, out),
         }
-        self.delayed.push_back(Delayed { segment: *segment, data: data.into(), arrival, pulled: false });
+        self.last = *arrival;
+    }
+
+    #[cold]
+    fn delay(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
+        self.delayed.push_back(Delayed { segment: *segment, data: data.into(), arrival: *arrival, pulled: false });
         let has_seen_enough = |packets, since: Moment| {
-            packets >= MOST_PACKETS || packets >= FEWEST_PACKETS && stamp.moment - since >= SPAN
+            packets >= MOST_PACKETS || packets >= FEWEST_PACKETS && arrival.stamp.moment - since >= SPAN
         };
         self.resume(has_seen_enough, out);
     }
@@ -72,11 +74,13 @@ impl Reassembler {
         self.table.health
     }
 
+    #[inline(always)]
     fn is_surprising(&self, slot: Slot, segment: &Segment, data: &[u8]) -> bool {
         let has_data = !data.is_empty() || segment.missing > 0;
         self.table.get(slot).is_some_and(|connection| connection.is_surprised_by(segment, has_data))
     }
 
+    #[inline(always)]
     fn pass(&mut self, slot: Slot, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
         self.table.update(slot, |connection| connection.receive(segment, data, arrival, out));
         self.table.expire(arrival, out);

@@ -65,6 +65,7 @@ impl Stream {
         self.ahead.first_key_value().map(|(_, held)| held.arrival.stamp.moment)
     }
 
+    #[inline(always)]
     pub(super) fn receive(&mut self, at: i64, piece: &Piece<'_>, out: &mut impl FnMut(&Arrival, Chunk<'_>)) {
         let length = piece.data.len() as i64 + i64::from(piece.missing);
         self.sent = self.sent.max(at + length);
@@ -76,7 +77,7 @@ impl Stream {
         }
         self.pass(at, piece, out);
         // What waited becomes readable only now, so it takes this packet's time.
-        while self.release_first(Some(piece.arrival), out) {}
+        while !self.ahead.is_empty() && self.release_first(Some(piece.arrival), out) {}
     }
 
     /// Stops waiting for anything before `end`.
@@ -134,6 +135,7 @@ impl Stream {
     }
 
     /// Passes on the part of a piece that is new.
+    #[inline(always)]
     fn pass(&mut self, at: i64, piece: &Piece<'_>, out: &mut impl FnMut(&Arrival, Chunk<'_>)) {
         if let Some(data) = piece.data.get((self.next - at) as usize..).filter(|data| !data.is_empty()) {
             self.next += data.len() as i64;

@@ -1,10 +1,13 @@
 //! All connections, within their limits. Expiry goes by capture time and packet counts.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::connection::{Connection, State};
 use super::{Arrival, Cause, Listener, Side, Slot};
-use crate::base::{HashMap, Health, Limit, Limits, MILLISECOND, Moment, Nanos, SECOND};
+use crate::base::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, SECOND};
 use crate::net::{Endpoint, Segment};
 
 /// With no acknowledgements to go by, wait out a few retransmission timeouts.
@@ -15,14 +18,15 @@ const TWO_WAY_HOLE: Nanos = 120 * SECOND;
 const LINGER: Nanos = 120 * SECOND;
 const HOLE_CHECK_INTERVAL: Nanos = 100 * MILLISECOND;
 
-type Key = (Endpoint, Endpoint);
-
-fn key(a: Endpoint, b: Endpoint) -> Key {
-    (a.min(b), a.max(b))
+/// The same for both directions.
+fn hash(hasher: &DefaultHashBuilder, ends: [Endpoint; 2]) -> u64 {
+    hasher.hash_one(ends[0]).wrapping_add(hasher.hash_one(ends[1]))
 }
 
 pub(super) struct Table {
-    slots: HashMap<Key, Slot>,
+    /// Each with the hash of its ends.
+    slots: HashTable<(u64, Slot)>,
+    hasher: DefaultHashBuilder,
     connections: Vec<Option<Connection>>,
     free: Vec<Slot>,
     /// Connections that may have segments behind a hole.
@@ -37,7 +41,8 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new(limits: Limits) -> Table {
         Table {
-            slots: HashMap::default(),
+            slots: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
             connections: Vec::new(),
             free: Vec::new(),
             blocked: BTreeSet::new(),
@@ -54,14 +59,22 @@ impl Table {
     }
 
     /// The segment's connection, which is opened if it is new.
+    #[inline(always)]
     pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
-        let key = key(segment.source, segment.destination);
-        if let Some(&slot) = self.slots.get(&key) {
+        let hash = hash(&self.hasher, [segment.source, segment.destination]);
+        let is_its =
+            |&(_, slot): &(u64, Slot)| self.get(slot).is_some_and(|connection| connection.joins_ends_of(segment));
+        if let Some(&(_, slot)) = self.slots.find(hash, is_its) {
             if self.get(slot).is_some_and(|connection| !connection.is_superseded_by(segment)) {
                 return slot;
             }
             self.remove(slot, now, out);
         }
+        self.open(hash, segment, now, out)
+    }
+
+    #[cold]
+    fn open(&mut self, hash: u64, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
         if self.slots.len() >= self.limits.connections() {
             self.make_room(now, out);
         }
@@ -71,7 +84,7 @@ impl Table {
         });
         self.connections[slot] = Some(Connection::open(slot, self.health.tcp_connections, segment, now, out));
         self.health.tcp_connections += 1;
-        self.slots.insert(key, slot);
+        self.slots.insert_unique(hash, (hash, slot), |&(hash, _)| hash);
         slot
     }
 
@@ -90,14 +103,19 @@ impl Table {
     }
 
     /// Gives up holes and connections whose time or room has run out.
+    #[inline(always)]
     pub(super) fn expire(&mut self, now: &Arrival, out: &mut impl Listener) {
-        let moment = now.stamp.moment;
         if self.held_bytes > self.limits.reordered_bytes() {
             self.relieve(now, out);
         }
-        if moment < self.next_hole_check {
-            return;
+        if now.stamp.moment >= self.next_hole_check {
+            self.sweep(now, out);
         }
+    }
+
+    #[cold]
+    fn sweep(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let moment = now.stamp.moment;
         self.next_hole_check = moment + HOLE_CHECK_INTERVAL;
         for slot in self.blocked.clone() {
             self.update(slot, |connection| {
@@ -163,7 +181,10 @@ impl Table {
     fn remove(&mut self, slot: Slot, now: &Arrival, out: &mut impl Listener) {
         self.update(slot, |connection| connection.forget(now, out));
         if let Some(connection) = self.connections[slot].take() {
-            self.slots.remove(&key(connection.ends[0], connection.ends[1]));
+            _ = self
+                .slots
+                .find_entry(hash(&self.hasher, connection.ends), |&(_, own)| own == slot)
+                .map(|entry| entry.remove());
             self.free.push(slot);
         }
     }

@@ -29,7 +29,7 @@ pub(crate) struct Header {
 impl Header {
     /// `Ok(None)` until all seven bytes are there; the error says why they are no frame header.
     /// `frame_max` is not enforced: methods and headers cannot be split, so they may exceed it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(input: &[u8]) -> Result<Option<Header>, &'static str> {
         let (kind, largest) = match input.first() {
             None => return Ok(None),

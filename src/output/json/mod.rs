@@ -240,15 +240,22 @@ impl ToJson for Nested<'_> {
 }
 
 impl ToJson for Value<'_> {
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
-        Nested(*self, 0).write(out);
+        match *self {
+            Value::Text(bytes) if write_short_ascii(bytes, out) => {}
+            value => Nested(value, 0).write(out),
+        }
     }
 }
 
 impl ToJson for Properties<'_> {
     fn write(&self, out: &mut Vec<u8>) {
-        Entries(|object| self.for_each(|(property, value)| object.put_named(property.name().as_bytes(), value)))
-            .write(out);
+        let mut object = Object::begin(out);
+        for (property, value) in *self {
+            object.put_named(property.name().as_bytes(), value);
+        }
+        object.end();
     }
 }
 

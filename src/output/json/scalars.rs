@@ -52,43 +52,60 @@ pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     }
 }
 
+/// Writes what follows the backslash, and gives its length. There was room for one byte.
 #[cold]
-fn write_control(byte: u8, out: &mut Vec<u8>) {
-    if byte == b'\n' { out.push(b'n') } else { _ = write!(out, "u{byte:04x}") }
+fn write_control(byte: u8, out: &mut Vec<u8>, at: usize) -> usize {
+    if byte == b'\n' {
+        out[at] = b'n';
+        return 1;
+    }
+    out.extend_from_slice(&[0; 4]);
+    let _ = write!(&mut out[at..], "u{byte:04x}");
+    5
 }
 
-/// Writes the first `len` bytes, a block at most. The rest is there so that a block can be read from any of them.
+/// Overwrites `out` from `at` with the first block of `window`, and says by how much escapes have lengthened it.
 #[inline(always)]
-fn write_block(window: &[u8; 2 * BLOCK], len: usize, out: &mut Vec<u8>) {
-    let block_at = |start: usize| window[start.min(BLOCK)..].first_chunk().unwrap_or(&[0; BLOCK]);
-    let (mut escapes, mut written) = (escapes((*block_at(0)).into()).to_bitmask(), 0);
+fn write_block(window: &[u8; 2 * BLOCK], out: &mut Vec<u8>, at: usize) -> usize {
+    let block_at = |start: usize| -> &[u8; BLOCK] { window[start.min(BLOCK)..].first_chunk().unwrap_or(&[0; BLOCK]) };
+    let (mut escapes, mut shifted, mut room) = (escapes((*block_at(0)).into()).to_bitmask(), at, &mut out[..]);
+    room[at..at + BLOCK].copy_from_slice(block_at(0));
     while escapes != 0 {
         let place = escapes.trailing_zeros() as usize;
-        append(block_at(written), place - written, out);
-        out.push(b'\\');
-        written = place;
+        let escaped = &mut room[shifted + place..][..=BLOCK];
+        escaped[0] = b'\\';
+        escaped[1..].copy_from_slice(block_at(place));
         if window[place] < b' ' {
-            write_control(window[place], out);
-            written += 1;
+            shifted += write_control(window[place], out, shifted + place + 1) - 1;
+            room = out;
+            room[shifted + place + 2..][..BLOCK].copy_from_slice(block_at(place + 1));
         }
+        shifted += 1;
         escapes &= escapes - 1;
     }
-    append(block_at(written), len - written, out);
+    shifted - at
 }
 
-pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
-    let mut rest = text.as_bytes();
+fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
+    let mut at = out.len();
     let whole_blocks = (rest.len() / BLOCK).saturating_sub(1) * BLOCK;
     let mut padded = [b' '; 3 * BLOCK];
     padded[..rest.len() - whole_blocks].copy_from_slice(&rest[whole_blocks..]);
-    out.push(b'"');
+    out.resize(at + 2 * rest.len() + 2 * BLOCK, 0);
     while let Some(window) = rest.first_chunk() {
-        write_block(window, BLOCK, out);
+        at += BLOCK + write_block(window, out, at);
         rest = &rest[BLOCK..];
     }
     for (block, window) in rest.chunks(BLOCK).zip(padded.array_windows().step_by(BLOCK)) {
-        write_block(window, block.len(), out);
+        at += block.len() + write_block(window, out, at);
     }
+    out.truncate(at);
+}
+
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    // In pieces, as each first takes twice its room.
+    text.as_bytes().chunks(16 << 10).for_each(|piece| write_escaped(piece, out));
     out.push(b'"');
 }
 

@@ -67,7 +67,9 @@ impl Contents {
         {
             return None;
         }
-        let bytes = [method, header, &body[..body.len().min(sink.options.kept_body_bytes)]].concat();
+        let kept = &body[..body.len().min(sink.options.kept_body_bytes)];
+        let mut bytes = Vec::with_capacity(method.len() + header.len() + kept.len());
+        [method, header, kept].into_iter().for_each(|part| bytes.extend_from_slice(part));
         let (method_len, header_len, body_hash) = (method.len() as u32, header.len() as u32, Some(body::hash(body)));
         sink.frame(Raw::Content(Content { channel, bytes, method_len, header_len, body_hash }));
         Some(data.len() - rest.len())

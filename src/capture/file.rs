@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use pcap_parser::{PcapHeader, parse_pcap_header};
 
 use super::{BATCH_BYTES, Batch, OpenError, Packet, Step, Stop, pcap, pcapng};
-use crate::base::{Health, Nanos, printable};
+use crate::base::{Health, Nanos, prefetch_start, printable};
 
 type Reader = Box<dyn Read + Send>;
 
@@ -156,6 +156,8 @@ impl FileReader {
         batch.packets.reserve(self.filled / 256);
         loop {
             let input = &self.buffer[at..self.filled];
+            // Where a header is shows only in the one before it, so their misses of the cache would add up.
+            prefetch_start(input.get(2048..).unwrap_or_default(), 384);
             let found = match &mut self.format {
                 Format::Pcap(header) => pcap::next(header, input),
                 Format::Pcapng(section) => section.next(input),

@@ -7,7 +7,7 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::amqp::v091::{Properties, Property, Value};
 use crate::base::{Limits, OWN_NAME};
-use crate::record::{Identity, Marks, Trait, Traits};
+use crate::record::{Fingerprint, Identity, Marks, Trait, Traits};
 
 pub(crate) const VERSION: &str = "1";
 pub(crate) const DIRECT_REPLY_TO: &[u8] = b"amq.rabbitmq.reply-to";
@@ -77,7 +77,11 @@ pub(super) fn identify(
     }
     stable.extend_from_slice(&sums.plain_headers.to_le_bytes());
     let traits = Traits(sums.traits.map(|sum| if sum == 0 { 0 } else { ((sum >> 48) as u16).max(1) }));
-    (Identity { fingerprint: XxHash3_128::oneshot(stable), traits }, sums.marks, properties.is_exhausted())
+    (
+        Identity { fingerprint: Fingerprint::new(XxHash3_128::oneshot(stable)), traits },
+        sums.marks,
+        properties.is_exhausted(),
+    )
 }
 
 /// Sums, because brokers sort tables.

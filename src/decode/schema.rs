@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::{Form, Message};
+use crate::record::{Form, Message, Withholding};
 
 /// The different shapes that are listed for the items of one array.
 const MOST_SHAPES: usize = 8;
@@ -29,6 +29,6 @@ fn shape(value: &Value) -> Value {
 pub(super) fn apply(message: &mut Message) {
     match message.json_body() {
         Some(json) => message.rewrite_body(Form::Schema, shape(&json).to_string().as_bytes()),
-        None => message.withhold("not JSON"),
+        None => message.withhold(Withholding::NotJson),
     }
 }

@@ -12,7 +12,7 @@ use super::suspects::{Past, Suspects};
 use super::twins::{Class, Twins};
 use super::{Blindness, RACE, STRAGGLING};
 use crate::base::{Moment, Name, Nanos};
-use crate::record::{Link, Message, Trait, Unlinked};
+use crate::record::{Fingerprint, Link, Message, Trait, Unlinked};
 
 /// Beyond so many classes with one fingerprint, only the one of the very same shape is looked for.
 const MOST_COMPARED_CLASSES: usize = 256;
@@ -23,7 +23,7 @@ const V10_HEADER: [Trait; 3] = [Trait::Priority, Trait::Expiration, Trait::Struc
 /// The delivery in hand.
 pub(super) struct Wanted<'a> {
     pub(super) message: &'a Message,
-    pub(super) fingerprint: [u64; 2],
+    pub(super) fingerprint: Fingerprint,
     pub(super) shape: Shape,
     pub(super) now: Moment,
     /// Its publish was sent by then, on the run's clock.
@@ -135,7 +135,7 @@ fn reach(publish: &Publish, name: &Name, queue: &Queue, exchanges: &Rebindings, 
 impl Choice<'_> {
     /// Also gives the publish, if it is known which.
     pub(super) fn make(&mut self, index: &mut Index) -> (Link, Option<Serial>) {
-        let key = self.wanted.fingerprint[0];
+        let key = self.wanted.fingerprint.key();
         let Some(twins) = index.twins.get_mut(&key) else {
             return match index.single(key) {
                 Some(serial) => self.sole(serial, &mut index.publishes),
@@ -274,7 +274,7 @@ impl Choice<'_> {
             return None;
         } else if let Some(death) = rejection {
             let (from, queue) = (Name::from(death.queue()), self.realm.queue(name).id);
-            let place = (self.wanted.fingerprint[0], self.realm.queue(&from).id);
+            let place = (self.wanted.fingerprint.key(), self.realm.queue(&from).id);
             let turn = Turn { gone_before: Moment::EARLIEST, ..turn };
             (from, self.comebacks.take_rejected(place, death.count(), queue, now, &turn))
         } else if let Some(death) = given_up {
@@ -288,7 +288,7 @@ impl Choice<'_> {
     }
 
     fn take_requeued(&mut self, name: &Name) -> Suspects {
-        let place = (self.wanted.fingerprint[0], self.realm.queue(name).id);
+        let place = (self.wanted.fingerprint.key(), self.realm.queue(name).id);
         self.comebacks.take_requeued(place, attempts(self.wanted.message), self.wanted.now, self.wanted.until)
     }
 
@@ -301,7 +301,7 @@ impl Choice<'_> {
         first: Option<&Publish>,
     ) -> Option<(Link, Option<Serial>)> {
         let queue = self.realm.queue(from);
-        let is_whole = !self.comebacks.has_undecided((self.wanted.fingerprint[0], queue.id))
+        let is_whole = !self.comebacks.has_undecided((self.wanted.fingerprint.key(), queue.id))
             && self.comebacks.cleared_at.is_none_or(|at| queue.empty_at > Some(at))
             && self.blindness.deliveries_until == Moment::EARLIEST;
         if suspects.is_empty() || !is_whole {

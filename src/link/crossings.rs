@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::realm::RealmId;
 use super::suspects::{Past, Suspects};
 use crate::base::{HashMap, Moment};
-use crate::record::{Crossing, Hop, Id, Link, Message, Record, Role};
+use crate::record::{Crossing, Fingerprint, Hop, Id, Link, Message, Record, Role};
 
 const MOST_ALIKE: usize = 32;
 const MOST_HOPS: usize = 16;
@@ -29,7 +29,7 @@ struct Alike {
 
 /// In two generations by fingerprint; the older is dropped whole.
 pub(super) struct Crossings {
-    generations: [HashMap<u128, Alike>; 2],
+    generations: [HashMap<Fingerprint, Alike>; 2],
     /// Publishes by a shovel, by their ids.
     republished: BTreeMap<Id, (Moment, Arc<Crossing>)>,
     len: usize,
@@ -84,7 +84,7 @@ impl Crossings {
     /// How this message got here, if a link carried one like it from a realm that `is_source` accepts.
     pub(super) fn find(
         &self,
-        fingerprint: u128,
+        fingerprint: Fingerprint,
         now: Moment,
         is_source: impl Fn(RealmId) -> bool,
     ) -> Option<Arc<Crossing>> {

@@ -10,7 +10,7 @@ use super::realm::RealmId;
 use super::singles::Singles;
 use super::twins::Twins;
 use crate::base::{HashMap, Moment, prefetch};
-use crate::record::{Client, Id, PREFETCH_DISTANCE, Publisher, Routing, Traits};
+use crate::record::{Client, Fingerprint, Id, PREFETCH_DISTANCE, Publisher, Routing, Traits};
 
 /// Counts indexed publishes from 0.
 pub(super) type Serial = u64;
@@ -25,7 +25,7 @@ const WEIGHT_OF_TWINS: usize = 12;
 pub(super) struct Publish {
     pub(super) id: Id,
     pub(super) client: Arc<Client>,
-    pub(super) fingerprint: [u64; 2],
+    pub(super) fingerprint: Fingerprint,
     pub(super) seen: Moment,
     /// It entered its queues between these two.
     pub(super) sent: Moment,
@@ -77,10 +77,6 @@ pub(super) struct Index {
     pub(super) forgotten_until: Option<Moment>,
 }
 
-pub(super) fn split(fingerprint: u128) -> [u64; 2] {
-    [fingerprint as u64, (fingerprint >> 64) as u64]
-}
-
 pub(super) fn channel_key(client: &Client, channel: u16) -> u64 {
     client.connection << 16 | u64::from(channel)
 }
@@ -105,7 +101,7 @@ impl Publishes {
     }
 
     fn has_key(&self, serial: u32, key: u64) -> bool {
-        self.get(self.widen(serial)).is_some_and(|publish| publish.fingerprint[0] == key)
+        self.get(self.widen(serial)).is_some_and(|publish| publish.fingerprint.key() == key)
     }
 
     pub(super) fn get(&self, serial: Serial) -> Option<&Publish> {
@@ -168,7 +164,7 @@ impl Index {
         {
             self.forget_oldest();
         }
-        let (key, serial) = (publish.fingerprint[0], self.publishes.first + self.publishes.ring.len() as u64);
+        let (key, serial) = (publish.fingerprint.key(), self.publishes.first + self.publishes.ring.len() as u64);
         if let Some(twins) = self.twins.get_mut(&key) {
             twins.add(serial, &publish);
         } else if let Some(first) = self.singles.toggle(key, serial as u32, |own| self.publishes.has_key(own, key)) {
@@ -181,14 +177,14 @@ impl Index {
 
     fn forget_oldest(&mut self) {
         let Some(oldest) = self.publishes.ring.pop_front() else { return };
-        let (key, serial) = (oldest.fingerprint[0], self.publishes.first as u32);
+        let (key, serial) = (oldest.fingerprint.key(), self.publishes.first as u32);
         self.publishes.first += 1;
         self.forgotten_until = self.forgotten_until.max(Some(oldest.sent));
         self.publishes
             .ring
             .get(PREFETCH_DISTANCE)
             .into_iter()
-            .for_each(|soon| self.prefetch_entry(soon.fingerprint[0]));
+            .for_each(|soon| self.prefetch_entry(soon.fingerprint.key()));
         if !self.singles.remove(key, serial) && self.twins.get_mut(&key).is_some_and(|twins| twins.forget(&oldest)) {
             self.twins.remove(&key);
         }

@@ -24,7 +24,7 @@ pub(crate) use deaths::deaths;
 use self::choice::{Choice, Wanted};
 use self::comebacks::{Comebacks, Departure, attempts};
 use self::crossings::Crossings;
-use self::index::{Fate, Index, Publish, Shape, channel_key, split};
+use self::index::{Fate, Index, Publish, Shape, channel_key};
 use self::realm::{RealmId, Realms, UNKNOWN_REALM};
 use self::suspects::{Past, Suspects};
 use crate::amqp::v091::Property;
@@ -86,7 +86,7 @@ fn shape(message: &Message, identity: Identity, client: &Client, realm: RealmId)
 }
 
 fn key(message: &Message) -> Option<u64> {
-    message.identity.map(|identity| split(identity.fingerprint)[0])
+    message.identity.map(|identity| identity.fingerprint.key())
 }
 
 fn fate(outcome: Outcome) -> Fate {
@@ -238,7 +238,7 @@ impl Linker {
         self.index.insert(Publish {
             id,
             client: client.clone(),
-            fingerprint: split(identity.fingerprint),
+            fingerprint: identity.fingerprint,
             seen,
             sent,
             placed,
@@ -320,14 +320,14 @@ impl Linker {
         (realm_id, announced): (RealmId, bool),
         now: Moment,
     ) {
-        let (Some(identity), name) = (message.identity, message.queue.clone()) else {
+        let (Some(identity), name) = (message.identity, message.queue.as_ref()) else {
             message.link = Link::Missing(Unlinked::Incomplete);
             return self.blindness.deliveries_until = self.blindness.deliveries_until.max(now);
         };
-        let (fingerprint, channel) = (split(identity.fingerprint), channel_key(client, message.channel));
+        let (fingerprint, channel) = (identity.fingerprint, channel_key(client, message.channel));
         let realm = self.realms.get(realm_id);
-        let queue_id = name.as_ref().map(|name| realm.queue(name).begin_delivery(message, channel, now));
-        let twins = self.index.twins.get_mut(&fingerprint[0]);
+        let queue_id = name.map(|name| realm.queue(name).begin_delivery(message, channel, now));
+        let twins = self.index.twins.get_mut(&fingerprint.key());
         let has_twins = twins.is_some();
         let rivals = twins.zip(queue_id).filter(|_| announced).map_or((0, 0), |(twins, queue)| twins.rivals(queue));
         let role = if message.marks.federated {
@@ -347,7 +347,7 @@ impl Linker {
         };
         let (comebacks, blindness, blur) = (&mut self.comebacks, &self.blindness, self.options.clock_error);
         let mut choice = Choice { wanted, realm, comebacks, blindness, blur, is_accounted: false };
-        let is_carrier = client.role(name.as_deref()).is_some();
+        let is_carrier = client.role(message.queue.as_deref()).is_some();
         let carried =
             self.crossings.find(identity.fingerprint, now, |from| role.is_some() || !is_carrier || from != realm_id);
         let (mut link, mut serial) = choice.make(&mut self.index);
@@ -384,8 +384,8 @@ impl Linker {
             }
             return;
         };
-        self.realms.get(realm_id).queue(&name).end_delivery(message, now);
-        let place = (fingerprint[0], queue_id);
+        self.realms.get(realm_id).queue(name).end_delivery(message, now);
+        let place = (fingerprint.key(), queue_id);
         let is_unique = matches!(message.link, Link::Unique(_));
         if is_unique && message.redelivered == Some(true) {
             self.comebacks.take_requeued(place, attempts(message), now, now + self.options.clock_error);
@@ -399,7 +399,7 @@ impl Linker {
                     .for_each(|publish| publish.may_come_back = true);
             }
             outcome => {
-                let rejection = deaths(message).find(|death| death.is_rejection() && *death.queue() == *name);
+                let rejection = deaths(message).find(|death| death.is_rejection() && *death.queue() == **name);
                 let (past, rejections) =
                     (Past { link: message.link.clone(), at: now }, rejection.map_or(0, |death| death.count()));
                 self.comebacks.depart(

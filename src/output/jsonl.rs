@@ -8,7 +8,7 @@ use super::json::{Entries, Hex, List, Object, Shown, ToJson, Verbatim, eight_dig
 use crate::amqp::v091::Value;
 use crate::base::{HashMap, Nanos, SECOND, Timestamp};
 use crate::decode::identity;
-use crate::record::{Body, Client, Event, Form, Hop, Kind, Link, Message, Record};
+use crate::record::{Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Record};
 
 /// Years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
 const TIME_LEN: usize = "\"2026-12-25T16:30:13.120456Z\"".len();
@@ -155,7 +155,7 @@ impl<'a> Jsonl<'a> {
             object.put_if("body_truncated", is_cut);
         }
         object
-            .put("fingerprint", message.identity.map(|identity| Fingerprint(identity.fingerprint)))
+            .put("fingerprint", message.identity.map(|identity| identity.fingerprint))
             .put_if("incomplete", message.identity.is_none())
             .put("outcome", message.outcome.known())
             .put_some("outcome_us", message.outcome_after.map(micros))
@@ -200,8 +200,6 @@ impl<'a> Jsonl<'a> {
     }
 }
 
-struct Fingerprint(u128);
-
 impl ToJson for Fingerprint {
     fn write(&self, out: &mut Vec<u8>) {
         const DIGITS_AT: usize = identity::VERSION.len() + 2;
@@ -210,7 +208,7 @@ impl ToJson for Fingerprint {
         text[DIGITS_AT - 1] = b':';
         let start = out.len() + DIGITS_AT;
         out.extend_from_slice(&text);
-        let _ = const_hex::encode_to_slice(self.0.to_be_bytes(), &mut out[start..start + 32]);
+        let _ = const_hex::encode_to_slice(self.bits().to_be_bytes(), &mut out[start..start + 32]);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::{HashMap, MILLISECOND, Nanos, Timestamp};
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
 use crate::decode::{self, Decoded, decode};
 use crate::output::text::duration;
-use crate::record::Kind;
+use crate::record::{Fingerprint, Kind};
 use crate::stream::item::{Notice, What};
 use crate::stream::{self, Framing};
 use crate::tls::KeyLog;
@@ -37,8 +37,8 @@ pub(crate) struct Skews {
 struct Sample {
     brokers: BTreeSet<IpAddr>,
     /// `None` where a fingerprint was published more than once.
-    published: HashMap<u128, Option<Timestamp>>,
-    delivered: HashMap<u128, Timestamp>,
+    published: HashMap<Fingerprint, Option<Timestamp>>,
+    delivered: HashMap<Fingerprint, Timestamp>,
 }
 
 fn sample(path: &Path, keys: &KeyLog) -> Sample {
@@ -79,7 +79,7 @@ fn sample(path: &Path, keys: &KeyLog) -> Sample {
 
 /// One lookalike from before the capture must not move a clock, so it takes two messages to show a delay.
 fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
-    let delay = |(fingerprint, delivered): (&u128, &Timestamp)| {
+    let delay = |(fingerprint, delivered): (&Fingerprint, &Timestamp)| {
         let published = (*from.published.get(fingerprint)?).filter(|_| !to.published.contains_key(fingerprint))?;
         Some(delivered.0.saturating_sub(published.0))
     };

@@ -116,10 +116,29 @@ pub(crate) enum Trait {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Traits(pub(crate) [u16; 8]);
 
+/// 128 bits, the lower half first. In halves, as the alignment of a `u128` would pad every message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fingerprint([u64; 2]);
+
+impl Fingerprint {
+    pub(crate) fn new(hash: u128) -> Fingerprint {
+        Fingerprint([hash as u64, (hash >> 64) as u64])
+    }
+
+    pub(crate) fn bits(self) -> u128 {
+        u128::from(self.0[1]) << 64 | u128::from(self.0[0])
+    }
+
+    /// Enough to find it by in a table.
+    pub(crate) fn key(self) -> u64 {
+        self.0[0]
+    }
+}
+
 /// What a publish and its deliveries have in common.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
-    pub(crate) fingerprint: u128,
+    pub(crate) fingerprint: Fingerprint,
     pub(crate) traits: Traits,
 }
 
@@ -211,7 +230,26 @@ pub(crate) enum Form {
     /// Zipkin spans, one a line, that are to be passed on.
     Spans,
     /// Nothing, for this reason.
-    Withheld(&'static str),
+    Withheld(Withholding),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Withholding {
+    Token,
+    ByRules,
+    NotJson,
+    NoSpanList,
+}
+
+impl Withholding {
+    fn name(self) -> &'static str {
+        match self {
+            Withholding::Token => "token",
+            Withholding::ByRules => "rules",
+            Withholding::NotJson => "not JSON",
+            Withholding::NoSpanList => "no span list",
+        }
+    }
 }
 
 /// The start of a body, as it is shown.
@@ -379,10 +417,10 @@ impl Message {
     }
 
     pub(crate) fn withheld(&self) -> Option<&'static str> {
-        if let Form::Withheld(reason) = self.form { Some(reason) } else { None }
+        if let Form::Withheld(reason) = self.form { Some(reason.name()) } else { None }
     }
 
-    pub(crate) fn withhold(&mut self, reason: &'static str) {
+    pub(crate) fn withhold(&mut self, reason: Withholding) {
         self.form = Form::Withheld(reason);
         self.cut_body(0);
     }

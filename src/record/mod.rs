@@ -10,7 +10,9 @@ use std::sync::Arc;
 pub(crate) use client::{Client, Role};
 pub(crate) use command::{Action, Category, Command, Field, Fields};
 pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
-pub(crate) use message::{Body, Form, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits};
+pub(crate) use message::{
+    Body, Fingerprint, Form, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits, Withholding,
+};
 
 use crate::amqp::Layout;
 use crate::base::{Nanos, Peer, Stamp, prefetch};

@@ -12,9 +12,7 @@ pub(crate) use self::book::RuleBook;
 pub(crate) use self::file::parse;
 use self::redaction::Redaction;
 use crate::base::Globs;
-use crate::record::{Event, Form, Kind, Record};
-
-pub(crate) const BY_RULES: &str = "rules";
+use crate::record::{Event, Form, Kind, Record, Withholding};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
@@ -82,9 +80,9 @@ impl Rules {
         if let Event::Message(message) = &mut record.event {
             self.redaction.headers(message);
             match (message.form, payload_bytes.unwrap_or(0)) {
-                _ if !trace => message.withhold(BY_RULES),
+                _ if !trace => message.withhold(Withholding::ByRules),
                 (Form::Schema, 1..) | (Form::Withheld(_) | Form::Spans, _) => {}
-                (_, 0) => message.withhold(BY_RULES),
+                (_, 0) => message.withhold(Withholding::ByRules),
                 (_, len) => message.cut_body(len),
             }
         }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::amqp::v091::{Array, Property, Table, Value};
 use crate::base::{Globs, Limits};
-use crate::record::{Form, Message};
+use crate::record::{Form, Message, Withholding};
 
 const REDACTED: &str = "(redacted)";
 
@@ -106,7 +106,7 @@ impl Redaction {
         if !self.fields.is_set() || message.kept_body().is_empty() {
             return;
         }
-        let Some(mut json) = message.json_body() else { return message.withhold("not JSON") };
+        let Some(mut json) = message.json_body() else { return message.withhold(Withholding::NotJson) };
         let has_fields = self.json(&mut json);
         let (rewritten, quotes) = (json.to_string().into_bytes(), |text| memchr::memchr_iter(b'"', text).count());
         // Of two fields with one name, only the last has been looked through.

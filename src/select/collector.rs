@@ -4,8 +4,7 @@ use serde_json::Value;
 use twox_hash::XxHash3_128;
 
 use crate::base::{Health, Limits, Name, Recent};
-use crate::record::{Event, Form, Kind, Message, Record};
-use crate::rules::BY_RULES;
+use crate::record::{Event, Form, Kind, Message, Record, Withholding};
 
 pub(super) struct Collector {
     queue: Name,
@@ -48,17 +47,17 @@ impl Collector {
         let Event::Message(message) = &mut record.event else { return };
         if !self.is_on_queue(message) {
             if message.form == Form::Spans {
-                message.withhold("no span list");
+                message.withhold(Withholding::NoSpanList);
             }
             return;
         }
         record.selected = false;
-        if message.marks.is_own || message.form == Form::Withheld(BY_RULES) {
+        if message.marks.is_own || message.form == Form::Withheld(Withholding::ByRules) {
             return;
         }
         let list = message.json_body();
         let Some(list) = list.as_ref().and_then(Value::as_array).filter(|list| list.iter().all(is_span)) else {
-            let is_new = message.identity.is_none_or(|identity| self.is_new(identity.fingerprint));
+            let is_new = message.identity.is_none_or(|identity| self.is_new(identity.fingerprint.bits()));
             return health.foreign_span_bodies += u64::from(is_new);
         };
         let lines = list.iter().map(|span| format!("{span}\n"));

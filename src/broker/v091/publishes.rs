@@ -69,7 +69,7 @@ struct Sent {
 }
 
 fn digest(message: &Message) -> u64 {
-    message.identity.map_or(0, |identity| (identity.fingerprint as u64 ^ message.route) | 1)
+    message.identity.map_or(0, |identity| (identity.fingerprint.key() ^ message.route) | 1)
 }
 
 impl Publishes {

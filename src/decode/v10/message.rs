@@ -6,7 +6,7 @@ use crate::amqp::v10::{Composite, Head, Item, Value, frame};
 use crate::amqp::v091::{self, Properties};
 use crate::base::{Name, Peer};
 use crate::decode::identity;
-use crate::record::{Kind, Message, Span};
+use crate::record::{Kind, Message, Span, Withholding};
 use crate::stream::item::{BodyKind, Transferred};
 
 /// A larger list or map is shown as it is encoded.
@@ -93,7 +93,7 @@ pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred, scratch:
     }
     (message.identity, message.marks, message.body_size) = (body_hash.map(|_| identity), marks, body_size);
     if is_secret {
-        message.withhold("token");
+        message.withhold(Withholding::Token);
     }
     if kind == Kind::Deliver {
         let [.., first_acquirer] = sections.header.fields::<4>();

@@ -49,7 +49,7 @@ impl Loops {
         let is_back = message.redelivered == Some(true) || (message.marks.dead_lettered && has_died_here());
         let Some(identity) = message.identity.filter(|_| is_back || message.outcome.is_failure()) else { return };
         let source = message.link.publisher();
-        let key = hash((source.map_or(identity.fingerprint, |source| source.id.into()), &message.queue));
+        let key = hash((source.map_or(identity.fingerprint.bits(), |source| source.id.into()), &message.queue));
         if self.suspects.len() == self.capacity {
             // Nearly all were given back once or twice, and are of no interest.
             self.suspects.retain(|_, suspect| suspect.evidence.count >= LOOP / 2);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Evidence, Finding, Kind};
 use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
 use crate::output::text::duration;
-use crate::record::{Action, Command, Id, Message, Outcome, Record, Settled};
+use crate::record::{Action, Command, Fingerprint, Id, Message, Outcome, Record, Settled};
 use crate::report::rows::{Party, Rows, counted};
 
 pub(super) struct Stalls {
@@ -14,7 +14,7 @@ pub(super) struct Stalls {
     /// By connection: the oldest delivery that it is not known to have settled.
     held: HashMap<u64, Held>,
     /// By fingerprint: the rows of those who held such a message when they were dropped.
-    orphans: HashMap<u128, usize>,
+    orphans: HashMap<Fingerprint, usize>,
     capacity: usize,
 }
 
@@ -29,7 +29,7 @@ struct Blocked {
 struct Held {
     id: Id,
     packet: u64,
-    fingerprint: Option<u128>,
+    fingerprint: Option<Fingerprint>,
     queue: Option<Name>,
 }
 

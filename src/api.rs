@@ -99,8 +99,8 @@ impl Analysis {
         let source = open_files(self.inputs, &mut plan, &mut remarks).map_err(|error| Error(error.to_string()))?;
         let mut batches = Serial::new(Box::new(source), plan);
         batches.health.remarks = remarks;
-        let output = output::Options { payload_bytes, files, ..output::Options::default() };
-        Ok(Records { batches, output, ready: VecDeque::new(), trust: Trust::default() })
+        let jsonl = Jsonl::new(&output::Options { payload_bytes, files, ..output::Options::default() });
+        Ok(Records { batches, jsonl, ready: VecDeque::new(), trust: Trust::default() })
     }
 }
 
@@ -109,7 +109,7 @@ impl Analysis {
 #[non_exhaustive]
 pub struct Records {
     batches: Serial,
-    output: output::Options,
+    jsonl: Jsonl,
     ready: VecDeque<Record>,
     trust: Trust,
 }
@@ -126,10 +126,9 @@ impl Iterator for Records {
 
     fn next(&mut self) -> Option<Record> {
         while self.ready.is_empty() {
-            let mut jsonl = Jsonl::new(&self.output);
             for inner in self.batches.next()?.records {
                 self.trust.observe(&inner);
-                self.ready.push_back(Record { json: jsonl.line(&inner), inner });
+                self.ready.push_back(Record { json: self.jsonl.line(&inner), inner });
             }
         }
         self.ready.pop_front()

@@ -77,7 +77,7 @@ impl serde::Serialize for Name {
 
 /// The bytes as a string, with `\xNN` for each one that is not UTF-8.
 pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return text.into();
     }
     let mut out = String::new();
@@ -93,7 +93,9 @@ pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
 /// As [`text`], and with nothing left that a terminal would obey.
 pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
     let text = text(bytes);
-    if bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) || !text.chars().any(steers_terminals) {
+    // No early exit, so that the compiler checks many bytes at once.
+    let is_plain = bytes.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.chars().any(steers_terminals) {
         return text;
     }
     let mut out = String::new();

@@ -90,7 +90,7 @@ impl OutputFlags {
                 Plan::PREVIEW_BYTES
             }),
             fields,
-            files,
+            files: files.into(),
             color: self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && is_colorful),
             width: self.is_terminal().then(|| terminal_size::terminal_size().map_or(120, |(width, _)| width.0.into())),
         }
@@ -168,9 +168,11 @@ impl Flags {
         let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
         let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
         let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
-        let shows_bodies = (self.output.writes_records() && !output.format.is_spans())
-            || show == Show::Journeys
-            || !self.output.by.is_empty();
+        let names_body =
+            |keys: &[String]| keys.iter().any(|key| key.trim().starts_with("body") && key.trim() != "body_size");
+        let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
+        let shows_bodies =
+            (self.output.writes_records() && writes_bodies) || show == Show::Journeys || names_body(&self.output.by);
         let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
         let reports =
             report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };

@@ -4,26 +4,27 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::Options;
+use super::by_client::ByClient;
 use super::json::{Entries, Hex, List, Object, Shown, ToJson, Verbatim, eight_digits};
 use crate::amqp::v091::Value;
-use crate::base::{HashMap, Nanos, SECOND, Timestamp};
+use crate::base::{Nanos, SECOND, Timestamp};
 use crate::decode::identity;
 use crate::record::{Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Record};
 
 /// Years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
 const TIME_LEN: usize = "\"2026-12-25T16:30:13.120456Z\"".len();
 
-/// Renders a batch. What many records share is rendered once.
-pub(crate) struct Jsonl<'a> {
-    options: &'a Options,
-    /// By the address of the client, which the value keeps alive.
-    clients: HashMap<usize, Fragments>,
+/// Renders records. What many records share is rendered once.
+pub(crate) struct Jsonl {
+    payload_bytes: usize,
+    /// Empty if there is only one.
+    files: Arc<[String]>,
+    clients: ByClient<Fragments>,
     second: Option<i64>,
     time: [u8; TIME_LEN],
 }
 
 struct Fragments {
-    _client: Arc<Client>,
     own: Vec<u8>,
     as_publisher: Vec<u8>,
 }
@@ -40,7 +41,7 @@ fn identity(client: &Client, object: &mut Object<'_>) {
 }
 
 impl Fragments {
-    fn new(client: &Arc<Client>) -> Fragments {
+    fn new(client: &Client) -> Fragments {
         let (mut own, mut as_publisher) = (Vec::with_capacity(256), Vec::with_capacity(96));
         let object = &mut Object::begin(&mut own);
         object.put("protocol", client.protocol.name()).put("connection", client.connection);
@@ -54,17 +55,14 @@ impl Fragments {
             .put("server_port", client.server.port())
             .put_some("node", client.node.as_ref());
         identity(client, &mut Object::begin(&mut as_publisher));
-        Fragments { _client: client.clone(), own, as_publisher }
+        Fragments { own, as_publisher }
     }
 }
 
-impl<'a> Jsonl<'a> {
-    pub(crate) fn new(options: &'a Options) -> Jsonl<'a> {
-        Jsonl { options, clients: HashMap::default(), second: None, time: [0; TIME_LEN] }
-    }
-
-    fn fragments(&mut self, client: &Arc<Client>) -> &Fragments {
-        self.clients.entry(Arc::as_ptr(client).addr()).or_insert_with(|| Fragments::new(client))
+impl Jsonl {
+    pub(crate) fn new(Options { payload_bytes, files, .. }: &Options) -> Jsonl {
+        let files = if files.len() > 1 { files.clone() } else { Arc::default() };
+        Jsonl { payload_bytes: *payload_bytes, files, clients: ByClient::default(), second: None, time: [0; TIME_LEN] }
     }
 
     /// With its quotes.
@@ -86,21 +84,16 @@ impl<'a> Jsonl<'a> {
         String::from_utf8(line).unwrap_or_default()
     }
 
-    /// The record as a tree, for those who pick keys from it.
-    pub(crate) fn value(&mut self, record: &Record) -> serde_json::Value {
-        serde_json::from_str(&self.line(record)).unwrap_or_default()
-    }
-
     pub(crate) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
         let object = &mut Object::begin(out);
-        let files = &self.options.files;
+
         object
             .put_some("id", (record.id > 0).then_some(record.id))
             .put("event", record.event_name())
             .put("time", Verbatim(&self.time(record.stamp.time)))
             .put("packet", (record.stamp.packet > 0).then_some(record.stamp.packet))
-            .put_some("file", files.get(record.stamp.file as usize).filter(|_| files.len() > 1));
-        object.put_rendered(&self.fragments(&record.client).own);
+            .put_some("file", self.files.get(record.stamp.file as usize));
+        object.put_rendered(&self.clients.get(&record.client, Fragments::new).own);
         match &record.event {
             Event::Message(message) => self.message(message, object),
             Event::Outcome(settled) => {
@@ -146,8 +139,8 @@ impl<'a> Jsonl<'a> {
             object.put("body_withheld", reason);
         } else if message.form == Form::Schema {
             object.put("schema", Verbatim(message.kept_body()));
-        } else if self.options.payload_bytes > 0 {
-            let (body, is_cut) = message.body(self.options.payload_bytes);
+        } else if self.payload_bytes > 0 {
+            let (body, is_cut) = message.body(self.payload_bytes);
             match body {
                 Body::Text(text) => object.put("body", text).put("body_encoding", Verbatim(b"\"text\"")),
                 Body::Binary(bytes) => object.put("body", Hex(bytes)).put("body_encoding", "hex"),
@@ -179,7 +172,7 @@ impl<'a> Jsonl<'a> {
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
             Link::Unique(publisher) | Link::Order(publisher) => {
-                let client = &self.fragments(&publisher.client).as_publisher;
+                let client = &self.clients.get(&publisher.client, Fragments::new).as_publisher;
                 let how = if matches!(link, Link::Unique(_)) { "unique" } else { "order" };
                 let entries = Entries(|object| {
                     object.put("id", publisher.id).put("match", how).put_rendered(client);

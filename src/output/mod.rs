@@ -1,5 +1,6 @@
 //! Turns records into bytes. Rendering a batch is a pure function, so batches are rendered in parallel.
 
+mod by_client;
 mod document;
 mod fields;
 mod json;
@@ -8,6 +9,8 @@ mod rabbitmq;
 mod spans;
 pub(crate) mod text;
 mod wireshark;
+
+use std::sync::Arc;
 
 pub(crate) use document::Document;
 pub(crate) use fields::{DEFAULT_COLUMNS, pick, plain};
@@ -71,7 +74,7 @@ pub(crate) struct Options {
     pub(crate) payload_bytes: usize,
     /// Keys to write in place of whole records.
     pub(crate) fields: Vec<String>,
-    pub(crate) files: Vec<String>,
+    pub(crate) files: Arc<[String]>,
     pub(crate) split: Split,
     pub(crate) color: bool,
     /// Of the terminal, if the output goes to one.
@@ -121,13 +124,14 @@ impl Options {
             .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
         let count = records.iter().filter(|record| is_shown(record)).count();
         let mut buffer = Vec::with_capacity(count * (640 + self.payload_bytes.min(512)));
-        let (out, mut jsonl, mut cell) = (&mut buffer, Jsonl::new(self), String::new());
+        let (out, mut jsonl, mut text) = (&mut buffer, Jsonl::new(self), text::Text::new(self));
+        let mut row = |record| pick(&jsonl.line(record), &self.fields);
         match (self.format, &self.fields[..]) {
-            (Format::Text, []) => selected().for_each(|record| text::write(record, self, &mut cell, out)),
-            (Format::Text, keys) => selected().for_each(|record| fields::write_text(&jsonl.value(record), keys, out)),
+            (Format::Text, []) => selected().for_each(|record| text.write(record, out)),
+            (Format::Text, _) => selected().for_each(|record| fields::write_text(&row(record), out)),
             (Format::Jsonl, []) => selected().for_each(|record| jsonl.write(record, out)),
-            (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(&jsonl.value(record), keys, out)),
-            (Format::Csv, keys) => fields::write_csv(selected().map(|record| jsonl.value(record)), keys, out),
+            (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(row(record), keys, out)),
+            (Format::Csv, _) => fields::write_csv(selected().map(row), out),
             (Format::Wireshark, _) => {
                 records.chunk_by(wireshark::is_same_packet).for_each(|packet| wireshark::write(packet, out))
             }

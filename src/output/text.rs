@@ -1,14 +1,16 @@
 //! One readable line for each record.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
+use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 
 use super::Options;
+use super::by_client::ByClient;
 use super::json::ToJson;
-use crate::base::{Nanos, printable};
+use crate::base::{MILLISECOND, Nanos, printable};
 use crate::link::deaths;
-use crate::record::{Body, Category, Command, Event, Field, Kind, Link, Message, Outcome, Record};
+use crate::record::{Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record};
 
 const DIM: Style = Style::new().dimmed();
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -17,13 +19,15 @@ const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// A span of time, to two or three figures.
 pub(crate) fn duration(nanos: Nanos) -> String {
-    let millis = nanos as f64 / 1e6;
-    match millis.abs() {
-        ..0.9995 => format!("{}us", nanos / 1000),
-        ..9.95 => format!("{millis:.1}ms"),
-        ..999.5 => format!("{millis:.0}ms"),
-        ..99_950.0 => format!("{:.1}s", millis / 1e3),
-        _ => format!("{:.0}s", millis / 1e3),
+    let (sign, span) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let rounded = |unit: u64| (span + unit / 2) / unit;
+    let tenths = |tenths: u64, unit: &str| format!("{sign}{}.{}{unit}", tenths / 10, tenths % 10);
+    match span {
+        ..999_500 => format!("{}us", nanos / 1000),
+        999_500..9_950_000 => tenths(rounded(100_000), "ms"),
+        9_950_000..999_500_000 => format!("{sign}{}ms", rounded(1_000_000)),
+        999_500_000..99_950_000_000 => tenths(rounded(100_000_000), "s"),
+        _ => format!("{sign}{}s", rounded(1_000_000_000)),
     }
 }
 
@@ -42,7 +46,11 @@ pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
         return or_unknown(key).into();
     }
     let exchange = exchange.map(|name| if name.is_empty() { b"amq.default" } else { name });
-    format!("{}/{}", or_unknown(exchange), or_unknown(key))
+    [or_unknown(exchange), or_unknown(key)].join("/")
+}
+
+fn party(client: &Client) -> String {
+    format!("{}@{}", or_unknown(client.user.as_deref()), client.address.ip())
 }
 
 /// Who published, as far as the link tells.
@@ -53,7 +61,7 @@ impl Display for Source<'_> {
         match self.0 {
             Link::Missing(_) => out.write_str("?"),
             Link::Unique(publisher) | Link::Order(publisher) => {
-                write!(out, "{}@{}", or_unknown(publisher.client.user.as_deref()), publisher.client.address.ip())?;
+                out.write_str(&party(&publisher.client))?;
                 out.write_str(if matches!(self.0, Link::Order(_)) { " (by order)" } else { "" })
             }
             Link::Ambiguous(candidates) => {
@@ -71,25 +79,35 @@ impl Display for Source<'_> {
     }
 }
 
+/// Renders a batch. What many records share is rendered once.
+pub(super) struct Text<'a> {
+    options: &'a Options,
+    /// Each as itself and as a publisher.
+    clients: ByClient<[String; 2]>,
+    millisecond: Option<i64>,
+    time: String,
+}
+
+fn labels(client: &Client) -> [String; 2] {
+    [client.to_string(), format!("from {}", party(client))]
+}
+
 struct Line<'a> {
     out: &'a mut Vec<u8>,
     color: bool,
     /// Characters left on a terminal's line.
     room: Option<usize>,
-    cell: &'a mut String,
 }
 
 impl Line<'_> {
-    fn cell(&mut self, style: Style, width: usize, content: impl Display) {
-        self.cell.clear();
-        let _ = write!(self.cell, "{content}");
-        let len = self.cell.chars().count();
-        self.cell.extend(std::iter::repeat_n(' ', width.saturating_sub(len) + 1));
+    fn cell(&mut self, style: Style, width: usize, content: &str) {
+        let len = if width > 0 || self.room.is_some() { content.chars().count() } else { 0 };
         self.room = self.room.map(|room| room.saturating_sub(len.max(width) + 1));
         if self.color {
-            self.out.extend_from_slice(format!("{style}{}{style:#}", self.cell).as_bytes());
+            let _ = write!(self.out, "{style}{content:width$} {style:#}");
         } else {
-            self.out.extend_from_slice(self.cell.as_bytes());
+            self.out.extend_from_slice(content.as_bytes());
+            self.out.resize(self.out.len() + width.saturating_sub(len) + 1, b' ');
         }
     }
 
@@ -103,13 +121,13 @@ impl Line<'_> {
         self.cell(style, 10, outcome.known().unwrap_or("?"));
     }
 
-    fn message(&mut self, record: &Record, message: &Message, payload_bytes: usize) {
-        let route = route(message.exchange(), message.routing_key());
+    fn message(&mut self, record: &Record, message: &Message, text: &mut Text<'_>) {
+        let route = || route(message.exchange(), message.routing_key());
         match (message.kind, &message.queue, &message.address) {
-            (Kind::Deliver | Kind::Get, Some(queue), _) => self.cell(Style::new(), 24, queue),
-            (_, _, Some(address)) if message.route == 0 => self.cell(Style::new(), 24, address),
-            (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, format_args!("? via {route}")),
-            _ => self.cell(Style::new(), 24, route),
+            (Kind::Deliver | Kind::Get, Some(queue), _) => self.cell(Style::new(), 24, &printable(queue)),
+            (_, _, Some(address)) if message.route == 0 => self.cell(Style::new(), 24, &printable(address)),
+            (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, &format!("? via {}", route())),
+            _ => self.cell(Style::new(), 24, &route()),
         }
         let measure = match message.link.publisher() {
             Some(publisher) => {
@@ -117,20 +135,25 @@ impl Line<'_> {
             }
             None => message.body_size.map_or("?".into(), size),
         };
-        self.cell(DIM, 0, format_args!("{measure:>8}"));
+        self.cell(DIM, 0, &format!("{measure:>8}"));
         self.outcome(message.outcome);
         if message.outcome == Outcome::Pending {
-            self.cell(DIM, 0, format_args!("#{}", record.id));
+            self.cell(DIM, 0, &format!("#{}", record.id));
         }
-        if message.kind != Kind::Publish {
-            let style = if message.link.publisher().is_some() { Style::new() } else { DOUBT };
-            self.cell(style, 0, format_args!("from {}", Source(&message.link)));
+        match &message.link {
+            _ if message.kind == Kind::Publish => {}
+            Link::Unique(publisher) => self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1]),
+            link => self.cell(
+                if link.publisher().is_some() { Style::new() } else { DOUBT },
+                0,
+                &format!("from {}", Source(link)),
+            ),
         }
         if let Some(crossing) = &message.crossing {
-            crossing.hops.iter().for_each(|hop| self.cell(Style::new(), 0, format_args!("via {}", hop.role.name())));
+            crossing.hops.iter().for_each(|hop| self.cell(Style::new(), 0, &format!("via {}", hop.role.name())));
         }
         if let Some(death) = deaths(message).next() {
-            self.cell(DOUBT, 0, format_args!("[{} in {}]", printable(death.reason()), printable(death.queue())));
+            self.cell(DOUBT, 0, &format!("[{} in {}]", printable(death.reason()), printable(death.queue())));
         }
         let marks = [
             (message.redelivered == Some(true), "[redelivered]"),
@@ -139,14 +162,14 @@ impl Line<'_> {
         ];
         marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
-            self.cell(BAD, 0, format_args!("[{}]", printable(reason)));
+            self.cell(BAD, 0, &format!("[{}]", printable(reason)));
         }
         if let Some(reason) = message.withheld() {
-            self.cell(DIM, 0, format_args!("[body withheld: {reason}]"));
+            self.cell(DIM, 0, &format!("[body withheld: {reason}]"));
         }
         // Otherwise the publish has shown it.
         if message.link.publisher().is_none() || self.room.is_none() {
-            self.body(message, payload_bytes);
+            self.body(message, text.options.payload_bytes);
         }
     }
 
@@ -161,11 +184,14 @@ impl Line<'_> {
             shown.to_mut().truncate(end);
             is_cut = true;
         }
-        self.cell(DIM, 0, format_args!("{shown}{}", if is_cut { "..." } else { "" }));
+        if is_cut {
+            shown += "...";
+        }
+        self.cell(DIM, 0, &shown);
     }
 
     fn command(&mut self, command: &Command) {
-        command.channel.into_iter().for_each(|channel| self.cell(DIM, 0, format_args!("channel={channel}")));
+        command.channel.into_iter().for_each(|channel| self.cell(DIM, 0, &format!("channel={channel}")));
         for (name, field) in command.fields.iter() {
             match field {
                 Field::Unknown | Field::Flag(false) => {}
@@ -174,34 +200,44 @@ impl Line<'_> {
                 _ => {
                     let mut json = Vec::new();
                     field.write(&mut json);
-                    self.cell(Style::new(), 0, format_args!("{name}={}", printable(&json)));
+                    self.cell(Style::new(), 0, &format!("{name}={}", printable(&json)));
                 }
             }
         }
     }
 }
 
-pub(super) fn write(record: &Record, options: &Options, cell: &mut String, out: &mut Vec<u8>) {
-    let mut line = Line { out, color: options.color, room: options.width, cell };
-    line.cell(DIM, 0, record.stamp.time.time_of_day());
-    let style = match (record.message().map(|message| message.kind), record.category()) {
-        (Some(Kind::Publish), _) => AnsiColor::Cyan.on_default(),
-        (Some(Kind::Return), _) | (_, Category::Problem) => BAD,
-        (Some(_), _) => AnsiColor::Magenta.on_default(),
-        (None, _) => AnsiColor::Blue.on_default(),
-    };
-    line.cell(style, 7, record.event_name());
-    line.cell(Style::new().bold(), 26, &record.client);
-    match &record.event {
-        Event::Message(message) => line.message(record, message, options.payload_bytes),
-        Event::Command(command) => line.command(command),
-        Event::Outcome(settled) => {
-            line.cell(Style::new(), 24, format_args!("of #{}", settled.of));
-            line.cell(DIM, 0, format_args!("{:>8}", settled.after.map(duration).unwrap_or_default()));
-            line.outcome(settled.outcome);
-        }
-        Event::Frame(_) => {}
+impl Text<'_> {
+    pub(super) fn new(options: &Options) -> Text<'_> {
+        Text { options, clients: ByClient::default(), millisecond: None, time: String::new() }
     }
-    out.truncate(out.trim_ascii_end().len());
-    out.push(b'\n');
+
+    pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
+        let mut line = Line { out, color: self.options.color, room: self.options.width };
+        let millisecond = Some(record.stamp.time.0.div_euclid(MILLISECOND));
+        if self.millisecond != millisecond {
+            (self.millisecond, self.time) = (millisecond, record.stamp.time.time_of_day());
+        }
+        line.cell(DIM, 0, &self.time);
+        let style = match (record.message().map(|message| message.kind), record.category()) {
+            (Some(Kind::Publish), _) => AnsiColor::Cyan.on_default(),
+            (Some(Kind::Return), _) | (_, Category::Problem) => BAD,
+            (Some(_), _) => AnsiColor::Magenta.on_default(),
+            (None, _) => AnsiColor::Blue.on_default(),
+        };
+        line.cell(style, 7, record.event_name());
+        line.cell(Style::new().bold(), 26, &self.clients.get(&record.client, labels)[0]);
+        match &record.event {
+            Event::Message(message) => line.message(record, message, self),
+            Event::Command(command) => line.command(command),
+            Event::Outcome(settled) => {
+                line.cell(Style::new(), 24, &format!("of #{}", settled.of));
+                line.cell(DIM, 0, &format!("{:>8}", settled.after.map(duration).unwrap_or_default()));
+                line.outcome(settled.outcome);
+            }
+            Event::Frame(_) => {}
+        }
+        out.truncate(out.trim_ascii_end().len());
+        out.push(b'\n');
+    }
 }

@@ -152,12 +152,12 @@ impl Consumers {
 
     fn deliver(&mut self, record: &Record, message: &Message) {
         let Some((place, consumer)) = self.row(record, message.queue.as_ref()) else { return };
-        if consumer.outcomes.total() == 0 {
+        let is_first = consumer.outcomes.total() == 0;
+        if is_first {
             consumer.first = record.stamp;
         }
         (consumer.last, consumer.is_selected) = (record.stamp, true);
-        consumer.auto_ack =
-            message.outcome == Outcome::AutoAcked && (consumer.auto_ack || consumer.outcomes.total() == 0);
+        consumer.auto_ack = message.outcome == Outcome::AutoAcked && (consumer.auto_ack || is_first);
         consumer.outcomes.add(message.outcome);
         let at = record.stamp.moment;
         consumer.settle(message.outcome, at, message.outcome_after.map(|after| at + after).or(message.settled_at));

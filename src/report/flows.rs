@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::latencies::Latencies;
 use super::rows::{Awaited, Outcomes, Party, Rows, counted, hash, table};
-use crate::base::{HashMap, Limits, Name};
+use crate::base::{HashMap, Limits, Name, Nanos};
 use crate::output::text::{or_unknown, route};
 use crate::record::{Event, Form, Kind, Link, Message, Outcome, Record};
 
 /// Names that brokers make up, one for each client or call.
 const GENERATED: [&str; 2] = ["amq.gen-*", "amq.rabbitmq.reply-to.*"];
+const MOST_TALLIES: usize = 1 << 13;
 const SHOWN: usize = 10;
 const MOST_SHORTCUTS: usize = 1 << 14;
 
@@ -21,6 +22,8 @@ pub(super) struct Flows {
     awaited: Awaited<(usize, Outcome)>,
     /// Rows by connections, route and queue, which are quicker to hash than all the names.
     shortcuts: HashMap<u64, usize>,
+    /// Not yet added to their rows. In one go, the misses of the cache overlap.
+    tallies: Vec<(usize, Outcome, Option<Nanos>)>,
     /// Of all messages, whether selected or not.
     publishes: u64,
     deliveries: u64,
@@ -60,6 +63,7 @@ impl Flows {
             rows,
             awaited,
             shortcuts: HashMap::default(),
+            tallies: Vec::new(),
             publishes: 0,
             deliveries: 0,
             matched: [0; 2],
@@ -80,6 +84,7 @@ impl Flows {
             }
             Event::Outcome(settled) => {
                 if let Some((place, old)) = self.awaited.take(settled.of) {
+                    self.catch_up();
                     self.rows.all[place].outcomes.revise(old, settled.outcome);
                 }
             }
@@ -98,11 +103,22 @@ impl Flows {
         let Some(place) = self.shortcuts.get(&shortcut).copied().or_else(|| self.row(record, message, shortcut)) else {
             return;
         };
-        let flow = &mut self.rows.all[place];
-        flow.outcomes.add(message.outcome);
+
         let latency = if is_publish { message.outcome_after } else { source.map(|source| source.latency) };
-        latency.into_iter().for_each(|latency| flow.latencies.add(latency));
+        self.tallies.push((place, message.outcome, latency));
+        if self.tallies.len() == MOST_TALLIES {
+            self.catch_up();
+        }
         self.awaited.note(record.id, message, (place, message.outcome));
+    }
+
+    /// Must come before the rows are read.
+    pub(super) fn catch_up(&mut self) {
+        for (place, outcome, latency) in self.tallies.drain(..) {
+            let flow = &mut self.rows.all[place];
+            flow.outcomes.add(outcome);
+            latency.into_iter().for_each(|latency| flow.latencies.add(latency));
+        }
     }
 
     fn row(&mut self, record: &Record, message: &Message, shortcut: u64) -> Option<usize> {

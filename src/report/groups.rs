@@ -16,7 +16,7 @@ use crate::record::{Event, Id, Record};
 pub(super) struct Groups {
     /// `event` is among them, or a message would count once as published and once as delivered.
     keys: Vec<String>,
-    output: output::Options,
+    jsonl: Jsonl,
     rows: Rows<Group>,
     /// Records whose outcome may still come.
     waiting: BTreeMap<Id, Member>,
@@ -40,12 +40,12 @@ struct Group {
 }
 
 impl Groups {
-    pub(super) fn new(mut keys: Vec<String>, output: output::Options, limits: Limits) -> Groups {
+    pub(super) fn new(mut keys: Vec<String>, output: &output::Options, limits: Limits) -> Groups {
         if keys.iter().all(|key| key != "event") {
             keys.insert(0, "event".into());
         }
         let (rows, capacity) = (Rows::new(limits.report_rows()), limits.followed_messages());
-        Groups { keys, output, rows, waiting: BTreeMap::new(), capacity }
+        Groups { keys, jsonl: Jsonl::new(output), rows, waiting: BTreeMap::new(), capacity }
     }
 
     fn count(&mut self, member: Member) {
@@ -69,9 +69,9 @@ impl View for Groups {
         if !record.selected {
             return;
         }
-        let (whole, message) = (Jsonl::new(&self.output).value(record), record.message());
+        let message = record.message();
         let member = Member {
-            values: self.keys.iter().map(|key| pick(&whole, key).clone()).collect(),
+            values: pick(&self.jsonl.line(record), &self.keys),
             bytes: message.and_then(|message| message.body_size).unwrap_or(0),
             wait: message.and_then(|message| Some(message.link.publisher()?.latency)),
             outcome_after: message.and_then(|message| message.outcome_after),

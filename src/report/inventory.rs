@@ -25,15 +25,15 @@ impl Inventory {
     pub(super) fn observe(&mut self, Record { client, stamp, .. }: &Record, message: &Message) {
         self.period.get_or_insert([stamp.time; 2])[1] = stamp.time;
         let [exchanges, keys, queues, users, vhosts, clients, outcomes] = &mut self.names;
-        let mut names = vec![
+        let names = [
             (exchanges, message.exchange().map(|name| if name.is_empty() { b"amq.default" } else { name })),
             (keys, folded(message.routing_key())),
             (users, client.user.as_deref()),
             (vhosts, client.vhost.as_deref()),
             (outcomes, Some(message.outcome.name().as_bytes())),
         ];
-        names.extend(message.kind.is_delivery().then_some((queues, folded(message.queue.as_deref()))));
-        for (rows, name) in names {
+        let queue = message.kind.is_delivery().then_some((queues, folded(message.queue.as_deref())));
+        for (rows, name) in names.into_iter().chain(queue) {
             let new = || (name.map_or("? (not shown by the capture)".into(), printable).into_owned(), 0);
             rows.entry(name, new).into_iter().for_each(|(_, (_, count))| *count += 1);
         }

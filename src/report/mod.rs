@@ -109,7 +109,7 @@ pub(crate) struct Conclusion {
 
 fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn View>> {
     Some(match show {
-        _ if !by.is_empty() => Box::new(groups::Groups::new(by.clone(), output.clone(), *limits)),
+        _ if !by.is_empty() => Box::new(groups::Groups::new(by.clone(), output, *limits)),
         Show::Messages | Show::Summary | Show::Findings => return None,
         Show::Journeys => {
             Box::new(Journeys::new(Gathering::new(*limits, output.payload_bytes), output.format != Format::Text))
@@ -165,7 +165,8 @@ impl Reports {
         sheet
     }
 
-    pub(crate) fn finish(self, health: &mut Health) -> Conclusion {
+    pub(crate) fn finish(mut self, health: &mut Health) -> Conclusion {
+        self.flows.catch_up();
         let Options { show, by, filter, command, .. } = &self.options;
         let mut sheet = self.view.map(|view| view.finish()).unwrap_or_default();
         let findings = self.detectors.finish(filter, health);

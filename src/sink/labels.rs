@@ -45,12 +45,12 @@ pub(super) fn header(text: &str) -> Result<(String, Template), &'static str> {
 
 impl Template {
     /// `None` if a key has neither a value nor a default, and there is no word for `unknown`.
-    fn fill(&self, record: &Value, unknown: Option<&str>, longest: usize) -> Option<String> {
+    fn fill(&self, record: &str, unknown: Option<&str>, longest: usize) -> Option<String> {
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
-            Piece::Key { path, default } => match pick(record, path) {
+            Piece::Key { path, default } => match pick(record, &[path]).swap_remove(0) {
                 Value::Null => default.as_deref().or(unknown).map(String::from),
-                Value::String(text) => Some(text.clone()),
+                Value::String(text) => Some(text),
                 other => Some(other.to_string()),
             },
         };
@@ -62,10 +62,10 @@ impl Template {
 
 impl SinkFlags {
     pub(super) fn label(&self, line: &[u8]) -> (String, Vec<(&str, String)>) {
-        let record: Value = serde_json::from_slice(line).unwrap_or_default();
+        let record = String::from_utf8_lossy(line);
         let name = |template: &Template| template.fill(&record, Some("unknown"), LONGEST_NAME).unwrap_or_default();
         let mut headers = vec![(&*self.sink_tag_header, name(&self.sink_tag))];
-        headers.extend(record["time"].as_str().map(|time| (&*self.sink_time_header, time.into())));
+        headers.extend(pick(&record, &["time"])[0].as_str().map(|time| (&*self.sink_time_header, time.into())));
         let own = self
             .sink_header
             .iter()

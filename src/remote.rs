@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -21,20 +22,27 @@ pub(crate) struct Remote {
     pub(crate) is_tls: bool,
 }
 
+/// Refuses an `@` after the host: a password with a stray `/`, `?` or `#` would be taken for the host and port,
+/// which messages show.
+pub(crate) fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| !url[url::Position::BeforePath..].contains('@'))
+}
+
+/// The value of an `Authorization` header.
+pub(crate) fn basic_authorization(user: &[u8], password: &[u8]) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode([user, password].join(&b':')))
+}
+
 impl Remote {
     /// From `host`, `host:port` or an `amqp://` or `amqps://` URL, of which nothing else is kept.
     pub(crate) fn parse(text: &str, is_tls: bool) -> Option<Remote> {
         let scheme = if is_tls { "amqps" } else { "amqp" };
-        let url = Url::parse(&if text.contains("://") { text.into() } else { format!("{scheme}://{text}") }).ok()?;
+        let url = parse_url(&if text.contains("://") { text.into() } else { format!("{scheme}://{text}") })?;
         let is_tls = match url.scheme() {
             "amqp" => false,
             "amqps" => true,
             _ => return None,
         };
-        // A password with a stray `/`, `?` or `#` would be taken for the host and port, which messages show.
-        if url[url::Position::BeforePath..].contains('@') {
-            return None;
-        }
         let host = match url.host()? {
             Host::Ipv6(address) => address.to_string(),
             other => other.to_string(),

@@ -1,5 +1,6 @@
 //! The wire formats, as pure functions from bytes to borrowed values. Nothing here keeps state.
 
+pub(crate) mod rabbitmq;
 pub(crate) mod sasl;
 pub(crate) mod v091;
 pub(crate) mod v10;

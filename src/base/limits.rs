@@ -111,3 +111,8 @@ pub(crate) fn byte_count(text: &str) -> Option<usize> {
     let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']) { "iB" } else { "" };
     format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0.try_into().ok()
 }
+
+/// How much of a body: a size, or `all`.
+pub(crate) fn payload_size(text: &str) -> Option<usize> {
+    if text == "all" { Some(usize::MAX) } else { byte_count(text) }
+}

@@ -4,6 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::fmt::{self, Write};
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 /// A user, vhost, queue or other name: any bytes, cheap to share.
@@ -107,6 +108,10 @@ pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
         }
     }
     out.into()
+}
+
+pub(crate) fn printable_path(path: &Path) -> Cow<'_, str> {
+    printable(path.as_os_str().as_encoded_bytes())
 }
 
 /// Control characters, line separators and the marks that reorder text.

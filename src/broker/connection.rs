@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::journal::{Journal, Pen};
 use super::{v10, v091};
-use crate::base::{Moment, Peer, Protocol, Timestamp};
+use crate::base::{Moment, Name, Peer, Protocol, Timestamp};
 use crate::decode::Decoded;
 use crate::record::{Action, Client, Command, Event, Fields};
 use crate::stream::item::{Notice, Obstacle, Opening};
@@ -62,6 +62,12 @@ impl Line {
     pub(super) fn open_micros(&self, pen: &Pen<'_>) -> Option<u64> {
         (!pen.client.joined_late).then(|| pen.micros_since(self.opened_at))
     }
+}
+
+/// A program's name, with its version if it gives one.
+pub(super) fn product(name: Option<&[u8]>, version: Option<&[u8]>) -> Option<Name> {
+    let name = name?;
+    Some(version.map_or(name.into(), |version| [name, b" ", version].concat()[..].into()))
 }
 
 /// What a `connection.open` record says of TLS.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use pcap_parser::{PcapHeader, parse_pcap_header};
 
 use super::{BATCH_BYTES, Batch, OpenError, Packet, Step, Stop, pcap, pcapng};
-use crate::base::{Health, Nanos, prefetch_start, printable};
+use crate::base::{Health, Nanos, prefetch_start, printable_path};
 
 type Reader = Box<dyn Read + Send>;
 
@@ -30,7 +30,7 @@ impl Input {
 
     pub(crate) fn name(&self) -> String {
         match self {
-            Input::Path(path) => printable(path.as_os_str().as_encoded_bytes()).into_owned(),
+            Input::Path(path) => printable_path(path).into_owned(),
             Input::Stream { name, .. } => name.clone(),
         }
     }

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::Failure;
 use super::flags::Flags;
 use super::session::Session;
-use crate::base::printable;
+use crate::base::printable_path;
 use crate::capture::Input;
 use crate::pipeline::{Pace, open_files};
 
@@ -38,7 +38,7 @@ impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
         flags.check(&files, None)?;
-        let names: Vec<_> = files.iter().map(|file| printable(file.as_os_str().as_encoded_bytes())).collect();
+        let names: Vec<_> = files.iter().map(|file| printable_path(file)).collect();
         let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));
         let inputs: Vec<Input> = files.into_iter().map(Input::from_argument).collect();

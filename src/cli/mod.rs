@@ -47,7 +47,8 @@ impl Failure {
 /// Runs the `amqp-pcap` command on the arguments of this process.
 pub fn run_command_line() -> ExitCode {
     let command = Command::try_parse().unwrap_or_else(|error| {
-        let (text, masked) = (error.to_string(), checks::without_passwords(&error.to_string()));
+        let text = error.to_string();
+        let masked = checks::without_passwords(&text);
         if error.use_stderr() && masked != text {
             let _ = write!(std::io::stderr(), "{masked}");
             std::process::exit(error.exit_code());

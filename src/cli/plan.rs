@@ -137,7 +137,6 @@ impl FilterFlags {
             since: self.since,
             until: self.until,
             searches: !self.regexp.is_empty() || !self.fixed_string.is_empty(),
-            awaited: Default::default(),
         })
     }
 }

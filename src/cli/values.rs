@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use jiff::tz::Offset;
 
-use crate::base::{Limits, byte_count};
+use crate::base::{Limits, byte_count, payload_size};
 use crate::record::Outcome;
 use crate::select::When;
 
 pub(super) fn payload_bytes(text: &str) -> Result<usize, &'static str> {
-    if text == "all" { Ok(usize::MAX) } else { byte_count(text).ok_or("give a number of bytes, or `all`") }
+    payload_size(text).ok_or("give a number of bytes, or `all`")
 }
 
 pub(super) fn memory(text: &str) -> Result<usize, &'static str> {

@@ -5,12 +5,12 @@
 
 use twox_hash::{XxHash3_64, XxHash3_128};
 
+use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v091::{Properties, Property, Value};
 use crate::base::{Limits, OWN_NAME};
 use crate::record::{Fingerprint, Identity, Marks, Trait, Traits};
 
 pub(crate) const VERSION: &str = "1";
-pub(crate) const DIRECT_REPLY_TO: &[u8] = b"amq.rabbitmq.reply-to";
 
 /// Prefixes of the headers that RabbitMQ and its plugins add or rewrite.
 const BROKER_HEADERS: [&[u8]; 19] = [

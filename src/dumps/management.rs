@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{DumpError, Dumps, Topic, read_bounded};
-use crate::remote::TlsFiles;
+use super::{DumpError, Dumps, LARGEST_DUMP, Topic};
+use crate::base::text_file;
+use crate::remote::{TlsFiles, basic_authorization, parse_url};
 
 const USER_VARIABLE: &str = "RABBITMQ_USERNAME";
 const PASSWORD_VARIABLE: &str = "RABBITMQ_PASSWORD";
@@ -19,15 +19,12 @@ fn authorization(url: &Url) -> Option<String> {
         Some(own) => Some(percent_decode_str(own).collect::<Vec<u8>>()),
         None => std::env::var_os(variable).map(|value| value.into_encoded_bytes()),
     };
-    let pair = [part(Some(url.username()), USER_VARIABLE)?, part(url.password(), PASSWORD_VARIABLE)?];
-    Some(format!("Basic {}", BASE64_STANDARD.encode(pair.join(&b':'))))
+    Some(basic_authorization(&part(Some(url.username()), USER_VARIABLE)?, &part(url.password(), PASSWORD_VARIABLE)?))
 }
 
 impl Dumps {
     pub(crate) fn fetch(&mut self, address: &str, tls: &TlsFiles) -> Result<(), DumpError> {
-        // A password with a stray `/`, `?` or `#` would end up in the part of the URL that messages show.
-        let parsed = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let Some(url) = parsed.filter(|url| !url[url::Position::BeforePath..].contains('@')) else {
+        let Some(url) = parse_url(address).filter(|url| matches!(url.scheme(), "http" | "https")) else {
             let cause = "it should look like http://host:15672, with any login before the host and its password percent-encoded".into();
             return Err(DumpError { origin: "--management".into(), cause });
         };
@@ -43,7 +40,7 @@ impl Dumps {
             let request = agent.get(format!("{base}/api/{}", topic.name())).header("Authorization", &authorization);
             match request.call() {
                 Ok(response) => {
-                    let bytes = read_bounded(response.into_body().into_reader()).map_err(|error| error.to_string());
+                    let bytes = text_file::read(response.into_body().into_reader(), LARGEST_DUMP);
                     bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(failure)?;
                 }
                 Err(ureq::Error::StatusCode(401 | 403)) if topic == Topic::Definitions => self.remarks.push(format!(

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub(crate) use definitions::{Binding, Definitions, Policy};
 pub(crate) use roster::{ListedConsumer, Roster};
 
-use crate::base::{Name, printable};
+use crate::base::{Name, printable, printable_path, text_file};
 
 /// A list of a million connections is far below this.
 const LARGEST_DUMP: u64 = 1 << 30;
@@ -47,17 +47,16 @@ pub(crate) struct Dumps {
 
 impl Dumps {
     pub(crate) fn read(&mut self, topic: Topic, path: &Path) -> Result<(), DumpError> {
-        let origin = format!("--{} {}", topic.name(), printable(path.as_os_str().as_encoded_bytes()));
-        let bytes = std::fs::File::open(path).and_then(read_bounded).map_err(|error| error.to_string());
+        let origin = format!("--{} {}", topic.name(), printable_path(path));
+        let bytes = std::fs::File::open(path)
+            .map_err(|error| error.to_string())
+            .and_then(|file| text_file::read(file, LARGEST_DUMP));
         bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(|cause| DumpError { origin, cause })
     }
 
     /// Takes one JSON document or several in a row, as a loop over pages or vhosts saves them.
     pub(crate) fn add(&mut self, topic: Topic, bytes: &[u8], origin: &str) -> Result<(), String> {
-        let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
-        if has_bad_bytes || text.contains('\0') {
-            return Err("it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
-        }
+        let text = text_file::decode(bytes)?;
         let documents: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
         let documents = documents.map_err(|error| match error.is_eof() {
             true => format!("its JSON is cut short ({error})"),
@@ -87,16 +86,6 @@ impl Dumps {
             _ => self.roster.add_consumers(&rows),
         }
     }
-}
-
-fn read_bounded(source: impl std::io::Read) -> std::io::Result<Vec<u8>> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    source.take(LARGEST_DUMP).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 == LARGEST_DUMP {
-        return Err(std::io::Error::other("it is larger than 1 GiB"));
-    }
-    Ok(bytes)
 }
 
 /// The entries of a list, of a page, or of a document that is one entry.

@@ -2,14 +2,13 @@
 //!
 //! The link's own deliveries are on the wire; its publishes downstream mostly are not.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::realm::RealmId;
 use super::suspects::{Past, Suspects};
-use crate::base::{HashMap, Moment};
+use crate::base::{HashMap, Moment, Newest};
 use crate::record::{Crossing, Fingerprint, Hop, Id, Link, Message, Record, Role};
 
 const MOST_ALIKE: usize = 32;
@@ -31,7 +30,7 @@ struct Alike {
 pub(super) struct Crossings {
     generations: [HashMap<Fingerprint, Alike>; 2],
     /// Publishes by a shovel, by their ids.
-    republished: BTreeMap<Id, (Moment, Arc<Crossing>)>,
+    republished: Newest<(Moment, Arc<Crossing>)>,
     len: usize,
     capacity: usize,
     pub(super) forgotten: u64,
@@ -39,7 +38,13 @@ pub(super) struct Crossings {
 
 impl Crossings {
     pub(super) fn new(capacity: usize) -> Crossings {
-        Crossings { generations: Default::default(), republished: BTreeMap::new(), len: 0, capacity, forgotten: 0 }
+        Crossings {
+            generations: Default::default(),
+            republished: Newest::new(capacity),
+            len: 0,
+            capacity,
+            forgotten: 0,
+        }
     }
 
     /// A link has been given this message.
@@ -68,9 +73,6 @@ impl Crossings {
     }
 
     pub(super) fn republish(&mut self, id: Id, crossing: Arc<Crossing>, now: Moment) {
-        if self.republished.len() >= self.capacity {
-            self.republished.pop_first();
-        }
         self.republished.insert(id, (now, crossing));
     }
 

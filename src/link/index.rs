@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::realm::RealmId;
 use super::singles::Singles;
 use super::twins::Twins;
-use crate::base::{HashMap, Moment, prefetch};
-use crate::record::{Client, Fingerprint, Id, PREFETCH_DISTANCE, Publisher, Routing, Traits};
+use crate::base::{HashMap, Moment, Protocol, prefetch};
+use crate::record::{Client, Fingerprint, Id, Identity, Message, PREFETCH_DISTANCE, Publisher, Routing, Trait, Traits};
 
 /// Counts indexed publishes from 0.
 pub(super) type Serial = u64;
@@ -79,6 +79,20 @@ pub(super) struct Index {
 
 pub(super) fn channel_key(client: &Client, channel: u16) -> u64 {
     client.connection << 16 | u64::from(channel)
+}
+
+impl Shape {
+    pub(super) fn of(message: &Message, identity: Identity, client: &Client, realm: RealmId) -> Shape {
+        let is_v10 = client.protocol == Protocol::V10;
+        Shape { realm, route: message.route, traits: identity.traits, is_v10, has_died: message.marks.dead_lettered }
+    }
+
+    /// Without what dead-lettering and streams take away.
+    pub(super) fn class(mut self) -> Shape {
+        self.traits.0[Trait::Expiration as usize] = 0;
+        self.traits.0[Trait::Structure as usize] = 0;
+        self
+    }
 }
 
 impl Publish {

@@ -6,34 +6,32 @@
 mod choice;
 mod comebacks;
 mod crossings;
-mod deaths;
+
+mod deliveries;
 mod index;
 mod line;
+mod order;
+mod publishes;
 mod queue;
 mod realm;
 mod routing;
 mod singles;
 mod suspects;
 mod twins;
+mod wanted;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) use deaths::deaths;
-
-use self::choice::{Choice, Wanted};
-use self::comebacks::{Comebacks, Departure, attempts};
+use self::comebacks::Comebacks;
 use self::crossings::Crossings;
-use self::index::{Fate, Index, Publish, Shape, channel_key};
-use self::realm::{RealmId, Realms, UNKNOWN_REALM};
-use self::suspects::{Past, Suspects};
-use crate::amqp::v091::Property;
-use crate::base::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, Peer, Protocol, SECOND};
+use self::deliveries::Handover;
+use self::index::{Index, channel_key};
+use self::publishes::fate;
+use self::realm::{RealmId, Realms};
+use crate::base::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, Peer, SECOND};
 use crate::dumps::Definitions;
-use crate::record::{
-    Action, Client, Command, Crossing, Event, Hop, Identity, Kind, Link, Message, Outcome, PREFETCH_DISTANCE, Record,
-    Role, Trait, Unlinked,
-};
+use crate::record::{Action, Command, Event, Kind, Message, PREFETCH_DISTANCE, Record};
 
 /// Things on different connections that are closer than this may have happened in either order.
 const RACE: Nanos = 50 * MILLISECOND;
@@ -58,6 +56,16 @@ struct Blindness {
     deliveries_until: Moment,
 }
 
+impl Blindness {
+    fn miss_publishes(&mut self, now: Moment) {
+        self.publishes_until = self.publishes_until.max(Some(now + PLACING));
+    }
+
+    fn miss_deliveries(&mut self, now: Moment) {
+        self.deliveries_until = self.deliveries_until.max(now);
+    }
+}
+
 struct Waiting {
     record: Record,
     realm: RealmId,
@@ -80,30 +88,8 @@ pub(crate) struct Linker {
     health: Health,
 }
 
-fn shape(message: &Message, identity: Identity, client: &Client, realm: RealmId) -> Shape {
-    let is_v10 = client.protocol == Protocol::V10;
-    Shape { realm, route: message.route, traits: identity.traits, is_v10, has_died: message.marks.dead_lettered }
-}
-
 fn key(message: &Message) -> Option<u64> {
     message.identity.map(|identity| identity.fingerprint.key())
-}
-
-fn fate(outcome: Outcome) -> Fate {
-    match outcome {
-        Outcome::Confirmed | Outcome::Committed | Outcome::Sent => Fate::Entered,
-        Outcome::Returned | Outcome::RolledBack | Outcome::ChannelError => Fate::Refused,
-        _ => Fate::Maybe,
-    }
-}
-
-/// When a publish entered its queues, at the earliest and the latest.
-fn placing(message: &Message, seen: Moment) -> (Moment, Moment) {
-    let sent = message.committed_from.unwrap_or(seen);
-    let answered = message.outcome_after.filter(|_| !message.outcome_inferred).map(|after| seen + after);
-    let is_unbounded = message.routing.as_ref().is_some_and(|routing| routing.erratic)
-        || (message.transactional && message.outcome != Outcome::Committed);
-    (sent, if is_unbounded { Moment::NEVER } else { answered.unwrap_or(sent + PLACING) })
 }
 
 impl Linker {
@@ -216,43 +202,6 @@ impl Linker {
         (realm, false)
     }
 
-    fn index(&mut self, id: u64, client: &Arc<Client>, message: &mut Message, realm_id: RealmId, seen: Moment) {
-        let realm = self.realms.get(realm_id);
-        if realm_id != UNKNOWN_REALM && !message.discarded {
-            message.routing = realm.router.route(message);
-        }
-        // One queue may refuse what another takes.
-        let has_one_queue =
-            message.routing.as_ref().is_some_and(|routing| routing.complete && routing.queues.len() == 1);
-        let is_refused = message.discarded || (message.outcome == Outcome::Nacked && has_one_queue);
-        let fate = if is_refused { Fate::Refused } else { fate(message.outcome) };
-        let Some(identity) = message.identity.filter(|_| fate != Fate::Refused) else { return };
-        let property = |tell: Trait, property| {
-            (identity.traits.0[tell as usize] != 0).then(|| message.properties().get(property))?
-        };
-        realm.has_priorities |=
-            property(Trait::Priority, Property::Priority).is_some_and(|value| value.integer() != Some(0));
-        let lifetime = property(Trait::Expiration, Property::Expiration)
-            .and_then(|value| str::from_utf8(value.text()?).ok()?.parse().ok());
-        let (sent, placed) = placing(message, seen);
-        self.index.insert(Publish {
-            id,
-            client: client.clone(),
-            fingerprint: identity.fingerprint,
-            seen,
-            sent,
-            placed,
-            expires: lifetime.map_or(Moment::NEVER, |millis: i64| sent + millis.saturating_mul(MILLISECOND)),
-            shape: shape(message, identity, client, realm_id),
-            channel: message.channel,
-            fate,
-            has_bcc: message.marks.has_bcc,
-            may_come_back: false,
-            routing: message.routing.clone(),
-            takers: Default::default(),
-        });
-    }
-
     fn leave(&mut self, waiting: &mut Waiting) {
         let Waiting { record, realm, announced, .. } = waiting;
         let (client, now) = (&record.client, record.stamp.moment);
@@ -263,7 +212,7 @@ impl Linker {
                 self.arrive(record.id, client, message, *realm, now)
             }
             Event::Message(message) if message.kind.is_delivery() => {
-                self.link(record.id, client, message, (*realm, *announced), now);
+                self.link(message, Handover { id: record.id, client, realm: *realm, announced: *announced, now });
                 if let Some(message) = record.message()
                     && let Some(role) = record.client.role(message.queue.as_deref())
                 {
@@ -275,139 +224,16 @@ impl Linker {
     }
 
     fn observe(&mut self, command: &Command, realm: RealmId, now: Moment) {
-        let Blindness { publishes_until, deliveries_until } = &mut self.blindness;
         match command.action {
             Action::Gap | Action::Malformed if command.fields.is("cause", "ended") => {}
             Action::Gap | Action::Malformed if command.fields.is("from", Peer::Client.name()) => {
-                *publishes_until = (*publishes_until).max(Some(now + PLACING));
+                self.blindness.miss_publishes(now)
             }
-            Action::Gap | Action::Malformed => *deliveries_until = (*deliveries_until).max(now),
-            Action::Encrypted => (*publishes_until, *deliveries_until) = (Some(Moment::NEVER), Moment::NEVER),
+            Action::Gap | Action::Malformed => self.blindness.miss_deliveries(now),
+            Action::Encrypted => {
+                self.blindness = Blindness { publishes_until: Some(Moment::NEVER), deliveries_until: Moment::NEVER }
+            }
             _ => self.realms.get(realm).observe(command, now),
-        }
-    }
-
-    fn arrive(&mut self, id: u64, client: &Client, message: &mut Message, realm: RealmId, now: Moment) {
-        let Some(identity) = message.identity else {
-            return self.blindness.publishes_until = self.blindness.publishes_until.max(Some(now + PLACING));
-        };
-        // A shovel that publishes over the wire.
-        if client.role(None).is_some() {
-            message.crossing = self
-                .crossings
-                .find(identity.fingerprint, now, |_| true)
-                .inspect(|crossing| self.crossings.republish(id, crossing.clone(), now));
-        }
-        let realm = self.realms.get(realm);
-        if realm.has_bounded_queues && fate(message.outcome) == Fate::Entered {
-            let (sent, placed) = placing(message, now);
-            for name in message.routing.iter().flat_map(|routing| &routing.queues) {
-                realm
-                    .queues
-                    .get_mut(name)
-                    .filter(|queue| queue.is_bounded())
-                    .into_iter()
-                    .for_each(|queue| queue.arrive(sent, placed));
-            }
-        }
-    }
-
-    fn link(
-        &mut self,
-        id: u64,
-        client: &Client,
-        message: &mut Message,
-        (realm_id, announced): (RealmId, bool),
-        now: Moment,
-    ) {
-        let (Some(identity), name) = (message.identity, message.queue.as_ref()) else {
-            message.link = Link::Missing(Unlinked::Incomplete);
-            return self.blindness.deliveries_until = self.blindness.deliveries_until.max(now);
-        };
-        let (fingerprint, channel) = (identity.fingerprint, channel_key(client, message.channel));
-        let realm = self.realms.get(realm_id);
-        let queue_id = name.map(|name| realm.queue(name).begin_delivery(message, channel, now));
-        let twins = self.index.twins.get_mut(&fingerprint.key());
-        let has_twins = twins.is_some();
-        let rivals = twins.zip(queue_id).filter(|_| announced).map_or((0, 0), |(twins, queue)| twins.rivals(queue));
-        let role = if message.marks.federated {
-            Some(Role::Federation)
-        } else {
-            message.marks.shovelled.then_some(Role::Shovel)
-        };
-        let wanted = Wanted {
-            message,
-            fingerprint,
-            shape: shape(message, identity, client, realm_id),
-            now,
-            until: now + self.options.clock_error,
-            has_crossed: false,
-            first_route: deaths::first_death(message).and_then(|death| death.route()),
-            rivals,
-        };
-        let (comebacks, blindness, blur) = (&mut self.comebacks, &self.blindness, self.options.clock_error);
-        let mut choice = Choice { wanted, realm, comebacks, blindness, blur, is_accounted: false };
-        let is_carrier = client.role(message.queue.as_deref()).is_some();
-        let carried =
-            self.crossings.find(identity.fingerprint, now, |from| role.is_some() || !is_carrier || from != realm_id);
-        let (mut link, mut serial) = choice.make(&mut self.index);
-        let mut crossing = link.publisher().and_then(|publisher| self.crossings.republished(publisher.id, now));
-        if crossing.is_none() && (role.is_some() || matches!(link, Link::Missing(_))) {
-            if let (None, Some(role)) = (&carried, role) {
-                choice.wanted.has_crossed = true;
-                let hops = vec![Hop { role, carrier: None, record: None, queue: None }];
-                crossing = Some(Arc::new(Crossing { origin: choice.make(&mut self.index).0, hops }));
-            }
-            crossing = carried.or(crossing);
-            if let Some(crossing) = &crossing {
-                (link, serial) = (crossing.origin.clone(), None);
-            }
-        } else if crossing.is_none()
-            && let Some(other) = self.crossings.find(identity.fingerprint, now, |from| {
-                from != realm_id && from != UNKNOWN_REALM && realm_id != UNKNOWN_REALM
-            })
-        {
-            // A shovel may leave no mark, so this can be either.
-            let mut suspects = Suspects::new(now);
-            [link, other.origin.clone()].into_iter().for_each(|link| suspects.add_past(&Past { link, at: now }));
-            (link, serial) = (suspects.verdict(Link::Unique), None);
-        }
-        choice.note_offset(&link, serial, &mut self.index.publishes);
-        if let Link::Missing(reason) = &mut link {
-            *reason =
-                if self.index.forgotten_until.is_some() { Unlinked::MaybeForgotten } else { Unlinked::NotCaptured };
-        }
-        (message.link, message.crossing) = (link, crossing);
-        let (Some(name), Some(queue_id)) = (name, queue_id) else {
-            if has_twins {
-                self.blindness.deliveries_until = self.blindness.deliveries_until.max(now);
-            }
-            return;
-        };
-        self.realms.get(realm_id).queue(name).end_delivery(message, now);
-        let place = (fingerprint.key(), queue_id);
-        let is_unique = matches!(message.link, Link::Unique(_));
-        if is_unique && message.redelivered == Some(true) {
-            self.comebacks.take_requeued(place, attempts(message), now, now + self.options.clock_error);
-        }
-        match message.outcome {
-            Outcome::Acked | Outcome::AutoAcked => {}
-            Outcome::Pending | Outcome::Unknown if is_unique || !has_twins => {
-                serial
-                    .and_then(|serial| self.index.publishes.get_mut(serial))
-                    .into_iter()
-                    .for_each(|publish| publish.may_come_back = true);
-            }
-            outcome => {
-                let rejection = deaths(message).find(|death| death.is_rejection() && *death.queue() == **name);
-                let (past, rejections) =
-                    (Past { link: message.link.clone(), at: now }, rejection.map_or(0, |death| death.count()));
-                self.comebacks.depart(
-                    Departure { id, place, past, channel, rejections, attempts: attempts(message).unwrap_or(0) },
-                    outcome,
-                    message.settled_at.unwrap_or(now),
-                );
-            }
         }
     }
 }

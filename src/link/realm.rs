@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::queue::{Queue, Rebindings};
 use super::routing::Router;
+use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v091::Table;
 use crate::base::{HashMap, Moment, Name};
-use crate::decode::identity::DIRECT_REPLY_TO;
 use crate::dumps::{Binding, Definitions, Policy};
 use crate::record::{Action, Client, Command, Fields};
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v091::{Table, Value};
 use crate::base::{HashMap, HashSet, Name, topic_matches};
-use crate::decode::identity::DIRECT_REPLY_TO;
 use crate::dumps::Binding;
 use crate::record::{Message, Routing};
 
@@ -161,8 +161,7 @@ impl Router {
             return known.clone();
         }
         let (exchange, headers) = (message.exchange()?, message.properties().headers());
-        let copies = [&b"CC"[..], b"BCC"].into_iter().flat_map(|name| headers.items(name)).filter_map(Value::text);
-        let keys = std::iter::once(message.routing_key()?).chain(copies).collect();
+        let keys = message.routing_key().map(|_| message.routing_keys().collect())?;
         let routing = Routing { complete: message.known_properties().is_some(), certain: true, ..Routing::default() };
         let mut walk = Walk { router: self, keys, headers, routing, visited: HashSet::default(), read_headers: false };
         walk.start(exchange);

@@ -8,7 +8,7 @@ use super::index::{Publish, Serial, Shape, channel_key};
 use super::line::{Feed, Line, Slot};
 use super::realm::UNKNOWN_REALM;
 use crate::base::{HashMap, Moment, Nanos};
-use crate::record::{Client, Trait};
+use crate::record::Client;
 
 /// Per class. More are leftovers of temporary queues.
 const MOST_LINES: usize = 1024;
@@ -51,15 +51,6 @@ struct Traffic {
     linked: usize,
     last_channel: u64,
     is_accounted: bool,
-}
-
-impl Shape {
-    /// Without what dead-lettering and streams take away.
-    pub(super) fn class(mut self) -> Shape {
-        self.traits.0[Trait::Expiration as usize] = 0;
-        self.traits.0[Trait::Structure as usize] = 0;
-        self
-    }
 }
 
 impl Twins {

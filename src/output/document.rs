@@ -26,16 +26,16 @@ impl<W: Write> Document<W> {
         if rendered.is_empty() {
             return Ok(());
         }
-        let (lines, [open, close]) = (rendered.trim_ascii_end().split(|&byte| byte == b'\n'), self.format.brackets());
+        let lines = rendered.trim_ascii_end().split(|&byte| byte == b'\n');
         let leading_comma = usize::from(std::mem::take(&mut self.is_empty));
         match self.format {
             Format::Wireshark => self.out.write_all(&rendered[leading_comma..]),
             Format::Zipkin => {
                 self.out.write_all(&lines.flat_map(|line| [b",\n", line]).collect::<Vec<_>>().concat()[leading_comma..])
             }
-            Format::Otlp => {
-                self.out.write_all(&lines.flat_map(|line| [open, line, close, b"\n"]).collect::<Vec<_>>().concat())
-            }
+            Format::Otlp => self.out.write_all(
+                &lines.flat_map(|line| [self.format.list(&[line]), b"\n".into()]).collect::<Vec<_>>().concat(),
+            ),
             _ => self.out.write_all(rendered),
         }
     }

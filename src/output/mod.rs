@@ -7,9 +7,11 @@ mod json;
 mod jsonl;
 mod rabbitmq;
 mod spans;
-pub(crate) mod text;
+mod text;
 mod wireshark;
+pub(crate) mod words;
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 pub(crate) use document::Document;
@@ -48,9 +50,11 @@ impl Format {
         matches!(self, Format::Zipkin | Format::Otlp)
     }
 
-    /// What comes before and after the comma-separated lines of a batch.
-    pub(crate) fn brackets(self) -> [&'static [u8]; 2] {
-        if self == Format::Otlp { [b"{\"resourceSpans\":[", b"]}"] } else { [b"[", b"]"] }
+    /// Rendered lines as one JSON document.
+    pub(crate) fn list(self, lines: &[impl Borrow<[u8]>]) -> Vec<u8> {
+        let [open, close]: [&[u8]; 2] =
+            if self == Format::Otlp { [b"{\"resourceSpans\":[", b"]}"] } else { [b"[", b"]"] };
+        [open, &lines.join(&b','), close].concat()
     }
 }
 

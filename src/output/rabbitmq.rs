@@ -5,19 +5,13 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::json::{Entries, List, Object, Shown, ToJson};
-use super::text::or_unknown;
+use super::words::or_unknown;
 use crate::amqp::v091::{Properties, Value};
 use crate::base::{Limits, Name, Timestamp, printable};
 use crate::record::{Body, Kind, Message, Record};
 
 /// The tracing plugin's text breaks lists that are longer.
 const LINE_WIDTH: usize = 80;
-
-fn routing_keys(message: &Message) -> Vec<&[u8]> {
-    let headers = message.properties().headers();
-    let copies = [&b"CC"[..], b"BCC"].into_iter().flat_map(|name| headers.items(name)).filter_map(Value::text);
-    message.routing_key().into_iter().chain(copies).collect()
-}
 
 fn routed_queues(message: &Message) -> Option<&[Name]> {
     message.routing.as_ref()?.known_queues()
@@ -70,7 +64,7 @@ fn common(record: &Record, message: &Message, is_plugin: bool, object: &mut Obje
         .put("vhost", &record.client.vhost)
         .put("user", &record.client.user)
         .put("channel", message.channel)
-        .put("routing_keys", List(routing_keys(message).iter()))
+        .put("routing_keys", List(message.routing_keys().collect::<Vec<_>>().iter()))
         .put("properties", message.known_properties().map(|known| Entries(move |object| properties(known, object))));
 }
 
@@ -215,7 +209,7 @@ pub(super) fn write_text(record: &Record, message: &Message, payload_bytes: usiz
         or_unknown(client.user.as_deref()),
         message.channel,
         or_unknown(message.exchange()),
-        labelled_list("Routing keys:", routing_keys(message).into_iter().map(binary).collect()),
+        labelled_list("Routing keys:", message.routing_keys().map(binary).collect()),
         labelled_list("Properties:", properties),
         lines.join("\n"),
     );

@@ -1,6 +1,5 @@
 //! One readable line for each record.
 
-use std::fmt::{self, Display};
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
@@ -8,76 +7,14 @@ use anstyle::{AnsiColor, Style};
 use super::Options;
 use super::by_client::ByClient;
 use super::json::ToJson;
-use crate::base::{MILLISECOND, Nanos, printable};
-use crate::link::deaths;
-use crate::record::{Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record};
+use super::words::{Source, duration, party, route, size};
+use crate::base::{MILLISECOND, printable};
+use crate::record::{Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record, deaths};
 
 const DIM: Style = Style::new().dimmed();
 const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBT: Style = AnsiColor::Yellow.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
-
-/// A span of time, to two or three figures.
-pub(crate) fn duration(nanos: Nanos) -> String {
-    let (sign, span) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
-    let rounded = |unit: u64| (span + unit / 2) / unit;
-    let tenths = |tenths: u64, unit: &str| format!("{sign}{}.{}{unit}", tenths / 10, tenths % 10);
-    match span {
-        ..999_500 => format!("{}us", nanos / 1000),
-        999_500..9_950_000 => tenths(rounded(100_000), "ms"),
-        9_950_000..999_500_000 => format!("{sign}{}ms", rounded(1_000_000)),
-        999_500_000..99_950_000_000 => tenths(rounded(100_000_000), "s"),
-        _ => format!("{sign}{}s", rounded(1_000_000_000)),
-    }
-}
-
-pub(crate) fn size(bytes: u64) -> String {
-    bytesize::ByteSize(bytes).display().iec().to_string().replace(' ', "")
-}
-
-/// A name, or `?`.
-pub(crate) fn or_unknown(name: Option<&[u8]>) -> std::borrow::Cow<'_, str> {
-    name.map_or("?".into(), printable)
-}
-
-/// `exchange/key`. Without an exchange, the key is an AMQP 1.0 address.
-pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
-    if exchange.is_none() {
-        return or_unknown(key).into();
-    }
-    let exchange = exchange.map(|name| if name.is_empty() { b"amq.default" } else { name });
-    [or_unknown(exchange), or_unknown(key)].join("/")
-}
-
-fn party(client: &Client) -> String {
-    format!("{}@{}", or_unknown(client.user.as_deref()), client.address.ip())
-}
-
-/// Who published, as far as the link tells.
-pub(crate) struct Source<'a>(pub(crate) &'a Link);
-
-impl Display for Source<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Link::Missing(_) => out.write_str("?"),
-            Link::Unique(publisher) | Link::Order(publisher) => {
-                out.write_str(&party(&publisher.client))?;
-                out.write_str(if matches!(self.0, Link::Order(_)) { " (by order)" } else { "" })
-            }
-            Link::Ambiguous(candidates) => {
-                let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
-                let more = if candidates.more { "+" } else { "" };
-                let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
-                write!(
-                    out,
-                    "{}@{ip} (one of {}{more}{stranger})",
-                    or_unknown(candidates.user.as_deref()),
-                    candidates.ids.len()
-                )
-            }
-        }
-    }
-}
 
 /// Renders a batch. What many records share is rendered once.
 pub(super) struct Text<'a> {

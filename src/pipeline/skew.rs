@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use crate::base::{HashMap, MILLISECOND, Nanos, Timestamp};
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
 use crate::decode::{self, Decoded, decode};
-use crate::output::text::duration;
+use crate::output::words::duration;
 use crate::record::{Fingerprint, Kind};
 use crate::stream::item::{Notice, What};
 use crate::stream::{self, Framing};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Crossing, Link, Routing, Unlinked};
-use crate::amqp::v091::{Properties, Table};
-use crate::base::{Limits, Moment, Name, Nanos};
+use super::{Crossing, Form, Identity, Link, Marks, Outcome, Routing, Unlinked};
+use crate::amqp::v091::{Properties, Table, Value};
+use crate::base::{Moment, Name, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -21,59 +21,6 @@ impl Kind {
 
     pub(crate) fn is_delivery(self) -> bool {
         matches!(self, Kind::Deliver | Kind::Get)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Outcome {
-    Confirmed,
-    Committed,
-    Sent,
-    Nacked,
-    Returned,
-    RolledBack,
-    ChannelError,
-    Acked,
-    AutoAcked,
-    Requeued,
-    Rejected,
-    Unacked,
-    /// The record could not wait; an outcome record follows.
-    Pending,
-    /// Loss hides the answer.
-    Unknown,
-}
-
-impl Outcome {
-    pub(crate) const ALL: [(Outcome, &str); 14] = [
-        (Outcome::Confirmed, "confirmed"),
-        (Outcome::Committed, "committed"),
-        (Outcome::Sent, "sent"),
-        (Outcome::Nacked, "nacked"),
-        (Outcome::Returned, "returned"),
-        (Outcome::RolledBack, "rolled-back"),
-        (Outcome::ChannelError, "channel-error"),
-        (Outcome::Acked, "acked"),
-        (Outcome::AutoAcked, "auto-acked"),
-        (Outcome::Requeued, "requeued"),
-        (Outcome::Rejected, "rejected"),
-        (Outcome::Unacked, "unacked"),
-        (Outcome::Pending, "pending"),
-        (Outcome::Unknown, "unknown"),
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        Outcome::ALL[self as usize].1
-    }
-
-    /// `None` where records say `null`.
-    pub(crate) fn known(self) -> Option<&'static str> {
-        (self != Outcome::Unknown).then(|| self.name())
-    }
-
-    pub(crate) fn is_failure(self) -> bool {
-        use Outcome::{ChannelError, Nacked, Rejected, Requeued, Returned, RolledBack};
-        matches!(self, Nacked | Returned | RolledBack | ChannelError | Requeued | Rejected)
     }
 }
 
@@ -95,68 +42,6 @@ impl Span {
     fn of(self, whole: &[u8]) -> Option<&[u8]> {
         whole.get(self.start as usize..)?.get(..self.len as usize)
     }
-}
-
-/// A property that brokers change only in known circumstances.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Trait {
-    Priority,
-    Timestamp,
-    ReplyTo,
-    UserId,
-    Expiration,
-    CarbonCopies,
-    /// What a stream does not keep: delivery mode, cluster id, and headers that are arrays or tables.
-    Structure,
-    /// Headers named `x-...` that are not the broker's own.
-    Extensions,
-}
-
-/// A short hash for each [`Trait`], 0 where it is absent. A collision only tells two publishes less apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Traits(pub(crate) [u16; 8]);
-
-/// 128 bits, the lower half first. In halves, as the alignment of a `u128` would pad every message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fingerprint([u64; 2]);
-
-impl Fingerprint {
-    pub(crate) fn new(hash: u128) -> Fingerprint {
-        Fingerprint([hash as u64, (hash >> 64) as u64])
-    }
-
-    pub(crate) fn bits(self) -> u128 {
-        u128::from(self.0[1]) << 64 | u128::from(self.0[0])
-    }
-
-    /// Enough to find it by in a table.
-    pub(crate) fn key(self) -> u64 {
-        self.0[0]
-    }
-}
-
-/// What a publish and its deliveries have in common.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Identity {
-    pub(crate) fingerprint: Fingerprint,
-    pub(crate) traits: Traits,
-}
-
-/// Which headers and properties are there, so that the linker reads them only when they matter.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Marks {
-    pub(crate) dead_lettered: bool,
-    pub(crate) from_stream: bool,
-    pub(crate) federated: bool,
-    pub(crate) shovelled: bool,
-    /// The broker's interceptor set the timestamp.
-    pub(crate) restamped: bool,
-    pub(crate) has_cc: bool,
-    pub(crate) has_bcc: bool,
-    /// This tool has published it, or it is Firehose's copy of such a message.
-    pub(crate) is_own: bool,
-    /// It comes from the broker's trace, log or event exchange.
-    pub(crate) is_brokers: bool,
 }
 
 #[derive(Debug)]
@@ -218,44 +103,6 @@ pub(crate) struct Message {
     pub(crate) link: Link,
     pub(crate) crossing: Option<Arc<Crossing>>,
     pub(crate) routing: Option<Arc<Routing>>,
-}
-
-/// What the kept bytes are of the body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
-    AsSent,
-    Redacted,
-    /// The names and types of its JSON fields.
-    Schema,
-    /// Zipkin spans, one a line, that are to be passed on.
-    Spans,
-    /// Nothing, for this reason.
-    Withheld(Withholding),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Withholding {
-    Token,
-    ByRules,
-    NotJson,
-    NoSpanList,
-}
-
-impl Withholding {
-    fn name(self) -> &'static str {
-        match self {
-            Withholding::Token => "token",
-            Withholding::ByRules => "rules",
-            Withholding::NotJson => "not JSON",
-            Withholding::NoSpanList => "no span list",
-        }
-    }
-}
-
-/// The start of a body, as it is shown.
-pub(crate) enum Body<'a> {
-    Text(&'a str),
-    Binary(&'a [u8]),
 }
 
 impl Message {
@@ -332,6 +179,13 @@ impl Message {
         self.routing_key.of(&self.bytes)
     }
 
+    /// Its own, and those of its `CC` and `BCC` headers.
+    pub(crate) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
+        let headers = self.properties().headers();
+        let copies = [&b"CC"[..], b"BCC"].into_iter().flat_map(move |name| headers.items(name)).filter_map(Value::text);
+        self.routing_key().into_iter().chain(copies)
+    }
+
     /// For a publish whose address names no exchange, that address.
     pub(crate) fn key_or_address(&self) -> Option<&[u8]> {
         self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
@@ -373,67 +227,11 @@ impl Message {
         self.known_properties().unwrap_or_default()
     }
 
-    pub(crate) fn kept_body(&self) -> &[u8] {
-        &self.bytes[self.body_start as usize..]
-    }
-
-    /// Whether the first `len` kept bytes are less than the body.
-    pub(crate) fn is_cut_at(&self, len: usize) -> bool {
-        self.decoded_size.or(self.body_size).is_none_or(|size| (len as u64) < size)
-    }
-
-    /// Up to `limit` bytes, and whether there is more. Text is cut at a character's edge.
-    pub(crate) fn body(&self, limit: usize) -> (Body<'_>, bool) {
-        let kept = self.kept_body();
-        let bytes = &kept[..kept.len().min(limit)];
-        let cut = self.is_cut_at(bytes.len());
-        let body = match simdutf8::compat::from_utf8(bytes) {
-            Ok(text) => Body::Text(text),
-            Err(error) if cut && error.error_len().is_none() => {
-                Body::Text(str::from_utf8(&bytes[..error.valid_up_to()]).unwrap_or_default())
-            }
-            Err(_) => Body::Binary(bytes),
-        };
-        (body, cut)
-    }
-
-    /// `None` unless all of it is kept, and is JSON of a size that is safe to hold as a tree.
-    pub(crate) fn json_body(&self) -> Option<serde_json::Value> {
-        let body = self.kept_body();
-        (body.len() <= Limits::JSON_BODY && !self.is_cut_at(body.len())).then(|| serde_json::from_slice(body).ok())?
-    }
-
     /// It must have a table of headers already.
     pub(crate) fn replace_headers(&mut self, entries: &[u8]) {
         let Some(encoded) = self.properties.of(&self.bytes) else { return };
         let Span { start, len } = Span::within(encoded, self.properties().headers().0);
         let (before, after) = (&encoded[..start as usize - 4], &encoded[(start + len) as usize..]);
         self.properties = self.store(&[before, &(entries.len() as u32).to_be_bytes(), entries, after].concat());
-    }
-
-    pub(crate) fn rewrite_body(&mut self, form: Form, body: &[u8]) {
-        (self.form, self.decoded_size) = (form, Some(body.len() as u64));
-        self.replace_body(body);
-    }
-
-    pub(crate) fn withheld(&self) -> Option<&'static str> {
-        if let Form::Withheld(reason) = self.form { Some(reason.name()) } else { None }
-    }
-
-    pub(crate) fn withhold(&mut self, reason: Withholding) {
-        self.form = Form::Withheld(reason);
-        self.cut_body(0);
-    }
-
-    pub(crate) fn cut_body(&mut self, len: usize) {
-        if self.kept_body().len() > len {
-            self.bytes.truncate(self.body_start as usize + len);
-            self.bytes.shrink_to_fit();
-        }
-    }
-
-    pub(crate) fn replace_body(&mut self, body: &[u8]) {
-        self.bytes.truncate(self.body_start as usize);
-        self.bytes.extend_from_slice(body);
     }
 }

@@ -1,18 +1,24 @@
 //! What a trace consists of. Records are the same for every protocol, compact, and decoded only when printed.
 
+mod body;
 mod client;
 mod command;
+mod deaths;
+mod identity;
 mod link;
 mod message;
+mod outcome;
 
 use std::sync::Arc;
 
+pub(crate) use body::{Body, Form, Withholding};
 pub(crate) use client::{Client, Role};
 pub(crate) use command::{Action, Category, Command, Field, Fields};
+pub(crate) use deaths::{deaths, first_death};
+pub(crate) use identity::{Fingerprint, Identity, Marks, Trait, Traits};
 pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
-pub(crate) use message::{
-    Body, Fingerprint, Form, Identity, Kind, Marks, Message, Outcome, Span, Trait, Traits, Withholding,
-};
+pub(crate) use message::{Kind, Message, Span};
+pub(crate) use outcome::Outcome;
 
 use crate::amqp::Layout;
 use crate::base::{Nanos, Peer, Stamp, prefetch};

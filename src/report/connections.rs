@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::rows::identity;
+use super::sheet::identity;
 use super::{Sheet, View};
 use crate::base::{Limits, Stamp, Timestamp};
-use crate::output::text::{duration, or_unknown};
+use crate::output::words::{duration, or_unknown};
 use crate::record::{Action, Client, Command, Event, Kind, Record};
 
 pub(super) struct Connections {

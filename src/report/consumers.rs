@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::latencies::Latencies;
-use super::rows::{Awaited, Outcomes, Rows, identity, table};
+use super::outcomes::Outcomes;
+use super::rows::{Awaited, Rows};
+use super::sheet::{identity, table};
 use super::{Sheet, View};
 use crate::base::{HashMap, Limits, Moment, Name, Nanos, Stamp};
-use crate::output::text::or_unknown;
+use crate::output::words::or_unknown;
 use crate::record::{Action, Client, Command, Event, Kind, Message, Outcome, Record};
 
 pub(super) struct Consumers {
@@ -119,7 +121,7 @@ impl Consumer {
 
 impl Consumers {
     pub(super) fn new(limits: Limits, counts_all: bool) -> Consumers {
-        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits.unsettled_messages()));
+        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits));
         Consumers { rows, counts_all, awaited, subscriptions: HashMap::default() }
     }
 

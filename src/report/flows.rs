@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::latencies::Latencies;
-use super::rows::{Awaited, Outcomes, Party, Rows, counted, hash, table};
+use super::outcomes::Outcomes;
+use super::party::Party;
+use super::rows::{Awaited, Rows, hash};
+use super::sheet::table;
 use crate::base::{HashMap, Limits, Name, Nanos};
-use crate::output::text::{or_unknown, route};
+use crate::output::words::{counted, folded, or_unknown, route};
 use crate::record::{Event, Form, Kind, Link, Message, Outcome, Record};
 
-/// Names that brokers make up, one for each client or call.
-const GENERATED: [&str; 2] = ["amq.gen-*", "amq.rabbitmq.reply-to.*"];
 const MOST_TALLIES: usize = 1 << 13;
 const SHOWN: usize = 10;
 const MOST_SHORTCUTS: usize = 1 << 14;
@@ -46,19 +47,13 @@ pub(super) struct Flow {
     latencies: Latencies,
 }
 
-pub(super) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
-    let is_generated =
-        |pattern: &&str| name.is_some_and(|name| name.starts_with(&pattern.as_bytes()[..pattern.len() - 1]));
-    GENERATED.into_iter().find(is_generated).map(str::as_bytes).or(name)
-}
-
 fn party(party: Option<&Party>) -> Option<Value> {
     party.map(|party| json!({"user": party.user, "client_ip": party.ip}))
 }
 
 impl Flows {
     pub(super) fn new(limits: Limits) -> Flows {
-        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits.unsettled_messages()));
+        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits));
         Flows {
             rows,
             awaited,

@@ -1,17 +1,17 @@
 //! `--by`: counts, bytes and latencies by any record keys.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::latencies::Latencies;
-use super::rows::{Rows, table};
+use super::rows::Rows;
+use super::sheet::table;
 use super::{Sheet, View};
-use crate::base::{Limits, Nanos};
-use crate::output::text::size;
+use crate::base::{Limits, Nanos, Newest};
+use crate::output::words::size;
 use crate::output::{self, Jsonl, pick, plain};
-use crate::record::{Event, Id, Record};
+use crate::record::{Event, Record};
 
 pub(super) struct Groups {
     /// `event` is among them, or a message would count once as published and once as delivered.
@@ -19,8 +19,7 @@ pub(super) struct Groups {
     jsonl: Jsonl,
     rows: Rows<Group>,
     /// Records whose outcome may still come.
-    waiting: BTreeMap<Id, Member>,
-    capacity: usize,
+    waiting: Newest<Member>,
 }
 
 struct Member {
@@ -44,8 +43,8 @@ impl Groups {
         if keys.iter().all(|key| key != "event") {
             keys.insert(0, "event".into());
         }
-        let (rows, capacity) = (Rows::new(limits.report_rows()), limits.followed_messages());
-        Groups { keys, jsonl: Jsonl::new(output), rows, waiting: BTreeMap::new(), capacity }
+        let (rows, waiting) = (Rows::new(limits.report_rows()), Newest::new(limits.followed_messages()));
+        Groups { keys, jsonl: Jsonl::new(output), rows, waiting }
     }
 
     fn count(&mut self, member: Member) {
@@ -60,7 +59,7 @@ impl Groups {
 impl View for Groups {
     fn observe(&mut self, record: &Record) {
         if let Event::Outcome(settled) = &record.event {
-            let Some(mut member) = self.waiting.remove(&settled.of) else { return };
+            let Some(mut member) = self.waiting.remove(settled.of) else { return };
             if let Some(place) = self.keys.iter().position(|key| key == "outcome") {
                 member.values[place] = settled.outcome.known().into();
             }
@@ -79,16 +78,13 @@ impl View for Groups {
         if !message.is_some_and(|message| message.awaits_outcome()) {
             return self.count(member);
         }
-        self.waiting.insert(record.id, member);
-        if self.waiting.len() > self.capacity
-            && let Some((_, oldest)) = self.waiting.pop_first()
-        {
+        if let Some((_, oldest)) = self.waiting.insert(record.id, member) {
             self.count(oldest);
         }
     }
 
     fn finish(mut self: Box<Self>) -> Sheet {
-        std::mem::take(&mut self.waiting).into_values().for_each(|member| self.count(member));
+        self.waiting.take_all().for_each(|member| self.count(member));
         let groups = &mut self.rows.all;
         groups.sort_by_cached_key(|group| (Reverse(group.count), json!(group.values).to_string()));
         let cells = |group: &Group| {

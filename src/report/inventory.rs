@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::flows::folded;
 use super::rows::Rows;
+use crate::amqp::rabbitmq::exchange_label;
 use crate::base::{Timestamp, printable};
+use crate::output::words::folded;
 use crate::record::{Message, Record};
 
 const LABELS: [&str; 7] = ["exchanges", "routing keys", "queues", "users", "vhosts", "clients", "outcomes"];
@@ -26,7 +27,7 @@ impl Inventory {
         self.period.get_or_insert([stamp.time; 2])[1] = stamp.time;
         let [exchanges, keys, queues, users, vhosts, clients, outcomes] = &mut self.names;
         let names = [
-            (exchanges, message.exchange().map(|name| if name.is_empty() { b"amq.default" } else { name })),
+            (exchanges, message.exchange().map(exchange_label)),
             (keys, folded(message.routing_key())),
             (users, client.user.as_deref()),
             (vhosts, client.vhost.as_deref()),

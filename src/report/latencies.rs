@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::base::Nanos;
-use crate::output::text::duration;
+use crate::output::words::duration;
 
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;

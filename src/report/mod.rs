@@ -10,8 +10,11 @@ mod html;
 mod inventory;
 mod journeys;
 mod latencies;
+mod outcomes;
+mod party;
 mod rows;
 mod rpc;
+mod sheet;
 mod trust;
 
 use serde_json::{Value, json};
@@ -21,6 +24,7 @@ use self::flows::Flows;
 use self::inventory::Inventory;
 use self::journeys::{Gathering, Journeys};
 
+pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
 use crate::base::{Health, Limit, Limits, Timestamp};
 use crate::output::{self, Format};
@@ -63,15 +67,6 @@ pub(crate) struct Options {
     pub(crate) html: Option<usize>,
     /// What the user ran, without flags.
     pub(crate) command: String,
-}
-
-/// Rows of a view, for people and for programs.
-#[derive(Default)]
-pub(crate) struct Sheet {
-    pub(crate) text: String,
-    pub(crate) rows: Vec<Value>,
-    /// Records that it had no room for.
-    left_out: u64,
 }
 
 trait View {

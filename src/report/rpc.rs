@@ -4,29 +4,30 @@
 //! routing key and the same `correlation_id`.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::flows::folded;
 use super::latencies::Latencies;
-use super::rows::{Party, Rows, hash, table};
+use super::party::Party;
+use super::rows::{Rows, hash};
+use super::sheet::table;
 use super::{Sheet, View};
 use crate::amqp::v091::Property;
-use crate::base::{Limits, Moment, Name, Nanos};
-use crate::output::text::{or_unknown, route};
+use crate::base::{Limits, Moment, Name, Nanos, Newest};
+use crate::output::words::{folded, or_unknown, route};
 use crate::record::{Id, Kind, Link, Message, Record};
 
 pub(super) struct Calls {
     servers: Rows<Server>,
     /// Requests that no consumer has been given, with their rows.
-    undelivered: BTreeMap<Id, usize>,
+    undelivered: Newest<usize>,
     /// Requests that a server holds, by their delivery, and the same by what their reply will show.
-    served: BTreeMap<Id, (u64, Call)>,
+    served: Newest<(u64, Call)>,
     expected: BTreeSet<(u64, Id)>,
     /// Replies on their way, by their publish.
-    answered: BTreeMap<Id, Call>,
-    capacity: usize,
+    answered: Newest<Call>,
+
     forgotten: u64,
 }
 
@@ -54,13 +55,14 @@ fn reply_key(record: &Record, message: &Message, routing_key: Option<&[u8]>) -> 
 
 impl Calls {
     pub(super) fn new(limits: Limits) -> Calls {
+        let capacity = limits.unsettled_messages() / 4;
         Calls {
             servers: Rows::new(limits.report_rows()),
-            undelivered: BTreeMap::new(),
-            served: BTreeMap::new(),
+            undelivered: Newest::new(capacity),
+            served: Newest::new(capacity),
             expected: BTreeSet::new(),
-            answered: BTreeMap::new(),
-            capacity: limits.unsettled_messages() / 4,
+            answered: Newest::new(capacity),
+
             forgotten: 0,
         }
     }
@@ -69,22 +71,22 @@ impl Calls {
         let key = reply_key(record, message, message.routing_key());
         if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
             self.expected.remove(&(key, id));
-            let Some((_, call)) = self.served.remove(&id) else { return };
+            let Some((_, call)) = self.served.remove(id) else { return };
             self.servers.all[call.place].in_server.add(record.stamp.moment - call.delivered);
-            self.answered.insert(record.id, call);
+            self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
         } else if is_request && record.selected {
             let new =
                 || Server { queue: Some(route(message.exchange(), message.routing_key()).into()), ..Server::default() };
             if let Some((place, server)) = self.servers.entry(message.route, new) {
                 server.calls += 1;
-                self.undelivered.insert(record.id, place);
+                self.forgotten += u64::from(self.undelivered.insert(record.id, place).is_some());
             }
         }
     }
 
     fn deliver(&mut self, record: &Record, message: &Message, reply_to: Option<&[u8]>) {
         let source = message.link.publisher();
-        if let Some((source, call)) = source.and_then(|source| Some((source, self.answered.remove(&source.id)?))) {
+        if let Some((source, call)) = source.and_then(|source| Some((source, self.answered.remove(source.id)?))) {
             let server = &mut self.servers.all[call.place];
             server.reply.add(source.latency);
             call.in_queue.into_iter().for_each(|wait| server.total.add(wait + (record.stamp.moment - call.delivered)));
@@ -94,7 +96,7 @@ impl Calls {
         // Among identical requests it does not matter which one is struck off.
         let twins = if let Link::Ambiguous(candidates) = &message.link { &candidates.ids[..] } else { &[] };
         let mut requests = source.map(|source| &source.id).into_iter().chain(twins);
-        if let Some(place) = requests.find_map(|id| self.undelivered.remove(id)) {
+        if let Some(place) = requests.find_map(|id| self.undelivered.remove(*id)) {
             self.servers.all[place].calls -= 1;
         }
         if !record.selected {
@@ -107,8 +109,11 @@ impl Calls {
         let (key, in_queue) = (reply_key(record, message, Some(reply_to)), source.map(|source| source.latency));
         server.calls += 1;
         in_queue.into_iter().for_each(|wait| server.in_queue.add(wait));
-        self.served.insert(record.id, (key, Call { place, delivered: record.stamp.moment, in_queue }));
         self.expected.insert((key, record.id));
+        let call = Call { place, delivered: record.stamp.moment, in_queue };
+        if let Some((id, (key, _))) = self.served.insert(record.id, (key, call)) {
+            self.forgotten += u64::from(self.expected.remove(&(key, id)));
+        }
     }
 }
 
@@ -121,13 +126,6 @@ impl View for Calls {
             Kind::Deliver | Kind::Get => self.deliver(record, message, reply_to),
             Kind::Return => {}
         }
-        if self.served.len() > self.capacity
-            && let Some((id, (key, _))) = self.served.pop_first()
-        {
-            self.forgotten += u64::from(self.expected.remove(&(key, id)));
-        }
-        self.forgotten += u64::from(self.undelivered.len() > self.capacity && self.undelivered.pop_first().is_some());
-        self.forgotten += u64::from(self.answered.len() > self.capacity && self.answered.pop_first().is_some());
     }
 
     fn finish(self: Box<Self>) -> Sheet {

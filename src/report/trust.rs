@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::rows::counted;
 use crate::base::Health;
 use crate::net::link_name;
-use crate::output::text::size;
+use crate::output::words::{counted, size};
 use crate::record::{Action, Event, Record};
 
 const NAMED_AT_MOST: usize = 4;

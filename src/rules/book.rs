@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use super::{Rules, file};
-use crate::base::printable;
+use crate::base::printable_path;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RuleBook(Arc<Book>);
@@ -19,7 +19,7 @@ struct Book {
 }
 
 fn name(path: &std::path::Path) -> String {
-    format!("--rules {}", printable(path.as_os_str().as_encoded_bytes()))
+    format!("--rules {}", printable_path(path))
 }
 
 impl RuleBook {

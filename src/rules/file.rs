@@ -1,12 +1,11 @@
 //! Reads a rules file. A key that is unknown is an error, as a misspelt one could leave a secret in view.
 
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
 
 use super::{Redaction, Rule, Rules};
-use crate::base::{Globs, byte_count, printable};
+use crate::base::{Globs, payload_size, printable, text_file};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -56,8 +55,7 @@ impl TryFrom<toml::Value> for Size {
     fn try_from(value: toml::Value) -> Result<Size, &'static str> {
         let size = match value {
             toml::Value::Integer(bytes) => bytes.try_into().ok(),
-            toml::Value::String(text) if text == "all" => Some(usize::MAX),
-            toml::Value::String(text) => byte_count(&text),
+            toml::Value::String(text) => payload_size(&text),
             _ => None,
         };
         size.map(Size).ok_or("expected a whole number of bytes, a size such as \"4K\", or \"all\"")
@@ -100,20 +98,12 @@ impl Entry {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| error.to_string())? as u64 {
-        ..=LARGEST_FILE => Ok(bytes),
-        _ => Err("it is larger than 1 MiB".into()),
-    }
+    text_file::read(std::fs::File::open(path).map_err(|error| error.to_string())?, LARGEST_FILE)
 }
 
 /// `payload_bytes` holds where the file sets none.
 pub(crate) fn parse(bytes: &[u8], payload_bytes: usize) -> Result<Rules, String> {
-    let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
-    if has_bad_bytes || text.contains('\0') {
-        return Err("it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
-    }
+    let text = text_file::decode(bytes)?;
     // An editor empties the file before it writes, and that must not switch redaction off.
     if text.trim().is_empty() {
         return Err("it is empty; `trace = true` is a file without rules".into());

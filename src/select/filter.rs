@@ -1,16 +1,12 @@
 //! The filters of the command line.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::amqp::v091::Value;
-use crate::base::{Globs, Name, Timestamp, topic_matches};
-use crate::record::{Category, Command, Event, Id, Kind, Message, Outcome, Record};
-
-/// Selected records that may still get a late outcome.
-pub(super) const MOST_REMEMBERED: usize = 1 << 20;
+use crate::base::{Globs, Name, Newest, Timestamp, topic_matches};
+use crate::record::{Category, Command, Event, Kind, Message, Outcome, Record};
 
 /// A moment as people type it. A time of day is on the day of the record.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +41,6 @@ pub(crate) struct Filter {
     pub(crate) since: Option<When>,
     pub(crate) until: Option<When>,
     pub(crate) searches: bool,
-    pub(crate) awaited: BTreeSet<Id>,
 }
 
 /// What a finding is about.
@@ -86,11 +81,12 @@ impl Filter {
         self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
     }
 
-    pub(crate) fn select(&mut self, record: &mut Record) {
+    /// `awaited` holds the selected messages whose outcome may yet come, if the filter is narrow.
+    pub(super) fn select(&self, record: &mut Record, awaited: &mut Newest<()>) {
         let is_wanted = self.categories.contains(&record.category());
         record.selected = match &record.event {
             _ if !self.is_narrow() => is_wanted,
-            Event::Outcome(settled) => self.awaited.remove(&settled.of),
+            Event::Outcome(settled) => awaited.remove(settled.of).is_some(),
             _ if !is_wanted || !self.admits_client(record) => false,
             Event::Message(message) => self.admits_message(message),
             Event::Command(command) => !self.picks_messages() && self.admits_command(command),
@@ -98,10 +94,7 @@ impl Filter {
         };
 
         if record.selected && self.is_narrow() && record.message().is_some_and(Message::may_change) {
-            self.awaited.insert(record.id);
-            if self.awaited.len() > MOST_REMEMBERED {
-                self.awaited.pop_first();
-            }
+            awaited.insert(record.id, ());
         }
     }
 

@@ -1,10 +1,8 @@
 //! Leaves out what the rules say not to trace, and the traffic that is about other traffic.
 
-use std::collections::BTreeSet;
-
-use super::filter::MOST_REMEMBERED;
-use crate::base::{Health, OWN_NAME};
-use crate::record::{Category, Event, Id, Record};
+use super::MOST_AWAITED;
+use crate::base::{Health, Newest, OWN_NAME};
+use crate::record::{Category, Event, Record};
 use crate::rules::Rules;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,12 +16,12 @@ pub(crate) struct Visibility {
 pub(super) struct Hiding {
     visibility: Visibility,
     /// Hidden messages that may still get a late outcome.
-    awaited: BTreeSet<Id>,
+    awaited: Newest<()>,
 }
 
 impl Hiding {
     pub(super) fn new(visibility: Visibility) -> Hiding {
-        Hiding { visibility, awaited: BTreeSet::new() }
+        Hiding { visibility, awaited: Newest::new(MOST_AWAITED) }
     }
 
     fn is_system(&self, record: &Record) -> bool {
@@ -34,7 +32,7 @@ impl Hiding {
 
     pub(super) fn apply(&mut self, record: &mut Record, rules: Option<&Rules>, health: &mut Health) {
         if let Event::Outcome(settled) = &record.event {
-            return record.selected &= !self.awaited.remove(&settled.of);
+            return record.selected &= self.awaited.remove(settled.of).is_none();
         }
         // Views show parts of messages that are not selected, so the rules go over all.
         let is_traced = rules.is_none_or(|rules| rules.apply(record)) || record.category() == Category::Problem;
@@ -45,10 +43,7 @@ impl Hiding {
         let Some(message) = record.message() else { return };
         *if is_traced { &mut health.system_messages } else { &mut health.untraced_messages } += 1;
         if message.may_change() {
-            self.awaited.insert(record.id);
-            if self.awaited.len() > MOST_REMEMBERED {
-                self.awaited.pop_first();
-            }
+            self.awaited.insert(record.id, ());
         }
     }
 }

@@ -11,9 +11,12 @@ use self::collector::Collector;
 pub(crate) use self::filter::{Filter, Subject, When};
 use self::hiding::Hiding;
 pub(crate) use self::hiding::Visibility;
-use crate::base::{Health, Limits, Name};
+use crate::base::{Health, Limits, Name, Newest};
 use crate::record::{Event, Record};
 use crate::rules::RuleBook;
+
+/// Messages that are remembered, so that a late outcome is shown or left out as they were.
+const MOST_AWAITED: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -29,6 +32,7 @@ pub(crate) struct Options {
 
 pub(crate) struct Selection {
     options: Options,
+    awaited: Newest<()>,
     hiding: Hiding,
     collector: Option<Collector>,
     stop: Arc<AtomicBool>,
@@ -39,7 +43,14 @@ impl Selection {
     /// `stop` is set when the count is reached.
     pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
         let collector = options.span_queue.clone().map(|queue| Collector::new(queue, options.limits));
-        Selection { hiding: Hiding::new(options.visibility), options, collector, stop, health: Health::default() }
+        Selection {
+            awaited: Newest::new(MOST_AWAITED),
+            hiding: Hiding::new(options.visibility),
+            options,
+            collector,
+            stop,
+            health: Health::default(),
+        }
     }
 
     pub(crate) fn finish(mut self) -> Health {
@@ -53,7 +64,7 @@ impl Selection {
     pub(crate) fn select(&mut self, records: &mut [Record]) {
         let rules = self.options.rules.as_ref().map(RuleBook::current);
         for record in records {
-            self.options.filter.select(record);
+            self.options.filter.select(record, &mut self.awaited);
             self.hiding.apply(record, rules.as_deref(), &mut self.health);
             if let Some(collector) = &mut self.collector {
                 collector.apply(record, &mut self.health);

@@ -3,6 +3,8 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::remote::parse_url;
+
 /// No `Debug`, as it holds a password.
 pub(super) struct Address {
     /// One for each host, without credentials. Empty if the URL is only a scheme.
@@ -19,15 +21,10 @@ impl Address {
     pub(super) fn parse(text: &str) -> Option<Address> {
         let (scheme, rest) = text.split_once("://")?;
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        // A password with a stray `/`, `?` or `#` would be taken for the host and port, which messages show.
-        if path.contains('@') {
-            return None;
-        }
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
         let hosts = hosts.split(',').map(str::trim).filter(|host| !host.is_empty());
-        let urls =
-            hosts.map(|host| Url::parse(&format!("{scheme}://{host}{path}")).ok()).collect::<Option<Vec<_>>>()?;
+        let urls = hosts.map(|host| parse_url(&format!("{scheme}://{host}{path}"))).collect::<Option<Vec<_>>>()?;
         let user = Some(decoded(user)).filter(|user| !user.is_empty());
         (!urls.is_empty() || rest.is_empty()).then(|| Address { urls, user, password: password.map(decoded) })
     }

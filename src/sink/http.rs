@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use url::{Position, Url};
 
 use super::Options;
 use super::address::{Address, decoded, variable};
 use super::courier::{Line, Refusal, Transport};
 use crate::output::Format;
+use crate::remote::basic_authorization;
 
 /// Short enough to try another host within the default --sink-timeout.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,9 +30,8 @@ impl Poster {
         for url in urls.iter_mut().filter(|url| url.path() == "/" && format.is_spans()) {
             url.set_path(if format == Format::Zipkin { "/api/v2/spans" } else { "/v1/traces" });
         }
-        let login = user.map(|user| BASE64_STANDARD.encode(format!("{user}:{}", password.unwrap_or_default())));
-        let mut headers: Vec<_> =
-            login.map(|login| ("Authorization".into(), format!("Basic {login}"))).into_iter().collect();
+        let login = user.map(|user| basic_authorization(user.as_bytes(), password.unwrap_or_default().as_bytes()));
+        let mut headers: Vec<_> = login.map(|login| ("Authorization".into(), login)).into_iter().collect();
         let listed = variable("OTEL_EXPORTER_OTLP_HEADERS").filter(|_| format == Format::Otlp).unwrap_or_default();
         let pairs = listed.split(',').filter_map(|pair| pair.split_once('='));
         headers.extend(pairs.map(|(name, value)| (name.trim().into(), decoded(value.trim()))));
@@ -55,11 +54,10 @@ impl Transport for Poster {
     }
 
     fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String> {
-        let [open, close] = self.format.brackets();
         let request = self.agent.post(self.urls[host].as_str()).content_type("application/json");
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let refused = |status| Ok(Some(Refusal { count: batch.len(), reason: format!("HTTP status {status}") }));
-        match request.send(&[open, &batch.join(&b','), close].concat()) {
+        match request.send(&self.format.list(batch)) {
             Ok(answer) if answer.status().is_success() => {
                 let body = answer.into_body().into_with_config().limit(LONGEST_ANSWER).read_to_vec();
                 Ok(partial_refusal(&body.unwrap_or_default()))

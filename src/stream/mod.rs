@@ -3,6 +3,7 @@
 
 mod body;
 mod conversation;
+mod framer;
 mod hunt;
 pub(crate) mod item;
 mod legs;
@@ -12,14 +13,14 @@ mod v091;
 mod v10;
 mod wrapping;
 
-use self::item::{Item, Items, Notice, Raw, What};
+use self::framer::{Context, Framer, OutOfStep, Sink};
+use self::item::{Item, Items, Notice, What};
 use self::sessions::Sessions;
-use crate::amqp::Layout;
-use crate::base::{Clock, Health, Limits, Peer, Stamp, prefetch_start};
+use crate::base::{Clock, Health, Limits, Stamp, prefetch_start};
 use crate::capture::Batch;
 use crate::net::Unwrapper;
 use crate::remote::{AMQP_PORT, AMQPS_PORT};
-use crate::tcp::{Arrival, Cause, Event, Gap, Reassembler, Slot};
+use crate::tcp::{Arrival, Event, Reassembler, Slot};
 use crate::tls::{KeyLog, Naming};
 
 #[derive(Clone, Debug, Default)]
@@ -84,111 +85,9 @@ impl Framing {
             .reassembler
             .finish(&mut |slot: Slot, arrival: &Arrival, event: Event<'_>| sessions.handle(slot, arrival, event));
         health.absorb(self.unwrapper.finish());
-        health.absorb(sessions.health);
+        let (items, own) = sessions.finish();
+        health.absorb(own);
         health.clock_steps = self.clock.steps_back;
-        (sessions.items, health)
+        (items, health)
     }
-}
-
-/// Where a session's items go.
-struct Context<'a> {
-    slot: Slot,
-    options: &'a Options,
-    items: &'a mut Items,
-}
-
-impl Context<'_> {
-    fn notice(&mut self, arrival: &Arrival, notice: Notice) {
-        self.items.items.push(Item { slot: self.slot, stamp: arrival.stamp, what: What::Notice(notice) });
-    }
-
-    fn sink<'a>(&'a mut self, from: Peer, arrival: &'a Arrival) -> Sink<'a> {
-        Sink { slot: self.slot, from, arrival, options: self.options, items: self.items }
-    }
-}
-
-/// Where the items of one chunk go.
-struct Sink<'a> {
-    slot: Slot,
-    from: Peer,
-    arrival: &'a Arrival,
-    options: &'a Options,
-    items: &'a mut Items,
-}
-
-impl Sink<'_> {
-    #[inline(always)]
-    fn push(&mut self, what: What<Raw>) {
-        self.items.items.push(Item { slot: self.slot, stamp: self.arrival.stamp, what });
-    }
-
-    #[inline(always)]
-    fn frame(&mut self, raw: Raw) {
-        self.push(What::Frame(self.from, raw));
-    }
-
-    fn gap(&mut self, gap: Gap, hides_frames: bool) {
-        self.push(What::Notice(Notice::Gap { from: self.from, gap, hides_frames }));
-    }
-
-    /// Bytes that are no frame may have swallowed good ones, so the search starts right after the first.
-    fn fall_out_of_step(&mut self, reason: &'static str, gathered: &[u8], unread: &[u8]) -> OutOfStep {
-        self.malformed(reason);
-        self.gap(Gap { len: 0, cause: Cause::Unreadable }, true);
-        OutOfStep { rest: gathered.iter().chain(unread).skip(1).copied().collect() }
-    }
-
-    #[inline(always)]
-    fn copy(&mut self, layout: Layout, bytes: &[u8]) {
-        if self.options.copy_frames {
-            let (bytes, wire_len) = (self.items.store(bytes), self.arrival.wire_len);
-            self.frame(Raw::Copy { layout, bytes, wire_len });
-        }
-    }
-
-    fn malformed(&mut self, reason: &'static str) {
-        self.push(What::Notice(Notice::Malformed { from: self.from, reason }));
-    }
-}
-
-/// A framer met bytes that are no frame. The next one is somewhere in `rest` or after it.
-struct OutOfStep {
-    rest: Vec<u8>,
-}
-
-/// Cuts one direction of a connection into frames, and joins those of a message.
-trait Framer: Send {
-    fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
-        while !data.is_empty() {
-            match self.step(data, sink) {
-                Ok(used) => data = &data[used..],
-                Err(reason) => {
-                    let gathered = self.take_gathered();
-                    self.abandon(sink);
-                    return Err(sink.fall_out_of_step(reason, &gathered, data));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns how many bytes of `data` it took, or why they are no frame.
-    fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str>;
-
-    /// Hands over the bytes held of an unfinished frame.
-    fn take_gathered(&mut self) -> Vec<u8>;
-
-    /// Returns whether the next frame's place is still known.
-    fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool;
-
-    /// The next byte begins a frame, but earlier frames were not seen.
-    fn resume(&mut self);
-
-    /// Reports what is unfinished, and forgets the place in the stream.
-    fn abandon(&mut self, sink: &mut Sink<'_>);
-
-    /// How many bytes the current frame still needs, at least.
-    fn shortfall(&self) -> usize;
-
-    fn buffered_bytes(&self) -> usize;
 }

@@ -18,7 +18,7 @@ pub(super) struct Sessions {
     options: Options,
     shared: Shared,
     pub(super) items: Items,
-    pub(super) health: Health,
+    health: Health,
 }
 
 impl Sessions {
@@ -66,8 +66,6 @@ impl Sessions {
             self.buffered_bytes -= own_bytes;
             self.by_slot[slot] = None;
             self.keyless.remove(&slot);
-            self.health.other_tls_connections = self.shared.other_tls_connections;
-            self.health.paired_legs = self.shared.legs.paired;
         } else if self.buffered_bytes > limit && own_bytes > limit / connections {
             // Whoever holds more than an equal share pays, so that ordinary connections go on.
             self.update(slot, |session, shared, context| session.cut_short(Cause::Limit, arrival, shared, context));
@@ -77,6 +75,11 @@ impl Sessions {
             self.apply_verdicts();
         }
         interest
+    }
+
+    pub(super) fn finish(self) -> (Items, Health) {
+        let Shared { other_tls_connections, legs, .. } = self.shared;
+        (self.items, Health { other_tls_connections, paired_legs: legs.paired, ..self.health })
     }
 
     fn apply_verdicts(&mut self) {

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{HashMap, Limits, Peer, Recent, printable};
+use crate::base::{HashMap, Limits, Peer, Recent, printable_path};
 
 pub(super) type Random = [u8; 32];
 
@@ -70,7 +70,7 @@ impl KeyLog {
 
     /// Gives a remark if some of the file was of no use. A file that is followed may still be empty.
     pub(crate) fn read(&mut self, path: &Path, follow: bool) -> Result<Option<String>, String> {
-        let name = printable(path.as_os_str().as_encoded_bytes());
+        let name = printable_path(path);
         let failure = |cause: &str| format!("cannot use the key log {name}: {cause}");
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(self.largest_file as u64 + 1).read_to_end(&mut bytes));

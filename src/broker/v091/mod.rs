@@ -9,7 +9,7 @@ mod requests;
 use std::collections::BTreeMap;
 
 use self::channel::Channel;
-use super::connection::{Dialect, Line, tls_fields};
+use super::connection::{self, Dialect, Line, tls_fields};
 use super::journal::Pen;
 use crate::amqp::v091::Table;
 use crate::amqp::v091::spec::Method;
@@ -46,8 +46,7 @@ fn is_error(close: &Fields) -> bool {
 }
 
 fn product(properties: Table<'_>) -> Option<Name> {
-    let product = properties.text(b"product")?;
-    Some(properties.text(b"version").map_or(product.into(), |version| [product, b" ", version].concat()[..].into()))
+    connection::product(properties.text(b"product"), properties.text(b"version"))
 }
 
 impl Session {

@@ -1,8 +1,8 @@
 //! What a link's address says about its messages.
 
+use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v10::address::{self, Node};
 use crate::base::Name;
-use crate::decode::identity::DIRECT_REPLY_TO;
 use crate::record::{Fields, Message};
 
 /// One peer's end of a link.

@@ -7,7 +7,7 @@ mod traffic;
 mod transactions;
 
 use self::traffic::Traffic;
-use super::connection::{Dialect, Line, tls_fields};
+use super::connection::{self, Dialect, Line, tls_fields};
 use super::journal::Pen;
 use crate::amqp::v10::Composite;
 use crate::base::{Name, Peer};
@@ -30,8 +30,8 @@ pub(super) struct Session {
 }
 
 fn product(open: &Fields) -> Option<Name> {
-    let product = open.text("product")?;
-    Some(open.text("version").map_or(product.clone(), |version| [product, &b" "[..], version].concat()[..].into()))
+    let [name, version] = ["product", "version"].map(|key| open.text(key).map(|text| &**text));
+    connection::product(name, version)
 }
 
 fn is_error(fields: &Fields) -> bool {

@@ -32,7 +32,7 @@ pub(crate) struct Disposition {
     pub(crate) state: Option<Composite>,
     /// It is modified, and not to be delivered on this link again.
     pub(crate) is_undeliverable: bool,
-    /// The one that it is part of, or that it declares.
+    /// The one that it is part of.
     pub(crate) transaction: Option<Name>,
     pub(crate) reason: Option<Name>,
 }
@@ -61,10 +61,9 @@ fn failure(error: Item<'_>) -> Fields {
 fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
     let [role, first, last, settled, mut state] = item.fields();
     let mut transaction = None;
-    if let Some(kind @ (Composite::TransactionalState | Composite::Declared)) = state.composite() {
+    if state.composite() == Some(Composite::TransactionalState) {
         let [id, outcome] = state.fields();
-        transaction = name(id);
-        state = if kind == Composite::Declared { state } else { outcome };
+        (transaction, state) = (name(id), outcome);
     }
     let (first, kind) = (first.number()? as u32, state.composite());
     let reason = state.items().next().filter(|_| kind == Some(Composite::Rejected)).and_then(reason);
@@ -104,6 +103,7 @@ fn open(item: Item<'_>) -> Fields {
 fn attach(item: Item<'_>) -> Fields {
     const SETTLED: u64 = 1;
     let [link, handle, role, settle_mode, _, source, target] = item.fields();
+    let is_coordinator = target.composite() == Some(Composite::Coordinator);
     let address = |terminus: Item<'_>| terminus.items().next().and_then(name);
     Fields::default()
         .with("link", name(link))
@@ -112,9 +112,9 @@ fn attach(item: Item<'_>) -> Fields {
         .with("presettled", settle_mode.number() == Some(SETTLED))
         .with("has_source", !source.is_null())
         .with("has_target", !target.is_null())
-        .with("is_coordinator", target.composite() == Some(Composite::Coordinator))
+        .with("is_coordinator", is_coordinator)
         .with("source", address(source))
-        .with("target", address(target).filter(|_| target.composite() != Some(Composite::Coordinator)))
+        .with("target", address(target).filter(|_| !is_coordinator))
 }
 
 pub(super) fn performative(channel: u16, bytes: &[u8], options: &Options) -> Decoded {

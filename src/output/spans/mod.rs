@@ -9,9 +9,9 @@ use std::borrow::Cow;
 use self::context::Place;
 use super::Format;
 use super::json::{Entries, ToJson};
+use crate::amqp::rabbitmq::{DIRECT_REPLY_TO, generated_family};
 use crate::amqp::v091::Property;
 use crate::base::text;
-use crate::decode::identity::DIRECT_REPLY_TO;
 use crate::record::{Form, Kind, Link, Message, Outcome, Record};
 
 #[derive(Clone, Copy)]
@@ -25,11 +25,6 @@ enum Tag<'a> {
     Text(Cow<'a, str>),
     Number(u64),
     Flag(bool),
-}
-
-/// Names that are made up for one client or call would make as many span names.
-fn is_anonymous(name: &[u8]) -> bool {
-    name.starts_with(b"amq.gen-") || name.starts_with(DIRECT_REPLY_TO)
 }
 
 impl<'a> Span<'a> {
@@ -47,8 +42,12 @@ impl<'a> Span<'a> {
         if named.is_empty() { message.exchange().map(|_| "amq.default".into()) } else { Some(named.join(":")) }
     }
 
+    /// Names that are made up for one client or call would make as many span names.
     fn is_anonymous(&self) -> bool {
-        [self.message.routing_key(), self.message.queue.as_deref()].into_iter().flatten().any(is_anonymous)
+        [self.message.routing_key(), self.message.queue.as_deref()]
+            .into_iter()
+            .flatten()
+            .any(|name| name == DIRECT_REPLY_TO || generated_family(name).is_some())
     }
 
     fn name(&self) -> String {

@@ -2,10 +2,11 @@
 
 use super::{Evidence, Finding, Kind, flag};
 use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
-use crate::output::text::{duration, or_unknown};
+use crate::output::words::{counted, duration, or_unknown};
 use crate::record::{self, Action, Command, Message, Record};
 use crate::report::latencies::Latencies;
-use crate::report::rows::{Party, Rows, counted};
+use crate::report::party::Party;
+use crate::report::rows::Rows;
 
 /// A habit: this many times, at this rate a second or more. A job that runs every minute is none.
 const LEAST_REPEATS: u64 = 20;

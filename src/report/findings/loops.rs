@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Evidence, Finding, Kind, flag};
 use crate::base::{HashMap, Limits, Name};
-use crate::link::deaths;
-use crate::output::text::or_unknown;
-use crate::record::{Link, Message, Outcome, Record};
-use crate::report::rows::{Party, counted, hash};
+use crate::output::words::{counted, or_unknown};
+use crate::record::{Link, Message, Outcome, Record, deaths};
+use crate::report::party::Party;
+use crate::report::rows::hash;
 
 /// Half of a quorum queue's default delivery limit, and more than retry policies commonly allow.
 const LOOP: u64 = 10;

@@ -17,9 +17,10 @@ use smallvec::SmallVec;
 
 use super::View;
 use super::consumers::Consumers;
-use super::rows::{Party, hash};
+use super::rows::hash;
 use crate::base::{HashSet, Health, Limit, Limits, Name, Nanos, SECOND, Stamp, printable};
 use crate::record::{Client, Event, Record};
+use crate::report::party::Party;
 use crate::select::{Filter, Subject};
 
 const LISTED_PACKETS: usize = 8;

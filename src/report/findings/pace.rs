@@ -2,10 +2,10 @@
 
 use super::{Evidence, Finding, Kind, flag};
 use crate::base::{HashMap, Nanos, SECOND};
-use crate::output::text::{duration, or_unknown};
+use crate::output::words::{counted, duration, or_unknown};
 use crate::record::Outcome;
 use crate::report::consumers::{Consumer, Consumers};
-use crate::report::rows::{Party, counted};
+use crate::report::party::Party;
 
 /// A median of fewer says little.
 const LEAST_SAMPLES: u64 = 5;

@@ -1,9 +1,12 @@
 //! Logins, channels and connections that the broker refuses or closes over an error.
 
 use super::{Evidence, Finding, Kind};
+use crate::amqp::rabbitmq;
 use crate::base::{Limits, Name};
+use crate::output::words::counted;
 use crate::record::{Action, Command, Record};
-use crate::report::rows::{Party, Rows, counted, hash};
+use crate::report::party::Party;
+use crate::report::rows::{Rows, hash};
 
 const ACCESS_REFUSED: u64 = 403;
 const NOT_FOUND: u64 = 404;
@@ -20,12 +23,6 @@ struct Refusal {
     has_other_reasons: bool,
     queue: Option<Name>,
     exchange: Option<Name>,
-}
-
-/// The name in `... exchange 'orders' in vhost ...`.
-fn quoted_after(text: &[u8], noun: &str) -> Option<Name> {
-    let rest = &text[memchr::memmem::find(text, format!("{noun} '").as_bytes())? + noun.len() + 2..];
-    Some(rest[..memchr::memmem::find(rest, b"' in vhost")?].into())
 }
 
 /// The nearest reply code to an error condition of AMQP 1.0.
@@ -60,7 +57,7 @@ impl Refusals {
             (Action::ConnectionClose, Some(_)) => (Kind::BrokerError, "connection"),
             _ => return,
         };
-        let named = |noun| fields.text(noun).cloned().or_else(|| quoted_after(reason?, noun));
+        let named = |noun| fields.text(noun).cloned().or_else(|| rabbitmq::named(reason?, noun).map(Name::from));
         let new = || Refusal {
             kind,
             what,

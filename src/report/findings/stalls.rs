@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use super::{Evidence, Finding, Kind};
 use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
-use crate::output::text::duration;
+use crate::output::words::{counted, duration};
 use crate::record::{Action, Command, Fingerprint, Id, Message, Outcome, Record, Settled};
-use crate::report::rows::{Party, Rows, counted};
+use crate::report::party::Party;
+use crate::report::rows::Rows;
 
 pub(super) struct Stalls {
     blocked: Rows<Blocked>,

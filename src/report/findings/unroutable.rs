@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Evidence, Finding, Kind, flag};
 use crate::base::{HashSet, Health, Limits, Name};
-use crate::link::deaths;
-use crate::output::text::route;
-use crate::record::{self, Message, Outcome, Record};
-use crate::report::rows::{Party, Rows, counted};
+use crate::output::words::{counted, route};
+use crate::record::{self, Message, Outcome, Record, deaths};
+use crate::report::party::Party;
+use crate::report::rows::Rows;
 
 /// The wire does not show bindings from before the capture, so one or two publishes prove too little.
 const LEAST_SUSPICIOUS: u64 = 3;

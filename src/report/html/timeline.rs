@@ -30,7 +30,7 @@ struct Bucket {
 
 impl Timeline {
     pub(super) fn new(limits: Limits) -> Timeline {
-        let awaited = Awaited::new(limits.unsettled_messages());
+        let awaited = Awaited::new(limits);
         Timeline { start: None, end: Moment::EARLIEST, width: NARROWEST, buckets: Vec::new(), awaited }
     }
 

@@ -10,8 +10,7 @@ use super::rows::Awaited;
 use super::{Sheet, View};
 use crate::amqp::v091::Property;
 use crate::base::{Limits, Name, Nanos, SECOND, Stamp, Timestamp};
-use crate::link::deaths;
-use crate::record::{Body, Client, Event, Id, Kind, Link, Message, Outcome, Record, Role, Routing};
+use crate::record::{Body, Client, Event, Id, Kind, Link, Message, Outcome, Record, Role, Routing, deaths};
 
 /// On a live source, a journey is written once it has been quiet for this long, or has waited this long for an outcome.
 const QUIET: Nanos = 3 * SECOND;
@@ -153,7 +152,7 @@ impl Journey {
 
 impl Gathering {
     pub(super) fn new(limits: Limits, payload_bytes: usize) -> Gathering {
-        let (awaited, budget) = (Awaited::new(limits.unsettled_messages()), limits.journey_bytes());
+        let (awaited, budget) = (Awaited::new(limits), limits.journey_bytes());
         Gathering { open: BTreeMap::new(), awaited, weight: 0, budget, payload_bytes }
     }
 

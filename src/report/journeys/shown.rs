@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Act, Journey, Start, Step};
 use crate::base::printable;
-use crate::output::text::{Source, duration, or_unknown, route};
+use crate::output::words::{Source, counted, duration, or_unknown, route};
 use crate::record::{Link, Outcome};
-use crate::report::rows::{Party, counted};
+use crate::report::party::Party;
 
 const SHOWN_BODY_CHARACTERS: usize = 110;
 

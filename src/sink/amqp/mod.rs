@@ -215,9 +215,8 @@ impl Job {
     }
 
     fn progress(&self, batch: &[Line]) -> Progress {
-        let [open, close] = self.format.brackets();
         let bodies = match self.format.is_spans() {
-            true => vec![[open, &batch.join(&b','), close].concat()],
+            true => vec![self.format.list(batch)],
             false => batch.iter().map(|line| line.to_vec()).collect(),
         };
         Progress {

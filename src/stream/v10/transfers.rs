@@ -37,7 +37,7 @@ struct Assembly {
     transfer: Transfer,
     /// `None` for the rest of a message that has been reported, or whose start was lost.
     sections: Option<Sections>,
-    frames: u64,
+    is_first_frame: bool,
     may_be_orphan: bool,
 }
 
@@ -94,7 +94,7 @@ impl Transfers {
                 let own = &mut earlier.transfer;
                 (own.settled, own.more, own.aborted) =
                     (own.settled || transfer.settled, transfer.more, transfer.aborted);
-                earlier.frames += 1;
+                earlier.is_first_frame = false;
                 return self.current = Some(earlier);
             }
             earlier.report(false, sink);
@@ -106,7 +106,7 @@ impl Transfers {
         }
         let is_secret = self.token_links.contains(&link) || self.token_links.len() == MOST_TOKEN_LINKS;
         let sections = transfer.delivery_id.map(|_| Sections::new(is_secret));
-        self.current = Some(Assembly { channel, transfer, sections, frames: 1, may_be_orphan });
+        self.current = Some(Assembly { channel, transfer, sections, is_first_frame: true, may_be_orphan });
     }
 
     pub(super) fn payload(&mut self, data: &[u8], sink: &mut Sink<'_>) {
@@ -127,7 +127,7 @@ impl Transfers {
     }
 
     pub(super) fn is_in_first_frame(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| current.frames == 1)
+        self.current.as_ref().is_some_and(|current| current.is_first_frame)
     }
 
     pub(super) fn end_frame(&mut self, sink: &mut Sink<'_>) {

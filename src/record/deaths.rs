@@ -1,7 +1,7 @@
 //! Reads `x-death`, the broker's account of a dead letter's way.
 
+use super::Message;
 use crate::amqp::v091::{Table, Value};
-use crate::record::Message;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Death<'a>(Table<'a>);
@@ -13,7 +13,7 @@ pub(crate) fn deaths(message: &Message) -> impl Iterator<Item = Death<'_>> {
 }
 
 /// The death in the queue that it was published to.
-pub(super) fn first_death(message: &Message) -> Option<Death<'_>> {
+pub(crate) fn first_death(message: &Message) -> Option<Death<'_>> {
     let headers = message.marks.dead_lettered.then(|| message.properties().headers())?;
     let first = (headers.text(b"x-first-death-queue"), headers.text(b"x-first-death-reason"));
     deaths(message).find(|death| (Some(death.queue()), Some(death.reason())) == first).or(deaths(message).last())
@@ -28,11 +28,11 @@ impl<'a> Death<'a> {
         self.0.text(b"reason").unwrap_or_default()
     }
 
-    pub(super) fn is_rejection(self) -> bool {
+    pub(crate) fn is_rejection(self) -> bool {
         self.reason() == b"rejected"
     }
 
-    pub(super) fn count(self) -> i64 {
+    pub(crate) fn count(self) -> i64 {
         self.0.integer(b"count").unwrap_or(1)
     }
 

@@ -1,0 +1,97 @@
+//! What a publish changes: it is routed and indexed, and later counted into its queues.
+
+use super::index::{Fate, Publish, Shape};
+use super::realm::{RealmId, UNKNOWN_REALM};
+use super::{Linker, PLACING};
+use crate::amqp::v091::Property;
+use crate::base::{MILLISECOND, Moment};
+use crate::record::{Client, Message, Outcome, Trait};
+use std::sync::Arc;
+
+pub(super) fn fate(outcome: Outcome) -> Fate {
+    match outcome {
+        Outcome::Confirmed | Outcome::Committed | Outcome::Sent => Fate::Entered,
+        Outcome::Returned | Outcome::RolledBack | Outcome::ChannelError => Fate::Refused,
+        _ => Fate::Maybe,
+    }
+}
+
+/// When a publish entered its queues, at the earliest and the latest.
+fn placing(message: &Message, seen: Moment) -> (Moment, Moment) {
+    let sent = message.committed_from.unwrap_or(seen);
+    let answered = message.outcome_after.filter(|_| !message.outcome_inferred).map(|after| seen + after);
+    let is_unbounded = message.routing.as_ref().is_some_and(|routing| routing.erratic)
+        || (message.transactional && message.outcome != Outcome::Committed);
+    (sent, if is_unbounded { Moment::NEVER } else { answered.unwrap_or(sent + PLACING) })
+}
+
+impl Linker {
+    pub(super) fn index(
+        &mut self,
+        id: u64,
+        client: &Arc<Client>,
+        message: &mut Message,
+        realm_id: RealmId,
+        seen: Moment,
+    ) {
+        let realm = self.realms.get(realm_id);
+        if realm_id != UNKNOWN_REALM && !message.discarded {
+            message.routing = realm.router.route(message);
+        }
+        // One queue may refuse what another takes.
+        let has_one_queue =
+            message.routing.as_ref().is_some_and(|routing| routing.complete && routing.queues.len() == 1);
+        let is_refused = message.discarded || (message.outcome == Outcome::Nacked && has_one_queue);
+        let fate = if is_refused { Fate::Refused } else { fate(message.outcome) };
+        let Some(identity) = message.identity.filter(|_| fate != Fate::Refused) else { return };
+        let property = |tell: Trait, property| {
+            (identity.traits.0[tell as usize] != 0).then(|| message.properties().get(property))?
+        };
+        realm.has_priorities |=
+            property(Trait::Priority, Property::Priority).is_some_and(|value| value.integer() != Some(0));
+        let lifetime = property(Trait::Expiration, Property::Expiration)
+            .and_then(|value| str::from_utf8(value.text()?).ok()?.parse().ok());
+        let (sent, placed) = placing(message, seen);
+        self.index.insert(Publish {
+            id,
+            client: client.clone(),
+            fingerprint: identity.fingerprint,
+            seen,
+            sent,
+            placed,
+            expires: lifetime.map_or(Moment::NEVER, |millis: i64| sent + millis.saturating_mul(MILLISECOND)),
+            shape: Shape::of(message, identity, client, realm_id),
+            channel: message.channel,
+            fate,
+            has_bcc: message.marks.has_bcc,
+            may_come_back: false,
+            routing: message.routing.clone(),
+            takers: Default::default(),
+        });
+    }
+
+    pub(super) fn arrive(&mut self, id: u64, client: &Client, message: &mut Message, realm: RealmId, now: Moment) {
+        let Some(identity) = message.identity else {
+            return self.blindness.miss_publishes(now);
+        };
+        // A shovel that publishes over the wire.
+        if client.role(None).is_some() {
+            message.crossing = self
+                .crossings
+                .find(identity.fingerprint, now, |_| true)
+                .inspect(|crossing| self.crossings.republish(id, crossing.clone(), now));
+        }
+        let realm = self.realms.get(realm);
+        if realm.has_bounded_queues && fate(message.outcome) == Fate::Entered {
+            let (sent, placed) = placing(message, now);
+            for name in message.routing.iter().flat_map(|routing| &routing.queues) {
+                realm
+                    .queues
+                    .get_mut(name)
+                    .filter(|queue| queue.is_bounded())
+                    .into_iter()
+                    .for_each(|queue| queue.arrive(sent, placed));
+            }
+        }
+    }
+}

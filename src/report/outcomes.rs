@@ -1,0 +1,44 @@
+//! Counts messages by their outcome.
+
+use crate::record::Outcome;
+use std::fmt;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Outcomes([u64; Outcome::ALL.len()]);
+
+impl Outcomes {
+    pub(super) fn add(&mut self, outcome: Outcome) {
+        self.0[outcome as usize] += 1;
+    }
+
+    pub(super) fn absorb(&mut self, other: &Outcomes) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, count)| *own += count);
+    }
+
+    pub(super) fn revise(&mut self, old: Outcome, new: Outcome) {
+        self.0[old as usize] -= 1;
+        self.add(new);
+    }
+
+    pub(super) fn of(&self, outcome: Outcome) -> u64 {
+        self.0[outcome as usize]
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+
+    fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Outcome::ALL.into_iter().map(|(outcome, name)| (name, self.of(outcome))).filter(|&(_, count)| count > 0)
+    }
+
+    pub(super) fn json(&self) -> serde_json::Value {
+        self.named().collect()
+    }
+}
+
+impl fmt::Display for Outcomes {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.named().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,31 @@
+//! A client as reports group them.
+
+use crate::base::Name;
+use crate::output::words::or_unknown;
+use crate::record::Client;
+use std::fmt;
+use std::hash::Hash;
+use std::net::IpAddr;
+
+/// A user at an address, whatever its ports.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Party {
+    pub(super) user: Option<Name>,
+    pub(super) ip: IpAddr,
+}
+
+impl Party {
+    pub(super) fn of(client: &Client) -> Party {
+        Party { user: client.user.clone(), ip: client.address.ip() }
+    }
+
+    pub(super) fn key(client: &Client) -> (Option<&Name>, IpAddr) {
+        (client.user.as_ref(), client.address.ip())
+    }
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}@{}", or_unknown(self.user.as_deref()), self.ip)
+    }
+}

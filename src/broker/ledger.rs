@@ -42,6 +42,10 @@ impl<T> Ledger<T> {
         }
     }
 
+    pub(super) fn contains(&self, tag: u64) -> bool {
+        self.entries.get(self.place(tag)).is_some_and(|(found, entry)| *found == tag && entry.is_some())
+    }
+
     pub(super) fn take(&mut self, tag: u64) -> Option<T> {
         let place = self.place(tag);
         let entry = self.entries.get_mut(place).filter(|(found, _)| *found == tag)?.1.take()?;
@@ -103,7 +107,7 @@ mod tests {
                         prop_assert_eq!(ledger.take_first(tag), first.map(|first| first.remove_entry()));
                     }
                 }
-                prop_assert_eq!(ledger.len(), map.len());
+                prop_assert_eq!((ledger.len(), ledger.contains(tag)), (map.len(), map.contains_key(&tag)));
                 prop_assert!(ledger.onward(tag).eq(map.range(tag..).map(|(tag, value)| (*tag, value))));
             }
         }

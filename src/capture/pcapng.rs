@@ -7,6 +7,7 @@ use crate::base::{SECOND, Timestamp};
 
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];
+const OBSOLETE_PACKET: u64 = 2;
 const MOST_INTERFACES: usize = 1 << 16;
 
 #[derive(Default)]
@@ -60,6 +61,20 @@ impl Section {
                 let range = 28..28 + packet.data.len().min(packet.caplen as usize);
                 let (time, link, wire_len) = (self.last_time, interface.link, packet.origlen);
                 return Some(Step::Packet { time, link, wire_len, range });
+            }
+            // Old writers' form of the same, with 16 bits for the interface.
+            Block::Unknown(block) if self.number(&block.block_type.to_le_bytes()) == OBSOLETE_PACKET => {
+                let (head, data) = block.data.split_at_checked(20)?;
+                let [high, low, captured, wire_len] = [4, 8, 12, 16].map(|at| self.number(&head[at..at + 4]));
+                let interface = self.interfaces.get(self.number(&head[..2]) as usize)?;
+                self.last_time = interface.time(high << 32 | low);
+                let range = 28..28 + data.len().min(captured as usize);
+                return Some(Step::Packet {
+                    time: self.last_time,
+                    link: interface.link,
+                    wire_len: wire_len as u32,
+                    range,
+                });
             }
             Block::SimplePacket(packet) => {
                 let range = 12..12 + packet.data.len().min(packet.origlen as usize);

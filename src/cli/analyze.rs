@@ -10,6 +10,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Failure;
+use super::checks::Source;
 use super::flags::Flags;
 use super::session::Session;
 use crate::base::printable_path;
@@ -31,13 +32,13 @@ pub(super) struct Analyze {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    flags: Flags,
+    pub(super) flags: Flags,
 }
 
 impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
-        flags.check(&files, None)?;
+        flags.check(Source { captures: &files, ..Source::default() })?;
         let names: Vec<_> = files.iter().map(|file| printable_path(file)).collect();
         let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));

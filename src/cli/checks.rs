@@ -11,6 +11,16 @@ use crate::base::printable;
 use crate::output::Format;
 use crate::report::Show;
 use crate::sink::Target;
+use crate::tls::NameSource;
+
+/// What a command reads, beside what the shared flags name.
+#[derive(Default)]
+pub(super) struct Source<'a> {
+    pub(super) captures: &'a [PathBuf],
+    /// Where `-w` writes.
+    pub(super) saved: Option<&'a Path>,
+    pub(super) uses_tls: bool,
+}
 
 fn matches(pattern: &str, text: &str) -> bool {
     Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
@@ -36,14 +46,33 @@ fn is_message_key(schema: &Value, path: &str) -> bool {
 }
 
 impl Flags {
-    /// `captures` are the files that will be read, and `saved` is where `-w` writes.
-    pub(super) fn check(&self, captures: &[PathBuf], saved: Option<&Path>) -> Result<(), Failure> {
-        let mistake = self
-            .conflict()
-            .map(String::from)
-            .or_else(|| self.overwriting(captures, saved))
-            .or_else(|| self.unknown_key());
-        mistake.map_or(Ok(()), |message| Err(Failure::Usage(message)))
+    pub(super) fn check(&self, Source { captures, saved, uses_tls }: Source<'_>) -> Result<(), Failure> {
+        let conflict = self.conflict().map(String::from).or_else(|| self.overwriting(captures, saved));
+        conflict.or_else(|| self.unknown_key()).map_or(Ok(()), |message| Err(Failure::Usage(message)))?;
+        let sink_uses_tls = self.output.target().uses_tls().map_err(Failure::Usage)?;
+        self.idle_flag(uses_tls || sink_uses_tls).map_or(Ok(()), |message| Err(Failure::Usage(message)))
+    }
+
+    /// A flag that nothing in this run would read.
+    fn idle_flag(&self, uses_tls: bool) -> Option<String> {
+        let (target, is_spans) = (self.output.target(), self.output.format().is_spans());
+        let is_amqp = matches!(target, Target::Amqp(_));
+        let uses_tls = uses_tls || self.context.management.iter().any(|url| matches("(?i)^https:", url));
+        let has_names = !matches!(self.context.cert_user, NameSource::Cn | NameSource::Dn);
+        self.typed.iter().find_map(|flag| {
+            let (is_read, need) = match &**flag {
+                "ca-file" | "cert-file" | "key-file" => (uses_tls, "a URL that begins with amqps:// or https://"),
+                "cert-san-index" => (has_names, "--cert-user dns, email or uri"),
+                "sink-timeout" => (is_amqp || matches!(target, Target::Http(_)), "-o URL"),
+                "sink-queue" => (is_amqp && is_spans, "-o amqp://... with --format zipkin or otlp"),
+                "sink-external" | "sink-transient" | "sink-content-type" | "sink-content-encoding" => {
+                    (is_amqp, "-o amqp://...")
+                }
+                other if other.starts_with("sink-") => (is_amqp && !is_spans, "-o amqp://... with --json"),
+                _ => return None,
+            };
+            (!is_read).then(|| format!("--{flag} has no effect without {need}"))
+        })
     }
 
     fn conflict(&self) -> Option<&'static str> {
@@ -52,6 +81,16 @@ impl Flags {
         let has_keys = matches!(format, Format::Text | Format::Jsonl | Format::Csv);
         let path = if let Target::Path(path) = output.target() { path.to_string_lossy() } else { "".into() };
         let conflicts = [
+            (
+                filter.since.zip(filter.until).is_some_and(|(since, until)| since.is_after(until)),
+                "--since is later than --until; across midnight, give dates too",
+            ),
+            (
+                format == Format::Otlp
+                    && matches!(output.target(), Target::Amqp(_))
+                    && !self.typed.iter().any(|flag| flag == "sink-queue"),
+                "Zipkin cannot read OTLP from its queue; name another with --sink-queue, or use --format zipkin",
+            ),
             (
                 matches(r"://|:.*@|^[^/]*:\d+(/|$)", &path) && !path.starts_with("./"),
                 "-o looks like an address: begin it with http://, https://, amqp:// or amqps://, or a file's name with ./",
@@ -108,7 +147,8 @@ impl Flags {
 
     /// It would show as unknown, which says that the capture lacks the value.
     fn unknown_key(&self) -> Option<String> {
-        let keys = self.output.fields.iter().chain(&self.output.by).map(|key| key.trim());
+        let templates = self.sink.keys().filter(|_| matches!(self.output.target(), Target::Amqp(_)));
+        let keys = self.output.fields.iter().chain(&self.output.by).map(|key| key.trim()).chain(templates);
         let mut keys = keys.filter(|_| self.output.events.iter().all(|events| events == "message")).peekable();
         keys.peek()?;
         let schema: Value = serde_json::from_str(include_str!("../../docs/record.schema.json")).ok()?;

@@ -27,14 +27,17 @@ pub(super) struct Flags {
     pub(super) sink: crate::sink::SinkFlags,
     #[command(flatten)]
     pub(super) tls: crate::remote::TlsFiles,
+    /// The long names of those that the user gave.
+    #[arg(skip)]
+    pub(super) typed: Vec<String>,
 }
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct OutputFlags {
-    /// How to write records
-    #[arg(long, value_enum, default_value_t, hide_default_value = true)]
-    pub(super) format: Format,
+    /// How to write records [default: jsonl if -o ends in .json or .jsonl, csv if in .csv, else text]
+    #[arg(long, value_enum)]
+    pub(super) format: Option<Format>,
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     pub(super) json: bool,
@@ -155,7 +158,7 @@ pub(super) struct ContextFlags {
     /// The broker's /api/definitions, for routing
     #[arg(long, value_name = "FILE")]
     pub(super) definitions: Vec<PathBuf>,
-    /// Fetch all three. Credentials are in the URL, or in RABBITMQ_USERNAME and RABBITMQ_PASSWORD
+    /// Fetch all three, and the bindings of exclusive queues. Credentials are in the URL, or in RABBITMQ_USERNAME and RABBITMQ_PASSWORD
     #[arg(long, value_name = "URL")]
     pub(super) management: Vec<String>,
     /// The OAuth 2 claims that name a user, best first

@@ -21,12 +21,13 @@ pub(super) struct Live {
     #[arg(short, long, value_name = "FILE")]
     write: Option<PathBuf>,
     #[command(flatten)]
-    flags: Flags,
+    pub(super) flags: Flags,
 }
 
 impl Live {
     #[cfg(feature = "live")]
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
+        use super::checks::Source;
         use crate::capture::{Interface, LiveError};
 
         let failure = |error: LiveError| match error {
@@ -34,7 +35,7 @@ impl Live {
             LiveError::Interface { .. } if self.interface.is_none() => Failure::Usage(error.to_string()),
             _ => Failure::job(error),
         };
-        self.flags.check(&[], self.write.as_deref())?;
+        self.flags.check(Source { saved: self.write.as_deref(), ..Source::default() })?;
         let name = self.interface.as_deref();
         let mut interface = Interface::open(name, self.capture_filter.as_deref()).map_err(failure)?;
         drop_root().map_err(|error| Failure::Job(format!("cannot give up root: {error}")))?;

@@ -13,7 +13,8 @@ mod values;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Traces AMQP messages on the wire: who published, who consumed, and what became of each
 #[derive(Debug, Parser)]
@@ -44,9 +45,25 @@ impl Failure {
     }
 }
 
+fn parse() -> Result<Command, clap::Error> {
+    let matches = Command::command().try_get_matches()?;
+    let mut command = Command::from_arg_matches(&matches)?;
+    let flags = match &mut command {
+        Command::Analyze(own) => &mut own.flags,
+        Command::Live(own) => &mut own.flags,
+        Command::Proxy(own) => &mut own.flags,
+        Command::Generate(_) => return Ok(command),
+    };
+    if let Some((_, own)) = matches.subcommand() {
+        let is_typed = |id: &&str| own.value_source(id) == Some(ValueSource::CommandLine);
+        flags.typed = own.ids().map(clap::Id::as_str).filter(is_typed).map(|id| id.replace('_', "-")).collect();
+    }
+    Ok(command)
+}
+
 /// Runs the `amqp-pcap` command on the arguments of this process.
 pub fn run_command_line() -> ExitCode {
-    let command = Command::try_parse().unwrap_or_else(|error| {
+    let command = parse().unwrap_or_else(|error| {
         let text = error.to_string();
         let masked = checks::without_passwords(&text);
         if error.use_stderr() && masked != text {

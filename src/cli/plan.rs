@@ -51,7 +51,10 @@ impl ContextFlags {
 
 impl OutputFlags {
     pub(super) fn format(&self) -> Format {
-        if self.json { Format::Jsonl } else { self.format }
+        self.format
+            .or(self.json.then_some(Format::Jsonl))
+            .or_else(|| self.target().implied_format())
+            .unwrap_or_default()
     }
 
     pub(super) fn target(&self) -> Target<'_> {

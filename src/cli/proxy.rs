@@ -4,6 +4,7 @@ use std::net::TcpListener;
 use std::process::ExitCode;
 
 use super::Failure;
+use super::checks::Source;
 use super::flags::Flags;
 use super::session::Session;
 use crate::capture::Relay;
@@ -21,16 +22,17 @@ pub(super) struct Proxy {
     #[arg(long, value_name = "ADDR")]
     upstream: String,
     #[command(flatten)]
-    flags: Flags,
+    pub(super) flags: Flags,
 }
 
 impl Proxy {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Proxy { listen, upstream, flags } = self;
-        flags.check(&[], None)?;
+
         // Not parsed by clap, whose message would repeat a password.
         let upstream = Remote::parse(&upstream, false)
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
+        flags.check(Source { uses_tls: upstream.is_tls, ..Source::default() })?;
         let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;
         let listen = listen.trim_start_matches(':').parse().map_or(listen, |port: u16| format!("127.0.0.1:{port}"));
         let unusable = |error| Failure::Job(format!("cannot listen on {listen}: {error}"));

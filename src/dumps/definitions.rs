@@ -1,13 +1,12 @@
 //! Exchanges, queues, bindings and policies, as the broker exports them.
 
-use regex::bytes::Regex;
 use serde_json::Value as Json;
 
-use super::name;
-use crate::amqp::v091::{Table, Value};
+use super::{Policy, name};
+use crate::amqp::v091::Value;
 use crate::base::Name;
 
-/// In all of these, a vhost of `None` is that of a one-vhost export, which does not name it.
+/// In all of these, a vhost of `None` is that of a one-vhost export that does not name it, as before RabbitMQ 4.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Definitions {
     pub(crate) cluster: Option<Name>,
@@ -15,6 +14,10 @@ pub(crate) struct Definitions {
     pub(crate) queues: Vec<Declaration>,
     pub(crate) bindings: Vec<(Option<Name>, Binding)>,
     pub(crate) policies: Vec<(Option<Name>, Policy)>,
+    /// The type of a queue that is declared without one.
+    pub(crate) default_queue_types: Vec<(Option<Name>, Name)>,
+    /// An export leaves out exclusive queues and their bindings; the management API's list of bindings does not.
+    pub(crate) has_all_bindings: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,51 +36,39 @@ pub(crate) struct Binding {
     pub(crate) to_exchange: bool,
     pub(crate) key: Name,
     pub(crate) arguments: Name,
+    /// JSON has kept only the name of one of its arguments.
+    pub(crate) is_vague: bool,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Policy {
-    /// `None` for one with look-around, which the broker has and this engine lacks.
-    pattern: Option<Regex>,
-    applies_to: Name,
-    pub(crate) priority: i64,
-    definition: Name,
-}
-
-impl Policy {
-    /// `kind` is `exchanges`, or a queue's type.
-    pub(crate) fn covers(&self, name: &[u8], kind: &[u8]) -> bool {
-        let applies = match &*self.applies_to {
-            b"all" => true,
-            b"queues" => kind != b"exchanges",
-            other => other.starts_with(kind),
-        };
-        applies && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(name))
-    }
-
-    /// Whether it may cover less than [`Policy::covers`] says.
-    pub(crate) fn is_vague(&self) -> bool {
-        self.pattern.is_none()
-    }
-
-    pub(crate) fn definition(&self) -> Table<'_> {
-        Table(&self.definition)
+/// `None` where JSON does not tell the value: the broker writes void and bytes as text, and lists lose their types.
+fn scalar(value: &Json) -> Option<Value<'_>> {
+    match value {
+        Json::Bool(flag) => Some(Value::Bool(*flag)),
+        Json::String(text) if text == "undefined" || text.starts_with("Not UTF-8") => None,
+        Json::String(text) => Some(Value::Text(text.as_bytes())),
+        Json::Number(number) => number.as_i64().map(Value::from).or(number.as_f64().map(Value::Double)),
+        _ => None,
     }
 }
 
-/// Only scalars: no argument that routing or queue order depends on is anything else.
-fn table(object: &Json) -> Name {
+/// What is no scalar becomes void, which in a binding matches any value.
+pub(super) fn table(object: &Json) -> Name {
     let mut encoded = Vec::new();
     for (key, value) in object.as_object().into_iter().flatten() {
-        let value = match value {
-            Json::Bool(flag) => Value::Bool(*flag),
-            Json::String(text) => Value::Text(text.as_bytes()),
-            Json::Number(number) => number.as_i64().map_or(Value::Double(number.as_f64().unwrap_or(0.0)), Value::from),
-            _ => Value::Table(Table::default()),
-        };
-        value.write_entry(key.as_bytes(), &mut encoded);
+        scalar(value).unwrap_or(Value::Void).write_entry(key.as_bytes(), &mut encoded);
     }
     encoded[..].into()
+}
+
+fn binding(row: &Json) -> Option<Binding> {
+    Some(Binding {
+        source: name(&row["source"])?,
+        destination: name(&row["destination"])?,
+        to_exchange: row["destination_type"] == "exchange",
+        key: name(&row["routing_key"])?,
+        arguments: table(&row["arguments"]),
+        is_vague: row["arguments"].as_object().is_some_and(|all| all.values().any(|value| scalar(value).is_none())),
+    })
 }
 
 impl Definitions {
@@ -86,38 +77,38 @@ impl Definitions {
             return Err("it lacks the lists of queues, exchanges and bindings that /api/definitions gives".into());
         }
         let list = |key: &str| document[key].as_array().into_iter().flatten();
+        let vhost = |row: &Json| name(&row["vhost"]).or(name(&document["original_vhost_name"]));
         let declaration = |row: &Json| {
-            let (vhost, kind) = (name(&row["vhost"]), name(&row["type"]).unwrap_or_default());
-            Some(Declaration { vhost, name: name(&row["name"])?, kind, arguments: table(&row["arguments"]) })
-        };
-        let binding = |row: &Json| {
-            let binding = Binding {
-                source: name(&row["source"])?,
-                destination: name(&row["destination"])?,
-                to_exchange: row["destination_type"] == "exchange",
-                key: name(&row["routing_key"])?,
+            let kind = name(&row["type"]).unwrap_or_default();
+            Some(Declaration {
+                vhost: vhost(row),
+                name: name(&row["name"])?,
+                kind,
                 arguments: table(&row["arguments"]),
-            };
-            Some((name(&row["vhost"]), binding))
+            })
         };
+        let policies = list("policies").map(|row| (vhost(row), Policy::parse(row, false)));
+        let by_operator = list("parameters").filter(|row| row["component"] == "operator_policy");
+        let vhosts = list("vhosts").map(|row| (name(&row["name"]), row)).chain([(vhost(document), document)]);
+        let default_type = |(vhost, row): (_, &Json)| Some((vhost, name(&row["metadata"]["default_queue_type"])?));
         let cluster = list("global_parameters").find(|parameter| parameter["name"] == "cluster_name");
         let incomplete = |what: &str| format!("one of its {what} lacks a name, source, destination or routing key");
+        let bindings = list("bindings").map(|row| Some((vhost(row), binding(row)?)));
         Ok(Definitions {
             cluster: cluster.and_then(|parameter| name(&parameter["value"])),
             exchanges: list("exchanges").map(declaration).collect::<Option<_>>().ok_or(incomplete("exchanges"))?,
             queues: list("queues").map(declaration).collect::<Option<_>>().ok_or(incomplete("queues"))?,
-            bindings: list("bindings").map(binding).collect::<Option<_>>().ok_or(incomplete("bindings"))?,
-            policies: list("policies").map(|row| (name(&row["vhost"]), policy(row))).collect(),
+            bindings: bindings.collect::<Option<_>>().ok_or(incomplete("bindings"))?,
+            policies: policies.chain(by_operator.map(|row| (vhost(row), Policy::parse(&row["value"], true)))).collect(),
+            default_queue_types: vhosts.filter_map(default_type).collect(),
+            has_all_bindings: false,
         })
     }
-}
 
-fn policy(row: &Json) -> Policy {
-    let pattern = row["pattern"].as_str().and_then(|pattern| Regex::new(pattern).ok());
-    Policy {
-        pattern,
-        applies_to: name(&row["apply-to"]).unwrap_or("all".into()),
-        priority: row["priority"].as_i64().unwrap_or(0),
-        definition: table(&row["definition"]),
+    /// From `/api/bindings`, which also lists those of the default exchange.
+    pub(super) fn replace_bindings(&mut self, rows: &[&Json]) {
+        let listed = rows.iter().filter_map(|row| Some((name(&row["vhost"]), binding(row)?)));
+        self.bindings = listed.filter(|(_, binding)| !binding.source.is_empty()).collect();
+        self.has_all_bindings = true;
     }
 }

@@ -36,16 +36,18 @@ impl Dumps {
             failure(format!("give a user and password in the URL, or in {USER_VARIABLE} and {PASSWORD_VARIABLE}"))
         })?;
         let agent = tls.http_agent(TIMEOUT).map_err(failure)?;
-        for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
+        for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions, Topic::Bindings] {
             let request = agent.get(format!("{base}/api/{}", topic.name())).header("Authorization", &authorization);
             match request.call() {
                 Ok(response) => {
                     let bytes = text_file::read(response.into_body().into_reader(), LARGEST_DUMP);
                     bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(failure)?;
                 }
-                Err(ureq::Error::StatusCode(401 | 403)) if topic == Topic::Definitions => self.remarks.push(format!(
-                    "{origin} gave no definitions: only a user with the administrator tag may read them."
-                )),
+                Err(ureq::Error::StatusCode(401 | 403)) if topic == Topic::Definitions => {
+                    let why = "only a user with the administrator tag may read them";
+                    self.remarks.push(format!("{origin} gave no definitions: {why}."));
+                    break;
+                }
                 Err(ureq::Error::StatusCode(401 | 403)) => {
                     return Err(failure("the broker refused the login; the user needs the monitoring tag".into()));
                 }

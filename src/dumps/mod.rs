@@ -2,13 +2,15 @@
 
 mod definitions;
 mod management;
+mod policy;
 mod roster;
 
 use std::path::Path;
 
 use serde_json::Value;
 
-pub(crate) use definitions::{Binding, Definitions, Policy};
+pub(crate) use definitions::{Binding, Definitions};
+pub(crate) use policy::{InForce, Policy};
 pub(crate) use roster::{ListedConsumer, Roster};
 
 use crate::base::{Name, printable, printable_path, text_file};
@@ -21,12 +23,14 @@ pub(crate) enum Topic {
     Connections,
     Consumers,
     Definitions,
+    /// Completes the definitions that came last. It has no flag.
+    Bindings,
 }
 
 impl Topic {
     /// Also its flag and its path in the management API.
     fn name(self) -> &'static str {
-        ["connections", "consumers", "definitions"][self as usize]
+        ["connections", "consumers", "definitions", "bindings"][self as usize]
     }
 }
 
@@ -83,7 +87,11 @@ impl Dumps {
         }
         match topic {
             Topic::Connections => self.roster.add_connections(&rows),
-            _ => self.roster.add_consumers(&rows),
+            Topic::Consumers => self.roster.add_consumers(&rows),
+            _ => {
+                self.definitions.last_mut().into_iter().for_each(|last| last.replace_bindings(&rows));
+                Ok(())
+            }
         }
     }
 }

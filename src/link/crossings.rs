@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::realm::RealmId;
+use super::realms::RealmId;
 use super::suspects::{Past, Suspects};
 use crate::base::{HashMap, Moment, Newest};
 use crate::record::{Crossing, Fingerprint, Hop, Id, Link, Message, Record, Role};

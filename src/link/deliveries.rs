@@ -7,7 +7,7 @@ use super::choice::Choice;
 use super::comebacks::{Departure, Place, attempts};
 use super::crossings::Crossings;
 use super::index::{Index, Serial, Shape, channel_key};
-use super::realm::{RealmId, UNKNOWN_REALM};
+use super::realms::{RealmId, UNKNOWN_REALM};
 use super::suspects::{Past, Suspects};
 use super::wanted::Wanted;
 use crate::base::Moment;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::realm::RealmId;
+use super::realms::RealmId;
 use super::singles::Singles;
 use super::twins::Twins;
 use crate::base::{HashMap, Moment, Protocol, prefetch};

@@ -5,7 +5,7 @@ use super::comebacks::attempts;
 use super::index::{Fate, Publish, Publishes, Serial};
 use super::line::{Slot, Turn};
 use super::queue::{Queue, Rebindings};
-use super::realm::UNKNOWN_REALM;
+use super::realms::UNKNOWN_REALM;
 use super::suspects::{Past, Suspects};
 use super::twins::{Class, Twins};
 use super::wanted::Wanted;
@@ -182,6 +182,11 @@ impl Choice<'_> {
         let key = (self.realm.queue(name).id, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
         let expired_in = first_death(message).map(|death| Name::from(death.queue()));
         if let Some(first) = &expired_in {
+            // A refused publish is dead-lettered at once, ahead of those that the queue holds.
+            if deaths(message).any(|death| death.reason() == b"maxlen") && !self.realm.queue(first).discards_refusals()
+            {
+                return None;
+            }
             let is_contested = self.realm.queue(first).has_readers();
             turn.gone_before = Moment::EARLIEST;
             turn.doubt_before =

@@ -1,12 +1,14 @@
 //! What a publish changes: it is routed and indexed, and later counted into its queues.
 
 use super::index::{Fate, Publish, Shape};
-use super::realm::{RealmId, UNKNOWN_REALM};
 use super::{Linker, PLACING};
 use crate::amqp::v091::Property;
 use crate::base::{MILLISECOND, Moment};
-use crate::record::{Client, Message, Outcome, Trait};
+use crate::record::{Client, Message, Outcome, Routing, Trait};
 use std::sync::Arc;
+
+use super::queue::Queue;
+use super::realms::{RealmId, UNKNOWN_REALM};
 
 pub(super) fn fate(outcome: Outcome) -> Fate {
     match outcome {
@@ -36,12 +38,15 @@ impl Linker {
     ) {
         let realm = self.realms.get(realm_id);
         if realm_id != UNKNOWN_REALM && !message.discarded {
-            message.routing = realm.router.route(message);
+            message.routing = realm.route(message, seen);
         }
         // One queue may refuse what another takes.
-        let has_one_queue =
-            message.routing.as_ref().is_some_and(|routing| routing.complete && routing.queues.len() == 1);
-        let is_refused = message.discarded || (message.outcome == Outcome::Nacked && has_one_queue);
+        let goes_nowhere = |routing: &Arc<Routing>| {
+            routing.complete
+                && matches!(&routing.queues[..], [only] if realm.queues.get(only).is_some_and(Queue::discards_refusals))
+        };
+        let is_refused = message.discarded
+            || (message.outcome == Outcome::Nacked && message.routing.as_ref().is_some_and(goes_nowhere));
         let fate = if is_refused { Fate::Refused } else { fate(message.outcome) };
         let Some(identity) = message.identity.filter(|_| fate != Fate::Refused) else { return };
         let property = |tell: Trait, property| {

@@ -6,8 +6,8 @@ use super::RACE;
 use super::line::Turn;
 use super::suspects::Past;
 use crate::amqp::v091::Table;
-use crate::base::{HashMap, MILLISECOND, Moment, Nanos, SECOND};
-use crate::dumps::Policy;
+use crate::base::{HashMap, MILLISECOND, Moment, Name, Nanos, SECOND};
+use crate::dumps::InForce;
 use crate::record::{Kind, Link, Message};
 
 /// How long a message that has left the queue may take to reach the wire.
@@ -20,6 +20,8 @@ const KEPT_REBINDINGS: usize = 32;
 pub(super) struct Queue {
     /// Unique in the run, and kept when the queue is deleted and declared again.
     pub(super) id: u32,
+    /// Its `x-queue-type`, if that is known.
+    pub(super) kind: Option<Name>,
     /// From then on its bindings are taken to be known.
     pub(super) declared_at: Moment,
     /// All that it holds was published after this.
@@ -43,6 +45,12 @@ pub(super) struct Queue {
     /// For a stream: the offset up to which it has been read without a break, and the links found on the way.
     pub(super) next_offset: i64,
     pub(super) links_by_offset: HashMap<i64, Past>,
+    /// The broker deletes it when it has not been used for so long.
+    pub(super) expires: Option<Nanos>,
+    /// `None` if it may have users that the capture does not show.
+    pub(super) used_at: Option<Moment>,
+    /// A publish that it refuses still goes to its dead-letter exchange.
+    dead_letters_refusals: bool,
     only_reader: Option<u64>,
     is_shared: bool,
     gone_before: Moment,
@@ -95,6 +103,10 @@ impl Queue {
             rebindings: Rebindings::default(),
             next_offset: 0,
             links_by_offset: HashMap::default(),
+            kind: None,
+            expires: None,
+            used_at: None,
+            dead_letters_refusals: false,
             only_reader: None,
             is_shared: false,
             gone_before: Moment::EARLIEST,
@@ -107,25 +119,45 @@ impl Queue {
         }
     }
 
-    pub(super) fn configure(&mut self, arguments: Table<'_>, policy: Option<&Policy>) {
-        let definition = policy.map(Policy::definition).unwrap_or_default();
+    pub(super) fn configure(&mut self, arguments: Table<'_>, policies: &InForce) {
         // Where both set a limit, the lower one holds.
-        let limit = |name: &[u8]| [arguments.integer(name), definition.integer(&name[2..])].into_iter().flatten().min();
-        let drops =
-            arguments.text(b"x-overflow").or(definition.text(b"overflow")).is_none_or(|how| how == b"drop-head");
-        let max_length = limit(b"x-max-length").filter(|_| drops);
-        self.time_to_live = limit(b"x-message-ttl").map(|millis| millis.saturating_mul(MILLISECOND));
+        let limit =
+            |name: &str| [arguments.integer(name.as_bytes()), policies.limit(&name[2..])].into_iter().flatten().min();
+        let overflow = match (arguments.text(b"x-overflow"), policies.text("overflow")) {
+            (own, by_policy) if self.kind.as_deref() == Some(b"quorum") => by_policy.or(own),
+            (own, by_policy) => own.or(by_policy),
+        };
+        let is_vague = policies.is_in_doubt("overflow");
+        let drops = is_vague || overflow.is_none_or(|how| how == b"drop-head");
+        self.dead_letters_refusals = is_vague || overflow == Some(b"reject-publish-dlx");
+        self.expires = limit("x-expires").map(|millis| millis.saturating_mul(MILLISECOND));
+        let max_length = limit("x-max-length").filter(|_| drops);
+        self.time_to_live = limit("x-message-ttl").map(|millis| millis.saturating_mul(MILLISECOND));
         self.max_length =
             max_length.filter(|length| (1..=LONGEST_FOLLOWED_LIMIT).contains(length)).map(|length| length as usize);
         self.is_plain &=
             arguments.get(b"x-single-active-consumer").is_none() && arguments.get(b"x-max-priority").is_none();
-        let has_limit = max_length.is_some() || self.time_to_live.is_some();
-        self.leaks = (drops && limit(b"x-max-length-bytes").is_some())
-            || (max_length.is_some() && (self.max_length.is_none() || !self.is_plain))
-            || (has_limit && policy.is_some_and(Policy::is_vague));
+
+        self.leaks = (drops && limit("x-max-length-bytes").is_some())
+            || (max_length.is_some()
+                && (self.max_length.is_none() || !self.is_plain || is_vague || policies.is_in_doubt("max-length")))
+            || policies.is_in_doubt("message-ttl");
         if self.leaks {
             (self.time_to_live, self.max_length) = (None, None);
         }
+    }
+
+    /// Whether a publish that it refuses is known to go nowhere.
+    pub(super) fn discards_refusals(&self) -> bool {
+        self.declared_at != Moment::NEVER && !self.dead_letters_refusals
+    }
+
+    pub(super) fn note_use(&mut self, now: Moment) {
+        self.used_at = self.used_at.map(|earlier| earlier.max(now));
+    }
+
+    pub(super) fn may_have_expired(&self, now: Moment) -> bool {
+        self.consumers == 0 && self.expires.zip(self.used_at).is_some_and(|(span, used_at)| now - used_at >= span)
     }
 
     pub(super) fn is_bounded(&self) -> bool {
@@ -192,6 +224,7 @@ impl Queue {
     pub(super) fn begin_delivery(&mut self, message: &Message, channel: u64, now: Moment) -> u32 {
         self.is_shared |= *self.only_reader.get_or_insert(channel) != channel;
         self.has_consumers |= message.kind == Kind::Deliver;
+        self.note_use(now);
         self.is_plain &= !message.marks.from_stream;
         // A consumer that had been waiting shows that there was no backlog from before the capture. An
         // older publish that was captured may have gone elsewhere, or the broker may just be slow.

@@ -1,32 +1,27 @@
-//! The vhosts of all brokers in the capture, kept up to date by the commands on the wire.
+//! One vhost of one broker, kept up to date by the commands on the wire.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::queue::{Queue, Rebindings};
-use super::routing::Router;
+use super::routing::{BUILT_IN, Router};
 use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v091::Table;
 use crate::base::{HashMap, Moment, Name};
-use crate::dumps::{Binding, Definitions, Policy};
-use crate::record::{Action, Client, Command, Fields};
-
-/// An index into [`Realms`]. A message stays in its realm unless federation or a shovel carries it.
-pub(super) type RealmId = u32;
-/// That of connections whose vhost is unknown. It may be any.
-pub(super) const UNKNOWN_REALM: RealmId = 0;
-const RECENT_CONNECTIONS: usize = 4096;
+use crate::dumps::{Binding, Definitions, InForce, Policy};
+use crate::record::{Action, Command, Coverage, Fields, Message, Outcome, Routing};
 
 #[derive(Debug, Default)]
 pub(super) struct Realm {
-    cluster: Option<Name>,
+    pub(super) cluster: Option<Name>,
     pub(super) router: Router,
     pub(super) queues: HashMap<Name, Queue>,
     /// Between exchanges.
     pub(super) rebindings: Rebindings,
     pub(super) has_bounded_queues: bool,
+    has_expiring_queues: bool,
     pub(super) has_priorities: bool,
     policies: Vec<Policy>,
+    default_queue_type: Option<Name>,
     /// By connection: the queues that go away with it, or with one of its consumers.
     tenancies: HashMap<u64, Vec<Tenancy>>,
     last_queue_id: u32,
@@ -39,94 +34,16 @@ struct Tenancy {
     consumer: Option<(Option<u16>, Option<Name>)>,
 }
 
-pub(super) struct Realms {
-    realms: Vec<Realm>,
-    by_vhost: HashMap<Name, Vec<RealmId>>,
-    clusters: HashMap<SocketAddr, Name>,
-    /// A connection stays in its realm.
-    recent: Vec<(u64, RealmId)>,
-    definitions: Arc<[Definitions]>,
-    pub(super) entries: usize,
-}
-
-/// A default name is a node's own, and differs between the nodes of one cluster.
-fn chosen(cluster: Option<&Name>) -> Option<&Name> {
-    cluster.filter(|name| !name.contains(&b'@'))
-}
-
-impl Realms {
-    pub(super) fn new(definitions: Arc<[Definitions]>) -> Realms {
-        Realms {
-            realms: vec![Realm::default()],
-            by_vhost: HashMap::default(),
-            clusters: HashMap::default(),
-            recent: vec![(0, UNKNOWN_REALM); RECENT_CONNECTIONS],
-            definitions,
-            entries: 0,
-        }
-    }
-
-    pub(super) fn of(&mut self, client: &Client) -> RealmId {
-        let Some(vhost) = &client.vhost else { return UNKNOWN_REALM };
-        let place = client.connection as usize % RECENT_CONNECTIONS;
-        if self.recent[place].0 != client.connection {
-            self.recent[place] = (client.connection, self.find(client, vhost));
-        }
-        self.recent[place].1
-    }
-
-    fn find(&mut self, client: &Client, vhost: &Name) -> RealmId {
-        let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&client.server));
-        for &id in self.by_vhost.get(vhost).into_iter().flatten() {
-            let known = &mut self.realms[id as usize].cluster;
-            if cluster.is_none_or(|cluster| known.get_or_insert_with(|| cluster.clone()) == cluster) {
-                return id;
-            }
-        }
-        let mut realm = Realm { cluster: cluster.cloned(), ..Realm::default() };
-        for definitions in self.definitions.iter() {
-            if chosen(definitions.cluster.as_ref()).zip(cluster).is_none_or(|(theirs, ours)| theirs == ours) {
-                realm.define(definitions, vhost);
-            }
-        }
-        self.realms.push(realm);
-        self.by_vhost.entry(vhost.clone()).or_default().push(self.realms.len() as RealmId - 1);
-        self.realms.len() as RealmId - 1
-    }
-
-    pub(super) fn get(&mut self, id: RealmId) -> &mut Realm {
-        &mut self.realms[id as usize]
-    }
-
-    pub(super) fn find_queue(&self, id: RealmId, name: &Name) -> Option<&Queue> {
-        self.realms[id as usize].queues.get(name)
-    }
-
-    /// Applies what a command changes about routing.
-    pub(super) fn declare(&mut self, client: &Client, command: &Command, at: Moment) {
-        if let (Action::ConnectionOpen, Some(cluster)) = (command.action, chosen(client.cluster.as_ref())) {
-            self.clusters.insert(client.server, cluster.clone());
-        }
-        if client.vhost.is_some() && command.action != Action::ConnectionRefused {
-            let id = self.of(client);
-            let realm = &mut self.realms[id as usize];
-            let before = realm.entries();
-            realm.declare(client.connection, command, at);
-            self.entries = (self.entries + realm.entries()).saturating_sub(before);
-        }
-    }
-
-    /// Forgets every exchange, queue and binding.
-    pub(super) fn clear(&mut self) {
-        for realm in &mut self.realms {
-            *realm = Realm { cluster: realm.cluster.take(), last_queue_id: realm.last_queue_id, ..Realm::default() };
-        }
-        self.entries = 0;
-    }
-}
-
 impl Realm {
-    fn entries(&self) -> usize {
+    pub(super) fn new(cluster: Option<Name>) -> Realm {
+        Realm { cluster, ..Realm::default() }
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Realm { last_queue_id: self.last_queue_id, ..Realm::new(self.cluster.take()) };
+    }
+
+    pub(super) fn entries(&self) -> usize {
         self.router.entries() + 2 * self.queues.len() + self.tenancies.len()
     }
 
@@ -142,46 +59,77 @@ impl Realm {
         })
     }
 
-    fn define(&mut self, definitions: &Definitions, vhost: &Name) {
+    pub(super) fn define(&mut self, definitions: &Definitions, vhost: &Name) {
         let is_here = |own: &Option<Name>| own.as_ref().is_none_or(|own| own == vhost);
         self.policies
             .extend(definitions.policies.iter().filter(|(own, _)| is_here(own)).map(|(_, policy)| policy.clone()));
-        // An export of one vhost does not say of which, so it proves nothing absent.
-        self.router.exported |=
-            definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost));
+        let default_type = definitions.default_queue_types.iter().find(|(own, _)| is_here(own));
+        self.default_queue_type = default_type.map(|(_, kind)| kind.clone()).or(self.default_queue_type.take());
+        // An export that does not name its vhost proves nothing absent.
+        if definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost)) {
+            let coverage = if definitions.has_all_bindings { Coverage::Whole } else { Coverage::Export };
+            self.router.coverage = self.router.coverage.max(coverage);
+        }
+        for (name, kind) in BUILT_IN {
+            self.declare_exchange(&name.into(), kind.as_bytes(), Table::default());
+        }
         for exchange in definitions.exchanges.iter().filter(|exchange| is_here(&exchange.vhost)) {
             self.declare_exchange(&exchange.name, &exchange.kind, Table(&exchange.arguments));
         }
         for queue in definitions.queues.iter().filter(|queue| is_here(&queue.vhost)) {
-            self.declare_queue(&queue.name, Table(&queue.arguments), Moment::EARLIEST);
+            self.declare_queue(&queue.name, Table(&queue.arguments), false, Moment::EARLIEST);
         }
         for (_, binding) in definitions.bindings.iter().filter(|(own, _)| is_here(own)) {
             self.router.bind(binding.clone());
         }
     }
 
-    fn policy(&self, name: &[u8], kind: &[u8]) -> Option<&Policy> {
-        self.policies.iter().filter(|policy| policy.covers(name, kind)).max_by_key(|policy| policy.priority)
-    }
-
     fn declare_exchange(&mut self, name: &Name, kind: &[u8], arguments: Table<'_>) {
-        let policy = self.policy(name, b"exchanges");
-        let by_policy = policy.and_then(|policy| policy.definition().text(b"alternate-exchange"));
-        let is_vague = by_policy.is_some() && policy.is_some_and(Policy::is_vague);
-        let alternate = arguments.text(b"alternate-exchange").or(by_policy).map(Name::from);
-        self.router.declare_exchange(name, if is_vague { b"" } else { kind }, alternate);
+        const ALTERNATE: &str = "alternate-exchange";
+        let (own, policies) = (arguments.text(ALTERNATE.as_bytes()), InForce::of(&self.policies, name, b"exchanges"));
+        let is_in_doubt = own.is_none() && policies.is_in_doubt(ALTERNATE);
+        let alternate = own.or(policies.text(ALTERNATE)).map(Name::from);
+        self.router.declare_exchange(name, if is_in_doubt { b"" } else { kind }, alternate);
     }
 
-    fn declare_queue(&mut self, name: &Name, arguments: Table<'_>, at: Moment) {
-        let policy = self.policy(name, arguments.text(b"x-queue-type").unwrap_or(b"classic")).cloned();
+    /// Only a queue that is durable and not exclusive `takes_default_type` of its vhost.
+    fn declare_queue(&mut self, name: &Name, arguments: Table<'_>, takes_default_type: bool, at: Moment) {
+        let default = self.default_queue_type.clone().filter(|kind| takes_default_type && **kind != *b"undefined");
+        let kind = arguments.text(b"x-queue-type").map(Name::from).or(self.queue(name).kind.take()).or(default);
+        let policies = InForce::of(&self.policies, name, kind.as_deref().unwrap_or(b"classic"));
         self.router.declare_queue(name);
         let queue = self.queue(name);
-        queue.configure(arguments, policy.as_ref());
-        queue.declared_at = queue.declared_at.min(at);
-        self.has_bounded_queues |= queue.is_bounded();
+        (queue.kind, queue.declared_at) = (kind, queue.declared_at.min(at));
+        queue.configure(arguments, &policies);
+        let (is_bounded, expires) = (queue.is_bounded(), queue.expires.is_some());
+        self.has_bounded_queues |= is_bounded;
+        self.has_expiring_queues |= expires;
     }
 
-    fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
+    /// Also learns from a publish that came back.
+    pub(super) fn route(&mut self, message: &Message, now: Moment) -> Option<Arc<Routing>> {
+        let routing = self.router.route(message);
+        let is_returned = message.outcome == Outcome::Returned && message.route != 0;
+        if !is_returned && !self.has_expiring_queues {
+            return routing;
+        }
+        let may_be_gone =
+            |name: &&Name| is_returned || self.queues.get(*name).is_some_and(|queue| queue.may_have_expired(now));
+        let gone: Vec<&Name> = routing.iter().flat_map(|routing| &routing.queues).filter(may_be_gone).collect();
+        gone.iter().for_each(|name| self.router.distrust_queue(name));
+        if is_returned {
+            let nearest = routing.and_then(|routing| routing.nearest.clone());
+            return Some(Arc::new(Routing {
+                complete: true,
+                coverage: Coverage::Whole,
+                nearest,
+                ..Routing::default()
+            }));
+        }
+        if gone.is_empty() { routing } else { self.router.route(message) }
+    }
+
+    pub(super) fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
         let Command { action, channel, asked, fields, .. } = command;
         let (queue, exchange) = (fields.text("queue").filter(|name| !name.is_empty()), fields.text("exchange"));
         match (action, queue, exchange) {
@@ -197,8 +145,13 @@ impl Realm {
                 self.router.declare_queue(name)
             }
             (Action::QueueDeclare, Some(name), _) => {
-                self.declare_queue(name, fields.table("arguments"), *asked);
-                self.queue(name).auto_delete = fields.flag("auto_delete");
+                let takes_default_type = fields.flag("durable") && !fields.flag("exclusive");
+                self.declare_queue(name, fields.table("arguments"), takes_default_type, *asked);
+                let queue = self.queue(name);
+                // Consumers from before the capture keep it alive, and their end may not show.
+                let has_other_consumers = fields.number("consumer_count") > Some(queue.consumers as u64);
+                queue.auto_delete = fields.flag("auto_delete") && !has_other_consumers;
+                queue.used_at = (!has_other_consumers).then_some(at);
                 if fields.flag("exclusive") {
                     self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer: None });
                 }
@@ -226,7 +179,9 @@ impl Realm {
 
     fn delete_queue(&mut self, name: &Name, asked: Moment, at: Moment) {
         self.router.delete(name, false);
-        self.queue(name).rebindings.note(asked, at);
+        let queue = self.queue(name);
+        queue.rebindings.note(asked, at);
+        queue.kind = None;
     }
 
     fn rebind(&mut self, action: Action, fields: &Fields, asked: Moment, at: Moment) -> Option<()> {
@@ -238,6 +193,7 @@ impl Realm {
             to_exchange,
             key: fields.text("routing_key")?.clone(),
             arguments: fields.table("arguments").0.into(),
+            is_vague: false,
         };
         if to_exchange { &mut self.rebindings } else { &mut self.queue(&binding.destination).rebindings }
             .note(asked, at);
@@ -260,6 +216,7 @@ impl Realm {
         for Tenancy { queue: name, consumer } in ended {
             let queue = self.queue(&name);
             queue.consumers = queue.consumers.saturating_sub(usize::from(consumer.is_some()));
+            queue.note_use(at);
             if consumer.is_none() || (queue.auto_delete && queue.consumers == 0) {
                 queue.doubt(at);
                 self.delete_queue(&name, at, at);
@@ -272,6 +229,9 @@ impl Realm {
         let Command { action, asked, fields, .. } = command;
         let Some(name) = fields.text("queue") else { return };
         let queue = self.queue(name);
+        if matches!(action, Action::GetEmpty | Action::QueueDeclare) {
+            queue.note_use(at);
+        }
         if *action == Action::Consume {
             queue.is_unthrottled =
                 !queue.has_consumers && (fields.number("prefetch") == Some(0) || fields.flag("no_ack"));

@@ -3,12 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::matching::{headers_match, same_entries};
 use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
-use crate::amqp::v091::{Table, Value};
+use crate::amqp::v091::Table;
 use crate::base::{HashMap, HashSet, Name, topic_matches};
 use crate::dumps::Binding;
-use crate::record::{Message, Routing};
+use crate::record::{Coverage, Message, Routing};
 
+/// The exchanges that every vhost has and no export lists, with their types.
+pub(super) const BUILT_IN: [(&str, &str); 5] = [
+    ("amq.direct", "direct"),
+    ("amq.fanout", "fanout"),
+    ("amq.topic", "topic"),
+    ("amq.headers", "headers"),
+    ("amq.match", "headers"),
+];
 const CACHED_ROUTES: usize = 1 << 14;
 /// How many binding keys are compared with a key that matched none.
 const COMPARED_KEYS: usize = 256;
@@ -40,11 +49,11 @@ impl Rule {
         }
     }
 
-    /// Of the exchanges that every vhost has.
     fn built_in(exchange: &[u8]) -> Rule {
-        exchange
-            .strip_prefix(b"amq.")
-            .map_or(Rule::Unknown, |kind| Rule::of(if kind == b"match" { b"headers" } else { kind }))
+        BUILT_IN
+            .iter()
+            .find(|(name, _)| name.as_bytes() == exchange)
+            .map_or(Rule::Unknown, |(_, kind)| Rule::of(kind.as_bytes()))
     }
 }
 
@@ -55,8 +64,7 @@ struct Exchange {
     /// By key.
     bindings: BTreeMap<Name, Vec<Binding>>,
     wildcard_keys: BTreeSet<Name>,
-    /// Its bindings come from exported definitions, so none is missing.
-    exported: bool,
+    coverage: Coverage,
     /// A delivery has shown that it has bindings that were not seen.
     misjudged: bool,
 }
@@ -67,7 +75,7 @@ pub(super) struct Router {
     by_destination: HashMap<(Name, bool), Vec<Binding>>,
     queues: HashSet<Name>,
     cache: HashMap<u64, Option<Arc<Routing>>>,
-    pub(super) exported: bool,
+    pub(super) coverage: Coverage,
     pub(super) bindings: usize,
 }
 
@@ -78,12 +86,10 @@ impl Router {
 
     fn change(&mut self, name: &Name) -> &mut Exchange {
         self.invalidate();
-        let exported = self.exported && name.starts_with(b"amq.");
-        self.exchanges.entry(name.clone()).or_insert_with(|| Exchange {
-            rule: Rule::built_in(name),
-            exported,
-            ..Exchange::default()
-        })
+
+        self.exchanges
+            .entry(name.clone())
+            .or_insert_with(|| Exchange { rule: Rule::built_in(name), ..Exchange::default() })
     }
 
     fn invalidate(&mut self) {
@@ -93,9 +99,9 @@ impl Router {
     }
 
     pub(super) fn declare_exchange(&mut self, name: &Name, kind: &[u8], alternate: Option<Name>) {
-        let exported = self.exported;
+        let coverage = self.coverage;
         let exchange = self.change(name);
-        (exchange.rule, exchange.alternate, exchange.exported) = (Rule::of(kind), alternate, exported);
+        (exchange.rule, exchange.alternate, exchange.coverage) = (Rule::of(kind), alternate, coverage);
     }
 
     pub(super) fn declare_queue(&mut self, name: &Name) {
@@ -154,6 +160,15 @@ impl Router {
         }
     }
 
+    /// The queue may have gone, with its bindings.
+    pub(super) fn distrust_queue(&mut self, name: &Name) {
+        let bound = self.by_destination.get(&(name.clone(), false)).cloned().unwrap_or_default();
+        bound.iter().for_each(|binding| self.distrust(&binding.source));
+        if self.queues.remove(name) {
+            self.invalidate();
+        }
+    }
+
     /// `None` where nothing is known.
     pub(super) fn route(&mut self, message: &Message) -> Option<Arc<Routing>> {
         let has_copies = message.marks.has_cc || message.marks.has_bcc;
@@ -162,7 +177,8 @@ impl Router {
         }
         let (exchange, headers) = (message.exchange()?, message.properties().headers());
         let keys = message.routing_key().map(|_| message.routing_keys().collect())?;
-        let routing = Routing { complete: message.known_properties().is_some(), certain: true, ..Routing::default() };
+        let routing =
+            Routing { complete: message.known_properties().is_some(), coverage: Coverage::Whole, ..Routing::default() };
         let mut walk = Walk { router: self, keys, headers, routing, visited: HashSet::default(), read_headers: false };
         walk.start(exchange);
         let Walk { mut routing, read_headers, .. } = walk;
@@ -204,20 +220,23 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let Some(exchange) = self.router.exchanges.get(name) else {
-                let is_unbound = self.router.exported && Rule::built_in(name) != Rule::Unknown;
-                self.routing.complete &= is_unbound;
+                self.routing.complete = false;
                 continue;
             };
             let follows_keys = !matches!(exchange.rule, Rule::OneOf | Rule::Erratic | Rule::Unknown);
             self.routing.erratic |= exchange.rule == Rule::Erratic;
             self.routing.complete &= follows_keys && !exchange.misjudged;
-            self.routing.certain &= exchange.exported;
+            self.routing.coverage = self.routing.coverage.min(exchange.coverage);
             let (matches, is_sure) = (self.matches(exchange), is_sure && follows_keys);
             if matches.is_empty() {
+                self.routing.presumed |= exchange.alternate.is_some() && exchange.coverage == Coverage::Wire;
                 waiting.extend(exchange.alternate.as_deref().map(|alternate| (alternate, is_sure)));
                 self.routing.nearest = self.routing.nearest.take().or_else(|| nearest_key(exchange, self.keys[0]));
             }
-            for Binding { destination, to_exchange, .. } in matches {
+            for Binding { destination, to_exchange, is_vague, .. } in matches {
+                let is_exact = !is_vague || exchange.rule != Rule::Headers;
+                let is_sure = is_sure && is_exact;
+                self.routing.complete &= is_exact;
                 match (to_exchange, is_sure) {
                     (true, _) => waiting.push((destination, is_sure)),
                     (false, true) => self.routing.queues.push(destination.clone()),
@@ -258,27 +277,6 @@ impl<'a> Walk<'a> {
             }
         }
     }
-}
-
-fn headers_match(wanted: Table<'_>, headers: Table<'_>) -> bool {
-    let mode = wanted.text(b"x-match").unwrap_or(b"all");
-    let counts = |name: &[u8]| name != b"x-match" && (mode.ends_with(b"-with-x") || !name.starts_with(b"x-"));
-    let mut results = wanted
-        .filter(|(name, _)| counts(name))
-        .map(|(name, value)| headers.get(name).is_some_and(|own| value == Value::Void || same_value(own, value)));
-    if mode.starts_with(b"any") { results.any(|holds| holds) } else { results.all(|holds| holds) }
-}
-
-/// The broker compares values and ignores their wire types.
-fn same_value(first: Value<'_>, second: Value<'_>) -> bool {
-    first == second
-        || first.integer().is_some_and(|number| second.integer() == Some(number))
-        || first.text().is_some_and(|text| second.text() == Some(text))
-}
-
-fn same_entries(mut first: Table<'_>, second: Table<'_>) -> bool {
-    first.count() == second.count()
-        && first.all(|(name, value)| second.get(name).is_some_and(|own| same_value(own, value)))
 }
 
 fn nearest_key(exchange: &Exchange, key: &[u8]) -> Option<Name> {

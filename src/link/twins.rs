@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::RACE;
 use super::index::{Publish, Serial, Shape, channel_key};
 use super::line::{Feed, Line, Slot};
-use super::realm::UNKNOWN_REALM;
+use super::realms::UNKNOWN_REALM;
 use crate::base::{HashMap, Moment, Nanos};
 use crate::record::Client;
 

@@ -1,11 +1,12 @@
 //! What a delivery and its publish must have in common.
 
 use super::index::{Fate, Publish, Shape};
-use super::realm::UNKNOWN_REALM;
 use super::twins::Twins;
 use crate::base::Moment;
 use crate::record::{Fingerprint, Message, Trait, deaths};
 use smallvec::SmallVec;
+
+use super::realms::UNKNOWN_REALM;
 
 /// Beyond so many classes with one fingerprint, only the one of the very same shape is looked for.
 const MOST_COMPARED_CLASSES: usize = 256;

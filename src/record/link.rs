@@ -95,17 +95,31 @@ pub(crate) struct Routing {
     pub(crate) possible: Vec<Name>,
     /// Every exchange on the way is known, and none picks by a hash or has been seen to route otherwise.
     pub(crate) complete: bool,
-    /// No binding can be missing: they come from exported definitions, or this is the default exchange.
-    pub(crate) certain: bool,
+    /// Of the exchange on the way whose bindings are least known.
+    pub(crate) coverage: Coverage,
+    /// It took an alternate exchange, unless a binding from before the capture matched.
+    pub(crate) presumed: bool,
     /// An exchange on the way picks at random, or delays.
     pub(crate) erratic: bool,
     /// For a publish that reached no queue: the binding key most like its own.
     pub(crate) nearest: Option<Name>,
 }
 
+/// Where an exchange's bindings are known from, and so which of them may be missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Coverage {
+    /// Those from before the capture.
+    #[default]
+    Wire,
+    /// Those of exclusive queues from before the capture.
+    Export,
+    Whole,
+}
+
 impl Routing {
-    /// Declarations on the wire do not show bindings made earlier, so they never prove "none".
+    /// Only a whole list of bindings proves "none".
     pub(crate) fn known_queues(&self) -> Option<&[Name]> {
-        (self.complete && (self.certain || !self.queues.is_empty())).then_some(&self.queues)
+        (self.complete && !self.presumed && (self.coverage == Coverage::Whole || !self.queues.is_empty()))
+            .then_some(&self.queues)
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use client::{Client, Role};
 pub(crate) use command::{Action, Category, Command, Field, Fields};
 pub(crate) use deaths::{deaths, first_death};
 pub(crate) use identity::{Fingerprint, Identity, Marks, Trait, Traits};
-pub(crate) use link::{Candidates, Crossing, Hop, Link, Publisher, Routing, Unlinked};
+pub(crate) use link::{Candidates, Coverage, Crossing, Hop, Link, Publisher, Routing, Unlinked};
 pub(crate) use message::{Kind, Message, Span};
 pub(crate) use outcome::Outcome;
 

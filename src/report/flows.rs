@@ -175,7 +175,7 @@ impl Flows {
     pub(super) fn headline(&self, is_filtered: bool) -> Option<String> {
         let [publishes, deliveries] = self.matched;
         let totals = [counted(self.publishes, "publish"), counted(self.deliveries, "delivery")];
-        let mut line = match is_filtered {
+        let mut line = match is_filtered || self.matched != [self.publishes, self.deliveries] {
             _ if self.publishes + self.deliveries == 0 => return None,
             true => format!("{publishes} of {} and {deliveries} of {} matched.", totals[0], totals[1]),
             false => format!("{} and {}.", totals[0], totals[1]),

@@ -206,6 +206,9 @@ impl Reports {
                 brief + if findings.is_empty() { "No findings.\n" } else { "" }
             }
             _ if self.has_rows || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,
+            Show::Federation => {
+                brief + "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n"
+            }
             Show::Rpc => brief + "No message has a reply_to, so there are no calls to show.\n",
             _ => brief + "Nothing to show in this view.\n",
         };

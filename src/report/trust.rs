@@ -133,7 +133,7 @@ impl Trust {
         let obstacles = self.obstacles.iter().copied().collect::<Vec<_>>().join("; ");
         format!(
             "to {servers} in TLS, which cannot be read: {obstacles}.\n  \
-             Have the clients or the broker log their keys (often: set SSLKEYLOGFILE), capture from before they\n  \
+             Have the clients or the broker log their keys (tls.md in the manual says how), capture from before they\n  \
              connect, and add --keylog FILE. --show connections lists the clients."
         )
     }

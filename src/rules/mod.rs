@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use self::book::RuleBook;
 #[cfg(feature = "internals")]
 pub(crate) use self::file::parse;
+pub(crate) use self::redaction::REDACTED;
 use self::redaction::Redaction;
 use crate::base::Globs;
 use crate::record::{Event, Form, Kind, Record, Withholding};

@@ -8,7 +8,7 @@ use crate::amqp::v091::{Array, Property, Table, Value};
 use crate::base::{Globs, Limits};
 use crate::record::{Form, Message, Withholding};
 
-const REDACTED: &str = "(redacted)";
+pub(crate) const REDACTED: &str = "(redacted)";
 
 #[derive(Debug, Default)]
 pub(crate) struct Redaction {

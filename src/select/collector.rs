@@ -5,6 +5,7 @@ use twox_hash::XxHash3_128;
 
 use crate::base::{Health, Limits, Name, Recent};
 use crate::record::{Event, Form, Kind, Message, Record, Withholding};
+use crate::rules::REDACTED;
 
 pub(super) struct Collector {
     queue: Name,
@@ -19,6 +20,18 @@ fn is_span(span: &Value) -> bool {
             .is_some_and(|id| (1..=longest).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
     is_id("traceId", 32) && is_id("id", 16) && span.get("binaryAnnotations").is_none()
+}
+
+/// A collector refuses a whole list over text in place of a number or an object. Tags are text anyway.
+fn drop_redacted(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_redacted),
+        Value::Object(entries) => {
+            entries.retain(|key, value| *value != REDACTED || ["name", "serviceName", "value"].contains(&&**key));
+            entries.iter_mut().filter(|(key, _)| *key != "tags").for_each(|(_, value)| drop_redacted(value));
+        }
+        _ => {}
+    }
 }
 
 impl Collector {
@@ -55,7 +68,8 @@ impl Collector {
         if message.marks.is_own || message.form == Form::Withheld(Withholding::ByRules) {
             return;
         }
-        let list = message.json_body();
+        let mut list = message.json_body();
+        list.iter_mut().for_each(drop_redacted);
         let Some(list) = list.as_ref().and_then(Value::as_array).filter(|list| list.iter().all(is_span)) else {
             let is_new = message.identity.is_none_or(|identity| self.is_new(identity.fingerprint.bits()));
             return health.foreign_span_bodies += u64::from(is_new);

@@ -16,6 +16,14 @@ pub(crate) enum When {
 }
 
 impl When {
+    pub(crate) fn is_after(self, other: When) -> bool {
+        match (self, other) {
+            (When::At(own), When::At(other)) => own > other,
+            (When::TimeOfDay(own), When::TimeOfDay(other)) => own > other,
+            _ => false,
+        }
+    }
+
     fn compare(self, time: Timestamp) -> std::cmp::Ordering {
         match self {
             When::At(own) => own.cmp(&time),

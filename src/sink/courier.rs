@@ -21,6 +21,11 @@ pub(super) trait Transport: Send + 'static {
     /// For messages, so without credentials.
     fn hosts(&self) -> Vec<String>;
 
+    /// Connects to the first host ahead of any record.
+    fn open(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// After an error, the same batch is tried again.
     fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String>;
 
@@ -81,8 +86,12 @@ impl Shared {
         (!batch.is_empty()).then_some(batch)
     }
 
-    fn carry(&self, mut transport: impl Transport, warn: &Warn) {
+    fn carry(&self, mut transport: impl Transport, is_live: bool, warn: &Warn) {
         let (hosts, mut host) = (transport.hosts(), 0);
+        // On a quiet link, a wrong password would otherwise show only with the first message.
+        if is_live && let Err(error) = transport.open() {
+            warn(format!("cannot send to {}: {error}; trying again with the first record", hosts[0]));
+        }
         while let Some(batch) = self.next_batch() {
             let mut failures = 0;
             let refusal = loop {
@@ -129,14 +138,13 @@ impl Shared {
 impl Courier {
     pub(super) fn start(transport: impl Transport, options: &Options<'_>) -> Result<Courier, String> {
         let shared = Arc::<Shared>::default();
-        let (own, warn) = (shared.clone(), options.warn.clone());
+        let (own, warn, is_live) = (shared.clone(), options.warn.clone(), options.is_live);
         std::thread::Builder::new()
             .name("sink".into())
-            .spawn(move || own.carry(transport, &warn))
+            .spawn(move || own.carry(transport, is_live, &warn))
             .map_err(|error| error.to_string())?;
         let noun = if options.output.format.is_spans() { "spans" } else { "records" };
-        let (budget, timeout, is_live) =
-            (options.limits.sink_backlog_bytes(), options.flags.sink_timeout, options.is_live);
+        let (budget, timeout) = (options.limits.sink_backlog_bytes(), options.flags.sink_timeout);
         Ok(Courier { shared, budget, timeout, is_live, noun, total: 0 })
     }
 

@@ -21,11 +21,14 @@ pub(super) struct Poster {
     format: Format,
 }
 
+pub(super) fn address(url: &str) -> Result<Address, &'static str> {
+    let address = Address::parse(url).filter(|address| !address.urls.is_empty());
+    address.ok_or("-o should look like http://host:9411, with any password percent-encoded")
+}
+
 impl Poster {
     pub(super) fn new(url: &str, options: &Options<'_>) -> Result<Poster, String> {
-        let address = Address::parse(url).filter(|address| !address.urls.is_empty());
-        let Address { mut urls, user, password } =
-            address.ok_or("-o should look like http://host:9411, with any password percent-encoded")?;
+        let Address { mut urls, user, password } = address(url)?;
         let format = options.output.format;
         for url in urls.iter_mut().filter(|url| url.path() == "/" && format.is_spans()) {
             url.set_path(if format == Format::Zipkin { "/api/v2/spans" } else { "/v1/traces" });

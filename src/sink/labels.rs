@@ -61,6 +61,14 @@ impl Template {
 }
 
 impl SinkFlags {
+    /// The record keys that its templates name.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        let headers = self.sink_header.iter().map(|(_, template)| template);
+        let pieces =
+            [&self.sink_tag].into_iter().chain(&self.sink_routing_key).chain(headers).flat_map(|template| &template.0);
+        pieces.filter_map(|piece| if let Piece::Key { path, .. } = piece { Some(&**path) } else { None })
+    }
+
     pub(super) fn label(&self, line: &[u8]) -> (String, Vec<(&str, String)>) {
         let record = String::from_utf8_lossy(line);
         let name = |template: &Template| template.fill(&record, Some("unknown"), LONGEST_NAME).unwrap_or_default();

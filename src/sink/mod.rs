@@ -70,7 +70,7 @@ pub(crate) struct SinkFlags {
     /// The header for the time
     #[arg(long, value_name = "NAME", default_value = "time")]
     sink_time_header: String,
-    /// One more header
+    /// One more header on each record that goes to a broker
     #[arg(long, value_name = "NAME=TEMPLATE", value_parser = labels::header)]
     sink_header: Vec<(String, Template)>,
     /// The content_type of each message
@@ -108,6 +108,25 @@ impl<'a> Target<'a> {
     pub(crate) fn split(self) -> Split {
         let has = |word| matches!(self, Target::Path(path) if path.to_string_lossy().contains(word));
         Split { by_event: has(files::EVENT), by_category: has(files::CATEGORY) }
+    }
+
+    pub(crate) fn implied_format(self) -> Option<Format> {
+        let Target::Path(path) = self else { return None };
+        let name = path.to_str()?.trim_end_matches(".gz").trim_end_matches(".zst");
+        match name.rsplit_once('.')?.1 {
+            "json" | "jsonl" => Some(Format::Jsonl),
+            "csv" => Some(Format::Csv),
+            _ => None,
+        }
+    }
+
+    /// The error says what is wrong with the URL.
+    pub(crate) fn uses_tls(self) -> Result<bool, String> {
+        Ok(match self {
+            Target::Stdout | Target::Path(_) => false,
+            Target::Http(url) => http::address(url)?.urls.iter().any(|url| url.scheme() == "https"),
+            Target::Amqp(url) => amqp::Settings::resolve(url)?.is_tls(),
+        })
     }
 
     pub(crate) fn takes(self, format: Format) -> bool {

@@ -68,10 +68,17 @@ impl KeyLog {
         KeyLog { loaded: Arc::default(), added, followed: Vec::new(), largest_file, is_given: false }
     }
 
-    /// Gives a remark if some of the file was of no use. A file that is followed may still be empty.
+    /// Gives a remark if some of the file was of no use. A file that is followed may still be empty or missing.
     pub(crate) fn read(&mut self, path: &Path, follow: bool) -> Result<Option<String>, String> {
         let name = printable_path(path);
         let failure = |cause: &str| format!("cannot use the key log {name}: {cause}");
+        // Clients make their log only when they first connect.
+        if follow && !path.exists() && std::path::absolute(path).is_ok_and(|own| own.parent().is_some_and(Path::is_dir))
+        {
+            self.followed.push((path.into(), 0));
+            self.is_given = true;
+            return Ok(Some(format!("The key log {name} did not exist at the start, and was waited for.")));
+        }
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(self.largest_file as u64 + 1).read_to_end(&mut bytes));
         if read.map_err(|error| failure(&error.to_string()))? > self.largest_file {

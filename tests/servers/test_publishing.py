@@ -191,3 +191,9 @@ def test_a_full_queue_holds_up_no_other(vhost, logs):
     deliveries = [body for method, _, body in logs() if "deliver" in method.routing_key]
     assert result.returncode == 1 and f"{9 - len(deliveries) - 1} of 9 records" in result.stderr, result.stderr
     assert len(deliveries) == len(set(deliveries)) > 0
+
+
+def test_a_live_sink_is_tried_before_any_record(broker):
+    url = f"amqp://tracer:{PASSWORD}@127.0.0.1/absent"
+    result = run("live", "lo", "-f", "port 1", "--duration=1", "--json", "-o", url)
+    assert "the broker refused the connection: NOT_ALLOWED - vhost absent not found" in result.stderr

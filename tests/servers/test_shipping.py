@@ -38,7 +38,7 @@ def test_the_services_command_needs_only_net_raw(installed, vhost, start):
     unit = (installed / "share/doc/amqp-pcap/examples/amqp-pcap@.service").read_text()
     (command,) = (line for line in unit.splitlines() if line.startswith("ExecStart="))
     only_net_raw = ["setpriv", "--bounding-set=-all,+net_raw", "--inh-caps=-all", "--no-new-privs"]
-    live = start(*shlex.split(command.replace("%I", "lo"))[1:], before=only_net_raw)
+    live = start(*shlex.split(command.replace("%i", "lo"))[1:], before=only_net_raw)
     vhost.channel("shop").basic_publish("amq.fanout", "", "hello")
     assert eventually(lambda: live.records)[0]["user"] == "shop"
 

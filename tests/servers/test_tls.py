@@ -27,7 +27,6 @@ def secured(certificates, keys, version):
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["12", "13"])
 def test_live_follows_a_growing_key_log(vhost, start, certificates, tmp_path, version):
-    (tmp_path / "keys").touch()
     live = start("live", "lo", "--json", "--keylog", "keys")
     vhost.trade(50, 5671, ssl_options=secured(certificates, tmp_path / "keys", version))
     live.stop()

@@ -179,13 +179,62 @@ fn mistakes_that_would_pass_in_silence_are_refused_and_show_no_password() {
         ("--json -o htp://me:s3cret@127.0.0.1:1", "looks like an address"),
         ("--json -o 127.0.0.1:1", "looks like an address"),
         ("--json -o {user}.json", "no other key"),
+        ("--json -o http://me:s3cret/@127.0.0.1:1", "should look like"),
+        ("--json -o amqp://me:s3cret@127.0.0.1:1 --ca-file ca.pem", "--ca-file has no effect"),
+        ("--json -o http://127.0.0.1:1 --sink-header a=b", "--sink-header has no effect"),
+        ("--json -o amqp://127.0.0.1:1 --sink-tag {usr}", "no key `usr`"),
+        ("--format otlp -o amqp://127.0.0.1:1", "--sink-queue"),
+        ("--sink-timeout 30s", "--sink-timeout has no effect"),
+        ("--cert-san-index 1", "--cert-san-index has no effect"),
+        ("--since 16:41 --until 16:40", "later than --until"),
         ("--by publish.usr", "no key `publish.usr`"),
         ("--format http://me:s3cret@127.0.0.1:1", "invalid value"),
-        ("http://me:s3cret@127.0.0.1:1", "cannot read"),
     ];
     for (flags, message) in cases {
         let output = analyze(&format!("shop.pcap {flags}"));
         assert_has(&output.stderr, message);
-        assert!(output.status > 0 && !output.stderr.contains("s3cret"), "{}", output.stderr);
+        assert!(output.status == 2 && !output.stderr.contains("s3cret"), "{}", output.stderr);
     }
+    assert_has(&analyze("http://me:s3cret@127.0.0.1:1").stderr, "cannot read http:***@127.0.0.1:1");
+}
+
+#[test]
+fn the_name_of_the_output_gives_its_format_unless_a_flag_does() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, flags, start) in
+        [("a.json", "", "{\"id\""), ("a.csv", "", "id,event"), ("a.csv", " --format text", "16:40")]
+    {
+        let path = folder.path().join(name);
+        assert_eq!(analyze(&format!("shop.pcap -o {}{flags}", path.display())).status, 0);
+        assert!(std::fs::read_to_string(path).unwrap().starts_with(start), "{name}{flags}");
+    }
+}
+
+#[test]
+fn a_count_shows_in_the_totals() {
+    assert_has(&analyze("shop.pcap -c 2").stderr, "1 of 140 publishes and 1 of 141 deliveries matched.");
+}
+
+#[test]
+fn obsolete_packet_blocks_are_read() {
+    let block = |kind: u32, body: &[u8]| {
+        let (padded, len) =
+            (body.len().next_multiple_of(4), (body.len().next_multiple_of(4) as u32 + 12).to_be_bytes());
+        [&kind.to_be_bytes()[..], &len, body, &vec![0; padded - body.len()], &len].concat()
+    };
+    let mut talk = Talk::default();
+    talk.login("shop").publish("x", "k", "old");
+    let (pcap, section) = (talk.pcap(), [&[0x1a, 0x2b, 0x3c, 0x4d, 0, 1, 0, 0][..], &[0xff; 8]].concat());
+    let mut pcapng = [block(0x0a0d_0d0a, &section), block(1, &[0, pcap[20], 0, 0, 0, 0, 0, 0])].concat();
+    let mut rest = &pcap[24..];
+    while let Some((head, after)) = rest.split_first_chunk::<16>() {
+        let len = u32::from_le_bytes(head[8..12].try_into().unwrap());
+        let (packet, after) = after.split_at(len as usize);
+        pcapng.extend(block(2, &[[0, 0, 7, len, len].map(u32::to_be_bytes).as_flattened(), packet].concat()));
+        rest = after;
+    }
+    assert_eq!(
+        analyze_pcap(pcapng, "--json").trace().pick("publish", "body time"),
+        json!([["old", "1970-01-01T00:00:00.000007Z"]])
+    );
 }

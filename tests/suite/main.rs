@@ -12,6 +12,7 @@ mod formats;
 mod incidents;
 mod invariants;
 mod known_faults;
+mod layers;
 mod oracle;
 mod oracle10;
 mod outcomes;

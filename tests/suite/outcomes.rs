@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::run::{Trace, analyze_pcap};
 use crate::talk::Talk;
-use crate::talk::frames::{NO_PROPERTIES, content, method, short};
+use crate::talk::frames::{self, NO_PROPERTIES, content, method, short};
 
 #[test]
 fn a_delivery_names_its_queue_and_its_publisher() {
@@ -113,4 +113,42 @@ fn a_reset_leaves_deliveries_unacked() {
     let trace = Trace::of(&talk);
     assert_eq!(trace.pick("deliver", "outcome"), json!(["unacked"]));
     assert_eq!(trace.pick("connection.close", "by transport unacked"), json!([["broker", "reset", 1]]));
+}
+
+#[test]
+fn a_repeated_confirm_select_does_not_restart_the_count() {
+    let mut talk = Talk::default();
+    let shop = talk.unseen(|talk| talk.login("shop").select_confirms().id);
+    let turn = ["a", "b", "c"].iter().fold(talk.on(shop).select_confirms(), |turn, body| turn.publish("", "q", body));
+    turn.broker(&method(1, (60, 80), &[&23u64.to_be_bytes(), &[1]])).broker(&method(
+        1,
+        (60, 120),
+        &[&24u64.to_be_bytes(), &[0]],
+    ));
+    assert_eq!(Trace::of(&talk).pick("publish", "outcome"), json!(["confirmed", "confirmed", "nacked"]));
+}
+
+#[test]
+fn a_close_of_the_connection_blames_no_publish_among_several_channels() {
+    let mut talk = Talk::default();
+    let turn = talk.login("shop").publish("", "q", "one").client(&frames::publish(2, "", "q", NO_PROPERTIES, b"two"));
+    turn.refuse(0, 540, "NOT_IMPLEMENTED - immediate=true");
+    assert_eq!(Trace::of(&talk).pick("publish", "outcome discarded"), json!([[null, null], [null, null]]));
+}
+
+#[test]
+fn a_broker_that_lets_a_double_ack_pass_is_followed_on() {
+    let mut talk = Talk::default();
+    let turn = talk.login("billing").consume("q").deliver("q", "", "q", "one").deliver("q", "", "q", "two");
+    turn.ack(1).ack(1).wait(3000).deliver("q", "", "q", "three").ack(3);
+    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["acked", null, "acked"]));
+}
+
+#[test]
+fn an_alternate_exchange_is_not_named_where_an_older_binding_may_have_matched() {
+    let mut talk = Talk::default();
+    let arguments = frames::long(&frames::text_entry("alternate-exchange", "amq.fanout"));
+    let turn = talk.login("shop").call((40, 10), &[&[0, 0], &short("x"), &short("direct"), &[0], &arguments], &[]);
+    turn.declare_queue("lost").bind("lost", "amq.fanout", "").publish("x", "k", "one").publish("amq.fanout", "", "two");
+    assert_eq!(Trace::of(&talk).pick("publish", "routed_queues"), json!([null, ["lost"]]));
 }

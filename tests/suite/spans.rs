@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::run::{Output, analyze, analyze_pcap, assert_has};
+use crate::run::{Output, analyze, analyze_pcap, assert_has, saved};
 use crate::talk::Talk;
 
 fn spans(output: &Output) -> Vec<Value> {
@@ -48,4 +48,20 @@ fn collected_spans_pass_once_and_other_bodies_are_counted() {
     let output = analyze_pcap(talk.pcap(), "--format zipkin --collect-spans");
     assert_eq!(spans(&output), [span]);
     assert_has(&output.stderr, "2 messages on the queue of spans skipped");
+}
+
+#[test]
+fn redaction_leaves_collected_spans_valid() {
+    let ids = json!({"traceId": "00000000000000ab", "id": "00000000000000cd"});
+    let with = |key: &str, value: Value| {
+        let mut span = ids.clone();
+        span[key] = value;
+        span
+    };
+    let mut talk = Talk::default();
+    let list = json!([with("duration", json!(5)), with("tags", json!({"duration": "5"}))]);
+    talk.login("app").publish("", "zipkin", &list.to_string());
+    let rules = saved("redact.fields = 'duration'");
+    let output = analyze_pcap(talk.pcap(), &format!("--format zipkin --collect-spans --rules {}", rules.display()));
+    assert_eq!(spans(&output), [ids.clone(), with("tags", json!({"duration": "(redacted)"}))]);
 }

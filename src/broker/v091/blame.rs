@@ -4,7 +4,29 @@ use memchr::memmem;
 
 use crate::amqp::rabbitmq::{between, exchange_label, named};
 use crate::amqp::v091::Property;
-use crate::record::{Kind, Message};
+use crate::record::{Fields, Kind, Message};
+
+/// The reply code when another frame comes where a publish's content is due.
+const UNEXPECTED_FRAME: u64 = 505;
+
+/// How a close can be about a publish.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fault {
+    Publish,
+    Unfinished,
+    Commit,
+}
+
+impl Fault {
+    pub(super) fn of(close: &Fields) -> Option<Fault> {
+        match ["reply_code", "class_id", "method_id"].map(|key| close.number(key)) {
+            [Some(UNEXPECTED_FRAME), ..] => Some(Fault::Unfinished),
+            [_, Some(60), Some(40)] => Some(Fault::Publish),
+            [_, Some(90), _] => Some(Fault::Commit),
+            _ => None,
+        }
+    }
+}
 
 /// Whether the broker's words name the exchange and nothing that tells its publishes apart.
 pub(super) fn names_only_exchange(text: &[u8]) -> bool {

@@ -19,6 +19,9 @@ pub(super) struct Channel {
     pub(super) publishes: Publishes,
     pub(super) deliveries: Deliveries,
     requests: Requests,
+    /// For each new consumer, and for all together. Both hold; 0 is no limit.
+    prefetch: Option<u64>,
+    shared_prefetch: Option<u64>,
     /// What an empty queue name stands for.
     last_declared: Option<Name>,
     closing: bool,
@@ -36,6 +39,8 @@ impl Channel {
             publishes: Publishes::new(Mode::Unknown),
             deliveries: Deliveries::default(),
             requests: Requests::default(),
+            prefetch: None,
+            shared_prefetch: None,
             last_declared: None,
             closing: false,
             answer_in_doubt: false,
@@ -182,10 +187,14 @@ impl Channel {
     fn conclude(&mut self, mut open: Open, trouble: bool, pen: &mut Pen<'_>) {
         match open.action {
             Action::QueueDeclare => self.last_declared = open.fields.text("queue").cloned(),
-            Action::Qos => self.deliveries.prefetch = open.fields.number("prefetch_count"),
+            Action::Qos if open.fields.flag("global") => self.shared_prefetch = open.fields.number("prefetch_count"),
+            Action::Qos => self.prefetch = open.fields.number("prefetch_count"),
             Action::Consume => {
                 self.deliveries.consume(&open.fields, pen.moment());
-                open.fields.set("prefetch", self.deliveries.prefetch.or(self.publishes.seen_from_open().then_some(0)));
+                let own = self.prefetch.or(self.publishes.seen_from_open().then_some(0));
+                let lowest =
+                    |own: u64| [own, self.shared_prefetch.unwrap_or(0)].into_iter().filter(|&limit| limit > 0).min();
+                open.fields.set("prefetch", own.map(|own| lowest(own).unwrap_or(0)));
             }
             Action::Cancel => {
                 let queue = open.fields.text("consumer_tag").and_then(|tag| self.deliveries.cancel(tag));
@@ -210,17 +219,24 @@ impl Channel {
                 refused.fields.text(key).into_iter().for_each(|name| fields.set(key, name.clone()));
             }
         }
-        let unacked = self.hang_up((by == Peer::Broker).then_some(&fields), line, pen);
+        let unacked = self.hang_up((by == Peer::Broker).then_some(&fields), true, line, pen);
         let (channel, trouble) = (Some(self.number), is_error(&fields));
         let fields = fields.with("unacked", unacked);
         pen.report(Command { action: Action::ChannelClose, channel, asked: pen.moment(), trouble, fields });
     }
 
-    /// The channel or its connection is closing; `by_broker` is the broker's close. Counts unacked deliveries.
-    pub(super) fn hang_up(&mut self, by_broker: Option<&Fields>, line: &Line, pen: &mut Pen<'_>) -> u64 {
+    /// The channel or its connection is closing; `by_broker` is the broker's close, and `is_alone` says
+    /// that it can be about no other channel. Counts unacked deliveries.
+    pub(super) fn hang_up(
+        &mut self,
+        by_broker: Option<&Fields>,
+        is_alone: bool,
+        line: &Line,
+        pen: &mut Pen<'_>,
+    ) -> u64 {
         if let Some(close) = by_broker.filter(|close| is_error(close)) {
-            let commit_refused = close.number("class_id") == Some(90);
-            self.publishes.refuse(close, commit_refused, pen);
+            self.publishes.refuse(close, is_alone, pen);
+            self.deliveries.refuse();
         }
         self.deliveries.abandon(line, pen)
     }

@@ -4,7 +4,7 @@ use super::publishes::Mode;
 use crate::amqp::v091::method::{Settlement, Verdict};
 use crate::base::{HashMap, Moment, Name, Nanos, Peer, SECOND};
 use crate::broker::connection::Line;
-use crate::broker::journal::{Ending, Pen, Stub};
+use crate::broker::journal::{Ending, Pen, REFUSAL_TIME, Stub};
 use crate::broker::ledger::Ledger;
 use crate::dumps::ListedConsumer;
 use crate::record::{Action, Fields, Message, Outcome};
@@ -26,7 +26,19 @@ pub(super) struct Deliveries {
     /// Settlements that take effect at the next commit, and those of the transaction that is ending.
     uncommitted: Vec<Answer>,
     committing: Vec<Answer>,
-    pub(super) prefetch: Option<u64>,
+    /// From this tag on, a delivery that is not in the ledger is not outstanding.
+    accounted_from: Option<u64>,
+    standing: Standing,
+}
+
+/// RabbitMQ closes a channel over a settlement of what is not outstanding, and ignores that one and all after it.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Standing {
+    #[default]
+    Good,
+    ErredAt(Moment),
+    /// The broker has let it pass.
+    Forgiven,
 }
 
 struct Consumer {
@@ -88,14 +100,18 @@ impl Deliveries {
 
     pub(super) fn get(&mut self, message: Box<Message>, auto_ack: Option<bool>, line: &Line, pen: &mut Pen<'_>) {
         self.idle_since = None;
-        let Some(tag) = message.delivery_tag else { return pen.finished(message, Outcome::Unknown) };
+        let Some(tag) = message.delivery_tag else {
+            self.accounted_from = None;
+            return pen.finished(message, Outcome::Unknown);
+        };
         if tag <= self.last_tag {
             // The channel was closed and opened again, unseen.
             self.doubted = u64::MAX;
             self.abandon(line, pen);
-            self.doubted = 0;
+            (self.doubted, self.accounted_from, self.standing) = (0, None, Standing::Good);
         }
         self.last_tag = tag;
+        self.accounted_from.get_or_insert(tag);
         if auto_ack == Some(true) {
             self.note_if_idle(pen.moment());
             return pen.finished(message, Outcome::AutoAcked);
@@ -108,8 +124,9 @@ impl Deliveries {
             if auto_ack.is_none() || line.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
         self.unsettled.insert(tag, Delivery { stub: pen.unfinished(message, provisional), unsure_of });
         if pen.is_crowded(self.unsettled.len())
-            && let Some((_, oldest)) = self.unsettled.take_first(u64::MAX)
+            && let Some((tag, oldest)) = self.unsettled.take_first(u64::MAX)
         {
+            self.accounted_from = self.accounted_from.max(Some(tag.saturating_add(1)));
             pen.forget(oldest.stub);
         }
     }
@@ -118,7 +135,29 @@ impl Deliveries {
         self.idle_since = (self.unsettled.len() == 0 && self.uncommitted.is_empty()).then_some(now);
     }
 
+    /// Whether the broker will ignore a settlement with this tag.
+    fn is_void(&mut self, tag: u64, mode: Mode, now: Moment) -> bool {
+        let is_accounted =
+            mode != Mode::Transactions && tag > 0 && self.accounted_from.is_some_and(|first| first <= tag);
+        match self.standing {
+            Standing::Good if is_accounted && !self.unsettled.contains(tag) => self.standing = Standing::ErredAt(now),
+            Standing::ErredAt(then) if now - then > REFUSAL_TIME => {
+                (self.standing, self.doubted) = (Standing::Forgiven, self.last_tag)
+            }
+            _ => {}
+        }
+        matches!(self.standing, Standing::ErredAt(_))
+    }
+
+    /// The broker has closed the channel over an error.
+    pub(super) fn refuse(&mut self) {
+        self.standing = Standing::Good;
+    }
+
     pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, pen: &mut Pen<'_>) {
+        if self.is_void(settlement.tag, mode, pen.moment()) {
+            return;
+        }
         let outcome = match settlement.verdict {
             Verdict::Ack => Outcome::Acked,
             Verdict::Requeue => Outcome::Requeued,
@@ -144,7 +183,9 @@ impl Deliveries {
 
     fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
         let acks = |tag: &Name| self.consumers.get(tag).is_some_and(|consumer| consumer.auto_ack == Some(false));
-        tag > self.doubted && delivery.unsure_of.as_ref().is_none_or(acks)
+        tag > self.doubted
+            && !matches!(self.standing, Standing::ErredAt(_))
+            && delivery.unsure_of.as_ref().is_none_or(acks)
     }
 
     fn answer(&mut self, tag: u64, delivery: Delivery, outcome: Outcome, mode: Mode, pen: &mut Pen<'_>) {
@@ -191,7 +232,7 @@ impl Deliveries {
     }
 
     pub(super) fn lose_broker_frames(&mut self) {
-        self.idle_since = None;
+        (self.idle_since, self.accounted_from) = (None, None);
     }
 
     /// Nothing more will be settled. Counts the deliveries that are known to be unacked.

@@ -144,8 +144,9 @@ impl Dialect for Session {
         close.fields.set("heartbeat", self.heartbeat);
         close.fields.set("open_us", line.open_micros(pen));
         let mut unacked = 0;
+        let suspected = self.channels.values().filter(|own| own.publishes.is_suspected(&close.fields, pen)).count();
         for channel in self.channels.values_mut() {
-            unacked += channel.hang_up(by_broker.then_some(&close.fields), line, pen);
+            unacked += channel.hang_up(by_broker.then_some(&close.fields), suspected <= 1, line, pen);
         }
         close.fields.set("unacked", unacked);
         pen.report(close);

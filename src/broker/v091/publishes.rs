@@ -4,7 +4,7 @@
 //! lost it is worked out again: the broker cannot confirm what was not sent, so each confirm gives a
 //! lower bound for the count, and the bound is exact whenever the broker has caught up.
 
-use super::blame;
+use super::blame::{self, Fault};
 use crate::amqp::v091::method::{Settlement, Verdict};
 use crate::base::{Moment, Nanos, Peer, SECOND};
 use crate::broker::connection::Line;
@@ -19,8 +19,6 @@ const TWIN_DISTANCE: usize = 64;
 /// How far a return is searched for after one had no publish, so that many such cost little.
 const SHORT_SEARCH: usize = 1024;
 const MOST_GUESSED_CONFIRMS: usize = 4096;
-/// The reply code when another frame comes where a publish's content is due.
-const UNEXPECTED_FRAME: u64 = 505;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -186,7 +184,8 @@ impl Publishes {
         }
         let bound = settlement.tag.min(i64::MAX as u64 / 2) as i64 - self.count as i64;
         let run = self.newest_run();
-        let is_new_guess = run.shift.is_none();
+        // A confirm beyond the count shows that the `confirm.select` in view was not the first.
+        let is_new_guess = run.shift.is_none_or(|shift| run.exact && shift < bound);
         if run.shift.is_none_or(|shift| shift < bound) {
             (run.shift, run.exact) = (Some(bound), false);
         }
@@ -264,34 +263,37 @@ impl Publishes {
         pen.finished(message, Outcome::Returned);
     }
 
-    /// The broker closes the channel or connection over an error.
-    pub(super) fn refuse(&mut self, close: &Fields, commit_refused: bool, pen: &mut Pen<'_>) {
+    /// The open publishes that the broker's close may be about: count, time, and whether their exchange took others.
+    fn suspects(&self, close: &Fields, pen: &mut Pen<'_>) -> Vec<(u64, Moment, bool)> {
+        let (Some(text), Some(fault)) = (close.text("reply_text"), Fault::of(close)) else { return Vec::new() };
+        let fits = |message: &Message| {
+            if fault == Fault::Unfinished { message.identity.is_none() } else { blame::fits(text, message) }
+        };
+        let fitting = self.open.onward(0).filter(|(_, sent)| pen.peek(&sent.stub).is_some_and(|message| fits(message)));
+        fitting.map(|(count, sent)| (count, sent.stub.at, self.accepting >> sent.exchange_bit & 1 == 1)).collect()
+    }
+
+    pub(super) fn is_suspected(&self, close: &Fields, pen: &mut Pen<'_>) -> bool {
+        !self.suspects(close, pen).is_empty()
+    }
+
+    /// The broker closes the channel or connection over an error. `is_alone` if no other channel is suspected.
+    pub(super) fn refuse(&mut self, close: &Fields, is_alone: bool, pen: &mut Pen<'_>) {
         self.conclude_guess(pen);
         self.refused = true;
-        let is_publish = (close.number("class_id"), close.number("method_id")) == (Some(60), Some(40));
-        let is_unfinished = close.number("reply_code") == Some(UNEXPECTED_FRAME);
-        let Some(text) = close.text("reply_text").filter(|_| is_publish || commit_refused || is_unfinished) else {
-            return;
-        };
-        let fits =
-            |message: &Message| if is_unfinished { message.identity.is_none() } else { blame::fits(text, message) };
-        let now = pen.moment();
-        let mut suspects = Vec::new();
-        for (count, sent) in self.open.onward(0) {
-            if pen.peek(&sent.stub).is_some_and(|message| fits(message)) {
-                suspects.push((count, sent.stub.at, self.accepting >> sent.exchange_bit & 1 == 1));
-            }
-        }
+        let (Some(text), Some(fault)) = (close.text("reply_text"), Fault::of(close)) else { return };
+        let (suspects, now) = (self.suspects(close, pen), pen.moment());
         // An exchange that took earlier publishes has gone away, and nothing shows after which.
         let went_away = blame::names_only_exchange(text)
             && suspects.first().is_some_and(|&(_, at, accepted)| accepted || now - at > SECOND);
         let culprit = match suspects[..] {
-            [(count, ..)] if is_publish || is_unfinished => Some(count),
-            [(count, ..), ..] if is_publish && !went_away && blame::has_clue(text) => Some(count),
+            _ if !is_alone => None,
+            [(count, ..)] if fault != Fault::Commit => Some(count),
+            [(count, ..), ..] if fault == Fault::Publish && !went_away && blame::has_clue(text) => Some(count),
             _ => None,
         };
         let Some(culprit) = culprit else {
-            let recent = suspects.into_iter().filter(|&(_, at, _)| commit_refused || now - at <= REFUSAL_TIME);
+            let recent = suspects.into_iter().filter(|&(_, at, _)| fault == Fault::Commit || now - at <= REFUSAL_TIME);
             for sent in recent.filter_map(|(count, ..)| self.open.take(count)) {
                 pen.settle(sent.stub, Ending::unanswered(Outcome::Unknown));
             }

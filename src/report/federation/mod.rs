@@ -159,10 +159,6 @@ impl View for Audit {
             sheet.text += &link.text(&verdict);
             sheet.rows.push(link.json(&verdict));
         }
-        if sheet.rows.is_empty() {
-            sheet.text =
-                "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n".into();
-        }
         sheet
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Evidence, Finding, Kind, flag};
 use crate::base::{HashSet, Health, Limits, Name};
 use crate::output::words::{counted, route};
-use crate::record::{self, Message, Outcome, Record, deaths};
+use crate::record::{self, Coverage, Message, Outcome, Record, deaths};
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
@@ -21,10 +21,15 @@ pub(super) struct Unroutable {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Proof {
-    /// No binding that was declared in the capture matches.
-    Declarations,
-    Definitions,
+    /// None of the known bindings matches.
+    Unmatched(Coverage),
     Returned,
+}
+
+impl Proof {
+    fn is_certain(self) -> bool {
+        self >= Proof::Unmatched(Coverage::Whole)
+    }
 }
 
 struct Route {
@@ -43,9 +48,8 @@ fn proof(message: &Message) -> Option<Proof> {
     let routing = message.routing.as_ref().filter(|routing| routing.complete && routing.queues.is_empty())?;
     // With `mandatory`, the lack of a return shows that it was routed.
     let is_silent = message.mandatory == Some(false) && !message.outcome.is_failure();
-    let proof =
-        if routing.certain { Some(Proof::Definitions) } else { routing.nearest.as_ref().map(|_| Proof::Declarations) };
-    proof.filter(|_| is_silent)
+    (is_silent && (routing.coverage > Coverage::Wire || routing.nearest.is_some()))
+        .then_some(Proof::Unmatched(routing.coverage))
 }
 
 impl Unroutable {
@@ -84,9 +88,7 @@ impl Unroutable {
             health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
         let is_undelivered = |route: &Route| match &self.delivered {
             _ if route.proof == Proof::Returned => true,
-            Some(delivered) => {
-                !delivered.contains(&route.route) && (sees_all_consumers || route.proof == Proof::Definitions)
-            }
+            Some(delivered) => !delivered.contains(&route.route) && (sees_all_consumers || route.proof.is_certain()),
             None => false,
         };
         let mut by_exchange = BTreeMap::<_, Vec<&Route>>::new();
@@ -97,7 +99,7 @@ impl Unroutable {
             let Some(worst) = routes.iter().max_by_key(|route| (route.proof, route.evidence.count)) else { continue };
             let alike = || routes.iter().filter(|route| route.proof == worst.proof);
             let count = alike().map(|route| route.evidence.count).sum();
-            if worst.proof > Proof::Declarations || count >= LEAST_SUSPICIOUS {
+            if worst.proof > Proof::Unmatched(Coverage::Wire) || count >= LEAST_SUSPICIOUS {
                 findings.push(worst.finding(count, alike().count() as u64 - 1));
             }
         }
@@ -111,20 +113,24 @@ impl Route {
             if other_keys > 0 { format!(" (and {})", counted(other_keys, "other key")) } else { String::new() };
         let (fate, advice) = match self.proof {
             Proof::Returned => ("came back as unroutable.", "Correct the routing key, or bind a queue for it."),
-            Proof::Definitions => (
-                "matched no binding of the definitions. Without `mandatory` the broker drops them, and still confirms.",
+            Proof::Unmatched(Coverage::Export) => (
+                "matched no binding of the definitions, and none was delivered. Without `mandatory` the broker drops them, and still confirms.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory`. Definitions lack exclusive queues; to be sure, use --management URL.",
+            ),
+            Proof::Unmatched(Coverage::Whole) => (
+                "matched none of the broker's bindings. Without `mandatory` the broker drops them, and still confirms.",
                 "Correct the routing key or bind a queue for it, and publish with `mandatory` or set an alternate exchange.",
             ),
-            Proof::Declarations => (
+            Proof::Unmatched(Coverage::Wire) => (
                 "matched no binding seen, and none was delivered. Without `mandatory` the broker drops them, and still confirms.",
-                "Correct the routing key or bind a queue for it, and publish with `mandatory`. To be sure, add --definitions FILE.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory`. To be sure, add --management URL or --definitions FILE.",
             ),
         };
         let nearest = self.nearest.as_ref().map(|key| format!(" Nearest binding: {key}")).unwrap_or_default();
         let (what, party) = (route(self.exchange.as_deref(), self.key.as_deref()), &self.evidence.party);
         let text = format!("{} to {what}{others} by {party} {fate}{nearest}", counted(count, "publish"));
         Finding {
-            is_certain: self.proof > Proof::Declarations,
+            is_certain: self.proof.is_certain(),
             exchange: self.exchange.clone(),
             routing_key: self.key.clone(),
             next: flag("--exchange", self.exchange.as_deref()) + &flag("--routing-key", self.key.as_deref()),

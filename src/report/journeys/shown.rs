@@ -76,7 +76,7 @@ impl Journey {
                 step.queue.as_ref() == Some(queue) || step.death.as_ref().is_some_and(|own| own.1 == *queue)
             })
         };
-        let is_relevant = !act.outcome.is_failure() && self.unlisted_steps == 0;
+        let is_relevant = !act.outcome.is_failure() && self.unlisted_steps == 0 && !routing.presumed;
         routing.queues.iter().filter(|queue| is_relevant && !has_left(queue)).map(ToString::to_string).collect()
     }
 

@@ -6,10 +6,10 @@ use crate::remote::Remote;
 use crate::sink::address::{Address, decoded, variable};
 
 /// No `Debug`, as it holds a password.
-pub(super) struct Settings {
+pub(in crate::sink) struct Settings {
     pub(super) hosts: Vec<Remote>,
     pub(super) user: String,
-    pub(super) password: String,
+    pub(super) password: Option<String>,
     pub(super) vhost: String,
     pub(super) connection_timeout: Duration,
 }
@@ -19,7 +19,11 @@ fn parse(text: &str, origin: &str) -> Result<Address, String> {
 }
 
 impl Settings {
-    pub(super) fn resolve(url: &str) -> Result<Settings, String> {
+    pub(in crate::sink) fn is_tls(&self) -> bool {
+        self.hosts[0].is_tls
+    }
+
+    pub(in crate::sink) fn resolve(url: &str) -> Result<Settings, String> {
         let mut address = parse(url, "-o")?;
         let uri = variable("RABBIT_URI").filter(|_| address.urls.is_empty());
         if let Some(uri) = &uri {
@@ -46,7 +50,7 @@ impl Settings {
             hosts,
             vhost: path.map(decoded).or(setting("RABBIT_VIRTUAL_HOST")).unwrap_or("/".into()),
             user: address.user.or(setting("RABBIT_USER")).unwrap_or("guest".into()),
-            password: address.password.or(setting("RABBIT_PASSWORD")).unwrap_or("guest".into()),
+            password: address.password.or(setting("RABBIT_PASSWORD")),
             connection_timeout: if millis == 0 { Duration::MAX } else { Duration::from_millis(millis) },
         })
     }

@@ -29,6 +29,15 @@ pub enum Stage {
     Parallel,
 }
 
+struct Count(usize);
+
+impl pipeline::Consumer for Count {
+    fn take(&mut self, rendered: pipeline::Rendered) -> std::io::Result<()> {
+        self.0 += rendered.records.len();
+        Ok(())
+    }
+}
+
 fn open(capture: Vec<u8>) -> Option<Box<Files>> {
     let input = Input::Stream { name: String::new(), reader: Box::new(Cursor::new(capture)) };
     Files::open(vec![(input, 0)], BATCH_BYTES).ok().map(Box::new)
@@ -49,12 +58,8 @@ pub fn run_until(last: Stage, capture: Vec<u8>, keys: &[u8]) -> usize {
     plan.framing.keys.add(keys);
     plan.output = (last != Stage::Trace).then(|| output(Format::Jsonl));
     if matches!(last, Stage::Trace | Stage::Render | Stage::Parallel) {
-        let (threads, mut records) = (if last == Stage::Parallel { rayon::current_num_threads() } else { 1 }, 0);
-        let count = |rendered: pipeline::Rendered| {
-            records += rendered.records.len();
-            Ok(())
-        };
-        return pipeline::run(files, plan, threads, count).map_or(0, |_| records);
+        let threads = if last == Stage::Parallel { rayon::current_num_threads() } else { 1 };
+        return pipeline::run(files, plan, threads, Count(0)).map_or(0, |(_, count)| count.0);
     }
     let mut framing = Framing::new(plan.framing);
     let count = |batch: crate::capture::Batch| match last {

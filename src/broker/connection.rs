@@ -24,7 +24,7 @@ pub(super) struct Connection {
 }
 
 /// The state of a connection in one version of AMQP.
-pub(super) trait Dialect {
+pub(super) trait Dialect: Send {
     fn handle(&mut self, from: Peer, decoded: Decoded, line: &mut Line, pen: &mut Pen<'_>);
 
     /// Writes the record of the connection's end. Messages stay open: answers may still be on their way.

@@ -134,7 +134,10 @@ impl FileReader {
     fn read(&mut self) {
         let wanted = self.batch_bytes.max(self.filled * 2);
         if self.buffer.len() < wanted {
-            self.buffer.resize(wanted, 0);
+            let mut wider = std::mem::take(&mut self.spare);
+            wider.resize(wanted, 0);
+            wider[..self.filled].copy_from_slice(&self.buffer[..self.filled]);
+            self.buffer = wider;
         }
         match self.reader.read(&mut self.buffer[self.filled..]) {
             Ok(0) if self.filled == 0 => self.ended = true,
@@ -204,11 +207,9 @@ impl FileReader {
             self.discard(used);
             return bytes;
         }
-        let (mut next, rest) = (std::mem::take(&mut self.spare), &self.buffer[used..self.filled]);
-        next.resize(self.batch_bytes.max(rest.len()), 0);
-        next[..rest.len()].copy_from_slice(rest);
+        let rest = self.buffer[used..self.filled].to_vec();
         self.filled = rest.len();
-        std::mem::replace(&mut self.buffer, next)
+        std::mem::replace(&mut self.buffer, rest)
     }
 }
 

@@ -17,7 +17,7 @@ use super::plan::Setup;
 use crate::base::{Health, Timestamp, Warn};
 use crate::capture::Source;
 use crate::output::{self, Format, Part};
-use crate::pipeline::{self, Pace, Plan};
+use crate::pipeline::{self, Consumer, Pace, Plan, Rendered};
 use crate::record::prefetched;
 use crate::report::{Conclusion, Reports, Sheet};
 use crate::sink::{self, Shortfall, Sink};
@@ -111,10 +111,10 @@ impl Session<'_> {
     fn trace(
         self,
         source: Box<dyn Source>,
-        mut sink: Box<dyn Sink>,
+        sink: Box<dyn Sink>,
     ) -> io::Result<(Health, Conclusion, Option<Shortfall>)> {
         let Session { flags, setup: Setup { plan, reports, mut remarks }, warn, progress, greeting } = self;
-        let (mut reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
+        let (reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
         stop_when_asked(&plan, flags)?;
         if let Some(rules) = plan.selection.rules.clone().filter(|_| is_live) {
             let interval = flags.filter.rules_interval.max(SHORTEST_RULES_INTERVAL);
@@ -125,27 +125,39 @@ impl Session<'_> {
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = flags.running.threads.map_or_else(cores, usize::from);
-        let outcome = pipeline::run(source, plan, threads, |rendered| {
-            prefetched(&rendered.records).for_each(|record| reports.observe(record));
-            write_sheet(&reports.take_ready(is_live.then(Timestamp::now)), flags, &mut *sink)?;
-            rendered.parts.iter().try_for_each(|part| sink.write(part))
-        });
+        let outcome =
+            pipeline::run(source, plan, threads, Writer { reports, sink, format: flags.output.format(), is_live });
         progress.finish_and_clear();
-        let mut health = outcome?;
+        let (mut health, Writer { reports, mut sink, format, .. }) = outcome?;
         if !is_live && stop.load(Ordering::Relaxed) {
             remarks.push("Stopped early: outcomes and counts cover only the part that was read.".into());
         }
         health.remarks.append(&mut remarks);
         let conclusion = reports.finish(&mut health);
-        write_sheet(&conclusion.sheet, flags, &mut *sink)?;
+        write_sheet(&conclusion.sheet, format, &mut *sink)?;
         let shortfall = sink.finish()?;
         health.undelivered = shortfall.as_ref().map_or(0, |shortfall| shortfall.count);
         Ok((health, conclusion, shortfall))
     }
 }
 
-fn write_sheet(sheet: &Sheet, flags: &Flags, sink: &mut dyn Sink) -> io::Result<()> {
-    let bytes = match flags.output.format() {
+struct Writer {
+    reports: Reports,
+    sink: Box<dyn Sink>,
+    format: Format,
+    is_live: bool,
+}
+
+impl Consumer for Writer {
+    fn take(&mut self, Rendered { records, parts }: Rendered) -> io::Result<()> {
+        prefetched(&records).for_each(|record| self.reports.observe(record));
+        write_sheet(&self.reports.take_ready(self.is_live.then(Timestamp::now)), self.format, &mut *self.sink)?;
+        parts.iter().try_for_each(|part| self.sink.write(part))
+    }
+}
+
+fn write_sheet(sheet: &Sheet, format: Format, sink: &mut dyn Sink) -> io::Result<()> {
+    let bytes = match format {
         Format::Text => sheet.text.clone().into(),
         _ => output::disarm(sheet.rows.iter().map(|row| format!("{row}\n")).collect::<String>().into()),
     };

@@ -3,6 +3,7 @@
 //! Framing and tracing hold all the state and see batches in order. Decoding and rendering are pure
 //! functions of a batch. So one thread and many give the same bytes.
 
+mod board;
 mod parallel;
 mod skew;
 mod tracer;
@@ -133,17 +134,22 @@ impl Iterator for Serial {
     }
 }
 
-/// Ends early, with its error, when `write` fails.
-pub(crate) fn run(
+/// Takes the batches in order, on any thread.
+pub(crate) trait Consumer: Send + 'static {
+    fn take(&mut self, rendered: Rendered) -> io::Result<()>;
+}
+
+/// Ends early, with its error, when the consumer fails.
+pub(crate) fn run<C: Consumer>(
     source: Box<dyn Source>,
     plan: Plan,
     threads: usize,
-    write: impl FnMut(Rendered) -> io::Result<()>,
-) -> io::Result<Health> {
+    mut consumer: C,
+) -> io::Result<(Health, C)> {
     if threads > 1 {
-        return parallel::run(source, plan, threads, write);
+        return parallel::run(source, plan, threads, consumer);
     }
     let mut serial = Serial::new(source, plan);
-    serial.try_for_each(write)?;
-    Ok(serial.health)
+    serial.try_for_each(|rendered| consumer.take(rendered))?;
+    Ok((serial.health, consumer))
 }

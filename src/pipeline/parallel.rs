@@ -1,21 +1,18 @@
-//! The stages on threads of their own, with decoding and rendering on rayon.
-//!
-//! Order comes from tickets: a stage spawns a job and passes on the receiver of its result, and the next
-//! stage waits for those in turn. The channels are bounded, so a slow reader of the output slows the source.
+//! The stages on rayon's threads. Decoding and rendering run on any number of them at once, and each other
+//! stage on one at a time.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread::{self, JoinHandle};
-
-use rayon::ThreadPool;
-
+use super::board::{Board, Task, Thread};
 use super::tracer::Tracer;
-use super::{Plan, Rendered, render};
+use super::{Consumer, Plan, Rendered, render};
 use crate::base::Health;
-use crate::capture::Source;
-use crate::decode::decode;
+use crate::capture::{Batch, Source};
+use crate::decode::{Events, decode};
+use crate::output;
 use crate::record::Record;
 use crate::stream::Framing;
 
@@ -24,96 +21,139 @@ const RECORDS_PER_JOB: usize = 2048;
 /// More batches in flight than this cost memory and gain nothing, as two stages are serial.
 const MOST_IN_FLIGHT: usize = 8;
 
-struct Dispatcher<T> {
-    pool: Arc<ThreadPool>,
-    plan: Arc<Plan>,
-    tickets: SyncSender<Receiver<T>>,
-}
-
-impl<T: Send + 'static> Dispatcher<T> {
-    /// False once the next stage has gone.
-    fn spawn(&self, job: impl FnOnce(&Plan) -> T + Send + 'static) -> bool {
-        let ((result, ticket), plan) = (sync_channel(1), self.plan.clone());
-        self.pool.spawn_fifo(move || _ = result.send(job(&plan)));
-        self.tickets.send(ticket).is_ok()
-    }
-
-    /// For a result that takes no work, and is not worth waking a thread for.
-    fn pass(&self, ready: T) -> bool {
-        let (result, ticket) = sync_channel(1);
-        result.send(ready).is_ok() && self.tickets.send(ticket).is_ok()
-    }
-}
-
-fn stage(name: &str, work: impl FnOnce() -> Health + Send + 'static) -> io::Result<JoinHandle<Health>> {
-    thread::Builder::new().name(name.into()).spawn(work)
-}
-
-pub(super) fn run(
-    mut source: Box<dyn Source>,
+struct Run<C> {
     plan: Plan,
     threads: usize,
-    write: impl FnMut(Rendered) -> io::Result<()>,
-) -> io::Result<Health> {
-    let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?);
-    let (plan, depth) = (Arc::new(plan), (2 * threads).min(MOST_IN_FLIGHT));
-    let ((batch_sender, batches), (spent_sender, spent)) = (sync_channel(depth), sync_channel(depth));
-    let (tickets, decoded) = sync_channel(depth);
-    let decoder = Dispatcher { pool: pool.clone(), plan: plan.clone(), tickets };
-    let (tickets, rendered) = sync_channel(depth);
-    let renderer = Dispatcher { pool, plan: plan.clone(), tickets };
-    let reading = stage("read", move || {
-        while plan.read(&mut *source).is_some_and(|batch| batch_sender.send(batch).is_ok()) {
-            spent.try_recv().into_iter().for_each(|bytes| source.recycle(bytes));
-        }
-        source.finish()
-    })?;
-    let framing = stage("frame", move || {
-        let mut framing = Framing::new(decoder.plan.framing.clone());
-        let submit = |items| decoder.spawn(|plan| decode(items, &plan.decoding));
-        batches.into_iter().all(|batch| {
-            let items = framing.process(&batch);
-            let _ = spent_sender.try_send(batch.bytes);
-            submit(items)
-        });
-        let (items, health) = framing.finish();
-        submit(items);
-        health
-    })?;
-    let tracing = stage("trace", move || {
-        let mut tracer = Tracer::new(&renderer.plan);
-        decoded.into_iter().flatten().all(|events| submit_records(&renderer, tracer.process(events)));
-        let mut records = Vec::new();
-        let health = tracer.finish(&mut records);
-        submit_records(&renderer, records);
-        health
-    })?;
-    // On failure the stages are not waited for: the source may be blocked on a quiet pipe.
-    rendered.into_iter().flatten().try_for_each(write)?;
-    let mut health = Health::default();
-    for stage in [reading, framing, tracing] {
-        health.absorb(stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-    }
-    Ok(health)
+    board: Mutex<Board<C>>,
+    /// Changes only while the board is locked.
+    working: AtomicUsize,
+    result: Sender<io::Result<(Health, C)>>,
 }
 
-fn submit_records(renderer: &Dispatcher<Rendered>, records: Vec<Record>) -> bool {
-    if renderer.plan.output.is_none() {
-        return renderer.pass(render(records, None));
-    }
-    let submit = |records| renderer.spawn(|plan| render(records, plan.output.as_ref()));
-    if records.len() <= RECORDS_PER_JOB {
-        return submit(records);
-    }
-    let (mut rest, mut job) = (records.into_iter(), Vec::new());
-    while rest.len() > 0 {
-        job.extend(rest.by_ref().take(RECORDS_PER_JOB));
-        let unfinished =
-            renderer.plan.output.as_ref().filter(|_| rest.len() > 0).map_or(0, |output| output.unfinished(&job));
-        let next = job.split_off(job.len() - unfinished);
-        if !submit(std::mem::replace(&mut job, next)) {
-            return false;
+struct Worker<C> {
+    run: Arc<Run<C>>,
+    thread: Thread,
+    /// The bytes of its last batch, which its core still has at hand.
+    spare: Vec<u8>,
+}
+
+pub(super) fn run<C: Consumer>(
+    source: Box<dyn Source>,
+    plan: Plan,
+    threads: usize,
+    consumer: C,
+) -> io::Result<(Health, C)> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?;
+    let (framing, tracer) = (Framing::new(plan.framing.clone()), Tracer::new(&plan));
+    let board = Board::new(source, framing, tracer, consumer, (2 * threads).min(MOST_IN_FLIGHT) as u64);
+    let (result, ended) = channel();
+    let run = Arc::new(Run { plan, threads, board: board.into(), working: 1.into(), result });
+    pool.spawn(|| Worker::start(run));
+    // On failure the pool is not waited for: the source may be blocked on a quiet pipe.
+    ended.recv().map_err(io::Error::other)?
+}
+
+impl<C: Consumer> Worker<C> {
+    fn start(run: Arc<Run<C>>) {
+        let mut worker = Worker { run, thread: rayon::current_thread_index().unwrap_or(0), spare: Vec::new() };
+        while let Some(task) = worker.next_task() {
+            match task {
+                Task::Read(source) => worker.read(source),
+                Task::Frame(framing, number, batch) => worker.frame(framing, number, batch),
+                Task::Trace(tracer, events) => worker.trace(tracer, *events),
+                Task::Render(number, records) => {
+                    let rendered = render(records, worker.run.plan.output.as_ref());
+                    worker.board().rendered.park(number, worker.thread, rendered);
+                }
+                Task::Write(consumer, rendered) => worker.write(consumer, rendered),
+            }
         }
     }
-    true
+
+    fn board(&self) -> MutexGuard<'_, Board<C>> {
+        self.run.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn next_task(&self) -> Option<Task<C>> {
+        let mut board = self.board();
+        let task = board.take_task(self.thread);
+        if task.is_some() {
+            self.call_for_help(&board);
+        } else {
+            self.run.working.fetch_sub(1, Ordering::Relaxed);
+        }
+        task
+    }
+
+    fn call_for_help(&self, board: &Board<C>) {
+        if board.has_task() && self.run.working.load(Ordering::Relaxed) < self.run.threads {
+            self.run.working.fetch_add(1, Ordering::Relaxed);
+            let run = self.run.clone();
+            rayon::spawn(|| Worker::start(run));
+        }
+    }
+
+    fn read(&mut self, mut source: Box<dyn Source>) {
+        source.recycle(std::mem::take(&mut self.spare));
+        let batch = self.run.plan.read(&mut *source);
+        let mut board = self.board();
+        if batch.is_some() {
+            board.source = Some(source)
+        } else {
+            board.health.absorb(source.finish())
+        }
+        board.batches.append(self.thread, batch);
+    }
+
+    fn frame(&mut self, mut framing: Box<Framing>, number: u64, batch: Option<Batch>) {
+        let is_last = batch.is_none();
+        let items = if let Some(batch) = batch {
+            let items = framing.process(&batch);
+            self.spare = batch.bytes;
+            let mut board = self.board();
+            board.framing = Some(framing);
+            self.call_for_help(&board);
+            items
+        } else {
+            let (items, health) = framing.finish();
+            self.board().health.absorb(health);
+            items
+        };
+        let events = decode(items, &self.run.plan.decoding);
+        self.board().events.park(number, self.thread, (events, is_last));
+    }
+
+    fn trace(&self, mut tracer: Box<Tracer>, (events, is_last): (Events, bool)) {
+        let mut records = tracer.process(events);
+        let (tracer, health) =
+            if is_last { (None, tracer.finish(&mut records)) } else { (Some(tracer), Health::default()) };
+        let jobs = jobs(records, self.run.plan.output.as_ref());
+        let mut board = self.board();
+        jobs.into_iter().for_each(|job| board.records.append(self.thread, job));
+        (board.tracer, board.has_traced_all) = (tracer, is_last);
+        board.health.absorb(health);
+    }
+
+    /// After an error the consumer is not put back, so that the other stages soon come to a halt.
+    fn write(&self, mut consumer: Box<C>, rendered: Rendered) {
+        let written = consumer.take(rendered);
+        let mut board = self.board();
+        if written.is_ok() && !board.has_written_all() {
+            board.consumer = Some(consumer);
+        } else {
+            let _ = self.run.result.send(written.map(|()| (std::mem::take(&mut board.health), *consumer)));
+        }
+    }
+}
+
+/// One at least.
+fn jobs(records: Vec<Record>, output: Option<&output::Options>) -> Vec<Vec<Record>> {
+    let Some(output) = output.filter(|_| records.len() > RECORDS_PER_JOB) else { return vec![records] };
+    let (mut rest, mut job, mut jobs) = (records.into_iter(), Vec::new(), Vec::new());
+    while rest.len() > 0 {
+        job.extend(rest.by_ref().take(RECORDS_PER_JOB));
+        let next = job.split_off(job.len() - if rest.len() > 0 { output.unfinished(&job) } else { 0 });
+        jobs.push(std::mem::replace(&mut job, next));
+    }
+    jobs
 }

@@ -69,7 +69,7 @@ pub(crate) struct Options {
     pub(crate) command: String,
 }
 
-trait View {
+trait View: Send {
     fn observe(&mut self, record: &Record);
 
     /// The rows that nothing can change any more. A live source gives the time.

@@ -26,7 +26,7 @@ pub(super) struct Files {
 
 type Open = (Option<PathBuf>, Document<Box<dyn Packer>>);
 
-trait Packer: Write {
+trait Packer: Write + Send {
     fn close(&mut self) -> io::Result<()>;
 }
 

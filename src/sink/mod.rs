@@ -19,7 +19,7 @@ use crate::base::{Limits, Warn};
 use crate::output::{self, Format, Part, Split};
 use crate::remote::TlsFiles;
 
-pub(crate) trait Sink {
+pub(crate) trait Sink: Send {
     fn write(&mut self, part: &Part) -> io::Result<()>;
 
     /// Says how many records or spans did not arrive, and why.

@@ -1,0 +1,150 @@
+//! The work that waits between stages, and which of it a thread takes next.
+//!
+//! A thread takes its own batch on through all stages where it can: on large processors, reading what another
+//! core has written costs as much as the work itself. It starts a new batch before it takes over another's.
+
+use std::collections::BTreeMap;
+
+use super::tracer::Tracer;
+use super::{Consumer, Rendered};
+use crate::base::Health;
+use crate::capture::{Batch, Source};
+use crate::decode::Events;
+use crate::record::Record;
+use crate::stream::Framing;
+
+/// An index into the pool.
+pub(super) type Thread = usize;
+
+/// Numbered things that come in any order and leave in theirs.
+pub(super) struct Lane<T> {
+    parked: BTreeMap<u64, (Thread, T)>,
+    /// How many have left.
+    next: u64,
+}
+
+/// A stage that has state is on the board while no thread runs it.
+pub(super) struct Board<C> {
+    pub(super) source: Option<Box<dyn Source>>,
+    /// `None` follows the last.
+    pub(super) batches: Lane<Option<Batch>>,
+    pub(super) framing: Option<Box<Framing>>,
+    /// Each with whether it is the last.
+    pub(super) events: Lane<(Events, bool)>,
+    pub(super) tracer: Option<Box<Tracer>>,
+    pub(super) records: Lane<Vec<Record>>,
+    pub(super) rendered: Lane<Rendered>,
+    pub(super) consumer: Option<Box<C>>,
+    /// Of the stages that have ended.
+    pub(super) health: Health,
+    pub(super) has_traced_all: bool,
+    /// How far the stages may run ahead, so that a slow reader of the output slows the source.
+    depth: u64,
+}
+
+pub(super) enum Task<C> {
+    Read(Box<dyn Source>),
+    /// And decode.
+    Frame(Box<Framing>, u64, Option<Batch>),
+    Trace(Box<Tracer>, Box<(Events, bool)>),
+    Render(u64, Vec<Record>),
+    Write(Box<C>, Rendered),
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Read,
+    Frame,
+    Trace,
+    Render,
+    Write,
+}
+
+impl<T> Lane<T> {
+    fn new() -> Lane<T> {
+        Lane { parked: BTreeMap::new(), next: 0 }
+    }
+
+    pub(super) fn park(&mut self, number: u64, owner: Thread, thing: T) {
+        self.parked.insert(number, (owner, thing));
+    }
+
+    /// For a lane whose things come in order.
+    pub(super) fn append(&mut self, owner: Thread, thing: T) {
+        self.park(self.total(), owner, thing);
+    }
+
+    fn total(&self) -> u64 {
+        self.next + self.parked.len() as u64
+    }
+
+    fn next_owner(&self) -> Option<Thread> {
+        self.parked.get(&self.next).map(|&(owner, _)| owner)
+    }
+
+    fn take(&mut self) -> Option<(u64, T)> {
+        let (number, (_, thing)) = self.parked.remove_entry(&self.next)?;
+        self.next += 1;
+        Some((number, thing))
+    }
+}
+
+impl<C: Consumer> Board<C> {
+    pub(super) fn new(source: Box<dyn Source>, framing: Framing, tracer: Tracer, consumer: C, depth: u64) -> Board<C> {
+        Board {
+            source: Some(source),
+            batches: Lane::new(),
+            framing: Some(Box::new(framing)),
+            events: Lane::new(),
+            tracer: Some(Box::new(tracer)),
+            records: Lane::new(),
+            rendered: Lane::new(),
+            consumer: Some(Box::new(consumer)),
+            health: Health::default(),
+            has_traced_all: false,
+            depth,
+        }
+    }
+
+    /// The stages that can run, last first, each with the thread that has its input at hand.
+    fn ready(&self) -> impl Iterator<Item = (Stage, Thread)> + Clone {
+        let has_room = |records: u64| records - self.rendered.next < self.depth;
+        let stages = [
+            (Stage::Write, self.rendered.next_owner().filter(|_| self.consumer.is_some())),
+            (Stage::Render, self.records.next_owner().filter(|_| has_room(self.records.next))),
+            (
+                Stage::Trace,
+                self.events.next_owner().filter(|_| self.tracer.is_some() && has_room(self.records.total())),
+            ),
+            (Stage::Frame, self.batches.next_owner().filter(|_| self.framing.is_some())),
+        ];
+        stages.into_iter().filter_map(|(stage, owner)| Some((stage, owner?)))
+    }
+
+    fn may_read(&self) -> bool {
+        self.source.is_some() && self.batches.total() - self.events.next < self.depth
+    }
+
+    pub(super) fn has_task(&self) -> bool {
+        self.may_read() || self.ready().next().is_some()
+    }
+
+    pub(super) fn take_task(&mut self, thread: Thread) -> Option<Task<C>> {
+        let own = self.ready().find(|&(_, owner)| owner == thread).map(|(stage, _)| stage);
+        let any = self.ready().next().map(|(stage, _)| stage);
+        Some(match own.or(self.may_read().then_some(Stage::Read)).or(any)? {
+            Stage::Read => Task::Read(self.source.take()?),
+            Stage::Frame => {
+                let (number, batch) = self.batches.take()?;
+                Task::Frame(self.framing.take()?, number, batch)
+            }
+            Stage::Trace => Task::Trace(self.tracer.take()?, Box::new(self.events.take()?.1)),
+            Stage::Render => self.records.take().map(|(number, records)| Task::Render(number, records))?,
+            Stage::Write => Task::Write(self.consumer.take()?, self.rendered.take()?.1),
+        })
+    }
+
+    pub(super) fn has_written_all(&self) -> bool {
+        self.has_traced_all && self.rendered.next == self.records.total()
+    }
+}

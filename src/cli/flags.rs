@@ -169,7 +169,7 @@ pub(super) struct ContextFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Running")]
 pub(super) struct RunningFlags {
-    /// Threads for parsing and rendering [default: one a core]
+    /// Threads for the analysis [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(super) threads: Option<u16>,
     /// Memory to stay within

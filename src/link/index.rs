@@ -194,6 +194,7 @@ impl Index {
         let (key, serial) = (oldest.fingerprint.key(), self.publishes.first as u32);
         self.publishes.first += 1;
         self.forgotten_until = self.forgotten_until.max(Some(oldest.sent));
+        self.publishes.ring.get(2 * PREFETCH_DISTANCE).into_iter().for_each(prefetch);
         self.publishes
             .ring
             .get(PREFETCH_DISTANCE)
@@ -201,6 +202,10 @@ impl Index {
             .for_each(|soon| self.prefetch_entry(soon.fingerprint.key()));
         if !self.singles.remove(key, serial) && self.twins.get_mut(&key).is_some_and(|twins| twins.forget(&oldest)) {
             self.twins.remove(&key);
+            // Every message is looked for here, which is quickest in a small table.
+            if self.twins.len() < self.twins.capacity() / 8 {
+                self.twins.shrink_to_fit();
+            }
         }
     }
 }

@@ -31,6 +31,11 @@ pub(super) trait Framer: Send {
     /// Returns whether the next frame's place is still known.
     fn gap(&mut self, gap: Gap, sink: &mut Sink<'_>) -> bool;
 
+    /// How many bytes after a gap of this length still belong to a message or frame that began before them.
+    fn due_after(&self, _gap: u64) -> u64 {
+        0
+    }
+
     /// The next byte begins a frame, but earlier frames were not seen.
     fn resume(&mut self);
 

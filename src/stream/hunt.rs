@@ -35,6 +35,8 @@ pub(super) struct Hunt {
     protocols: Vec<Protocol>,
     pub(super) bytes: Vec<u8>,
     scanned: usize,
+    /// So many bytes at the start are likely the rest of a message.
+    due: u64,
     /// Unbroken so far, earliest first.
     chains: Vec<Chain>,
     /// Frame starts that some chain has reached. Another that gets there has nothing to add.
@@ -42,11 +44,12 @@ pub(super) struct Hunt {
 }
 
 impl Hunt {
-    pub(super) fn new(protocols: &[Protocol]) -> Hunt {
+    pub(super) fn new(protocols: &[Protocol], due: u64) -> Hunt {
         Hunt {
             protocols: protocols.to_vec(),
             bytes: Vec::new(),
             scanned: 0,
+            due,
             chains: Vec::new(),
             reached: HashSet::default(),
         }
@@ -116,7 +119,9 @@ impl Hunt {
 
     /// The chain to go with when no more proof will come.
     pub(super) fn best(&self) -> Option<Chain> {
-        let first = |wanted: fn(&&Chain) -> bool| self.chains.iter().find(wanted).copied();
+        let first = |wanted: fn(&&Chain) -> bool| {
+            self.chains.iter().filter(|chain| chain.start as u64 >= self.due).find(wanted).copied()
+        };
         first(|chain| chain.distinctive).or_else(|| first(|chain| chain.promising))
     }
 }

@@ -227,3 +227,19 @@ fn bytes_beyond_a_fin_do_not_hang() {
     talk.login("shop").publish("x", "k", "after");
     assert_eq!(Trace::of(&talk).pick("publish", "body"), json!(["before", "after"]));
 }
+
+#[test]
+fn frames_in_the_rest_of_a_body_are_no_message_when_a_snap_length_cuts_them_too() {
+    let inner = publish(1, "x", "never-sent", NO_PROPERTIES, &[b'.'; 100]);
+    // With and without the size of the body in view.
+    for (before, snap_length) in [(&b""[..], 54 + 28), (b"seen: ", 54 + 40)] {
+        let body = [before, &inner].concat();
+        let outer = publish(1, "x", "k", NO_PROPERTIES, &body);
+        let (head, rest) = outer.split_at(outer.len() - body.len() - 1);
+        let mut talk = Talk::default();
+        let shop = talk.unseen(|talk| talk.login("shop").id);
+        talk.on(shop).client(&method(1, (60, 80), &[&[0; 9]])).client(head).client(rest).publish("x", "after", "1");
+        let pcap = packets::pcap(&talk.packets(|| 1448), snap_length);
+        assert_eq!(Trace::of_pcap(pcap).pick("publish", "routing_key"), json!(["k", "after"]));
+    }
+}

@@ -152,3 +152,12 @@ fn an_alternate_exchange_is_not_named_where_an_older_binding_may_have_matched() 
     turn.declare_queue("lost").bind("lost", "amq.fanout", "").publish("x", "k", "one").publish("amq.fanout", "", "two");
     assert_eq!(Trace::of(&talk).pick("publish", "routed_queues"), json!([null, ["lost"]]));
 }
+
+#[test]
+fn a_consume_that_is_the_first_packet_captured_names_its_queue() {
+    let mut talk = Talk::default();
+    let billing = talk.unseen(|talk| talk.login("billing").id);
+    talk.on(billing).consume("q").deliver("q", "", "key", "one");
+    let trace = Trace::of(&talk);
+    assert_eq!([trace.pick("basic.consume", "queue"), trace.pick("deliver", "queue")], [json!(["q"]), json!(["q"])]);
+}

@@ -24,6 +24,8 @@ pub(super) struct Channel {
     shared_prefetch: Option<u64>,
     /// What an empty queue name stands for.
     last_declared: Option<Name>,
+    /// A consume that was written without an answer, as the broker had not been heard yet.
+    early_consume: Option<Fields>,
     closing: bool,
     /// A gap in the broker's frames came while a request was open, so its answer may be gone.
     answer_in_doubt: bool,
@@ -42,6 +44,7 @@ impl Channel {
             prefetch: None,
             shared_prefetch: None,
             last_declared: None,
+            early_consume: None,
             closing: false,
             answer_in_doubt: false,
             request_in_doubt: false,
@@ -128,6 +131,8 @@ impl Channel {
             self.finish_transaction(None, open.published, open.asked, pen);
             pen.report(open.into_command(self.number));
         } else {
+            self.early_consume =
+                (action == Action::Consume && !open.fields.flag("nowait")).then(|| open.fields.clone());
             self.conclude(open, false, pen);
         }
     }
@@ -142,6 +147,9 @@ impl Channel {
 
     fn answer(&mut self, method: Method, fields: Fields, line: &Line, pen: &mut Pen<'_>) {
         let Some(action) = requests::answered_by(method) else { return };
+        if let Some(asked) = self.early_consume.take().filter(|_| action == Action::Consume) {
+            return self.deliveries.consume(&asked.with_all(fields), pen.moment());
+        }
         let mut open = self.answered(action, pen).unwrap_or_else(|| {
             let fields = Fields::default().with("unasked", true);
             Open { action, fields, asked: pen.moment(), published: self.publishes.count() }
@@ -243,6 +251,7 @@ impl Channel {
 
     pub(super) fn lose_frames(&mut self, from: Peer, pen: &mut Pen<'_>) {
         self.publishes.lose_frames(from, pen);
+        self.early_consume = None;
         match from {
             Peer::Client => {
                 self.request_in_doubt = true;

@@ -162,6 +162,10 @@ impl Contents {
         }
     }
 
+    pub(super) fn body_due(&self) -> u64 {
+        self.current.as_ref().and_then(|current| current.body.as_ref()).map_or(0, |body| body.remaining)
+    }
+
     pub(super) fn lose_body(&mut self, len: usize) {
         if let Some(Assembly { body: Some(body), .. }) = &mut self.current {
             body.lose(len as u64);

@@ -8,7 +8,7 @@ use super::Sink;
 use super::item::Raw;
 use crate::amqp::Layout;
 use crate::amqp::v091::frame::{END, HEADER_LEN, Header, Kind};
-use crate::amqp::v091::method;
+use crate::amqp::v091::{ContentHeader, method};
 use crate::base::{Limits, Protocol};
 use crate::tcp::Gap;
 
@@ -206,6 +206,21 @@ impl super::Framer for Framer {
             }
         }
         true
+    }
+
+    fn due_after(&self, gap: u64) -> u64 {
+        let (in_frame, body) = match (self.state, Header::parse(&self.gathered)) {
+            (State::Body { left, .. }, _) => (left, self.contents.body_due().saturating_sub(left as u64 - 1)),
+            (State::Skipping { left }, _) => (left, 0),
+            (State::Gathering, Ok(Some(header))) => {
+                let content =
+                    ContentHeader::parse(&self.gathered[HEADER_LEN..]).filter(|_| header.kind == Kind::Header);
+                (header.frame_len() - self.gathered.len(), content.map_or(0, |content| content.body_size))
+            }
+            (State::Gathering, _) => return self.contents.body_due().saturating_sub(gap),
+        };
+        // Whatever frame comes next has a header and an end marker.
+        (in_frame as u64 + HEADER_LEN as u64 + 1).saturating_add(body).saturating_sub(gap)
     }
 
     fn resume(&mut self) {

@@ -1,17 +1,14 @@
 //! A cleartext connection: whether it is AMQP, which side is the client, and where its frames begin.
 
-use super::hunt::{self, Chain, Hunt};
+mod search;
+
+use self::search::Search;
 use super::item::{Notice, Obstacle, Opening, Wrapping};
 use super::{Context, Framer, OutOfStep, Sink, is_amqp_port, v10, v091};
-use crate::amqp::{self, GREETING_LEN, Greeting, Probe};
-use crate::base::{Limits, Moment, Nanos, Peer, Protocol, SECOND};
+use crate::amqp::{self, GREETING_LEN, Greeting};
+use crate::base::{Peer, Protocol};
 use crate::tcp::{Arrival, Cause, Chunk, Close, Flow, Gap, Side};
 
-const SEARCH_PATIENCE: Nanos = SECOND;
-/// After this much without a frame, a connection is probably something else, and only the start of
-/// each segment is looked at.
-const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
-const HELD_CHUNK_OVERHEAD: usize = 96;
 /// The one usual broker port that is above those of clients.
 const ARTEMIS_PORT: u16 = 61616;
 
@@ -37,23 +34,14 @@ enum Position {
     /// What there is of a possible protocol header.
     Start(Vec<u8>),
     InStep,
-    Lost,
+    /// With how many of the next bytes belong to a message that a gap has cut.
+    Lost(u64),
 }
 
-/// While one side is hunted through, the other waits, so that both keep their order.
-struct Search {
-    side: Side,
-    hunt: Hunt,
-    since: Moment,
-    held: Vec<Held>,
-    held_bytes: usize,
-}
-
-struct Held {
-    side: Side,
-    arrival: Arrival,
-    data: Box<[u8]>,
-    pushed: bool,
+impl Position {
+    fn due(&self) -> u64 {
+        if let Position::Lost(due) = self { *due } else { 0 }
+    }
 }
 
 fn framer(protocol: Protocol) -> Box<dyn Framer> {
@@ -88,7 +76,7 @@ impl Conversation {
     pub(super) fn buffered_bytes(&self) -> usize {
         let framed =
             self.framers.as_ref().map_or(0, |[first, second]| first.buffered_bytes() + second.buffered_bytes());
-        framed + self.search.as_ref().map_or(0, |search| search.held_bytes + search.hunt.bytes.len())
+        framed + self.search.as_ref().map_or(0, |search| search.buffered_bytes())
     }
 
     pub(super) fn peer(&self, side: Side) -> Peer {
@@ -129,11 +117,11 @@ impl Conversation {
             Position::Start(_) => self.start(side, data, pushed, arrival, context),
             Position::InStep => {
                 if let Err(OutOfStep { rest }) = self.frames(side, data, arrival, context) {
-                    self.positions[side as usize] = Position::Lost;
+                    self.positions[side as usize] = Position::Lost(0);
                     self.begin_search(side, &rest, pushed, arrival, context);
                 }
             }
-            Position::Lost => self.begin_search(side, data, pushed, arrival, context),
+            Position::Lost(_) => self.begin_search(side, data, pushed, arrival, context),
         }
     }
 
@@ -179,7 +167,7 @@ impl Conversation {
                 true
             }
         };
-        self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost };
+        self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost(0) };
         self.bytes(side, &[if is_for_framer { &seen[..] } else { &[] }, rest].concat(), pushed, arrival, context);
     }
 
@@ -219,6 +207,11 @@ impl Conversation {
     fn gap(&mut self, side: Side, gap: Gap, arrival: &Arrival, context: &mut Context<'_>) {
         let mut sink = context.sink(self.peer(side), arrival);
         let position = &mut self.positions[side as usize];
+        let due = match (&position, &self.framers) {
+            _ if self.wrapping.tls.version.is_some() => 0,
+            (Position::InStep, Some(framers)) => framers[side as usize].due_after(gap.len),
+            _ => position.due().saturating_sub(gap.len),
+        };
         match (&position, self.framers.as_mut()) {
             // How much cleartext a gap in TLS hides is unknown.
             (Position::InStep, Some(framers)) if self.wrapping.tls.version.is_some() => {
@@ -236,76 +229,7 @@ impl Conversation {
                 self.early_gaps[side as usize] = Some(Gap { len: gap.len + earlier, ..gap });
             }
         }
-        *position = Position::Lost;
-    }
-
-    fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
-        let protocols = self.protocol.as_ref().map_or(&[Protocol::V091, Protocol::V10][..], std::slice::from_ref);
-        self.searched_bytes += data.len() as u64;
-        let starts_with_frame =
-            |&protocol: &Protocol| matches!(hunt::probe(protocol, data), Probe::Frame { distinctive: true, .. });
-        let doubtful = self.protocol.is_none() && self.client_by_port().is_none();
-        if doubtful && self.searched_bytes > THOROUGH_SEARCH_BYTES && !protocols.iter().any(starts_with_frame) {
-            return;
-        }
-        let (hunt, since) = (Hunt::new(protocols), arrival.stamp.moment);
-        self.search = Some(Box::new(Search { side, hunt, since, held: Vec::new(), held_bytes: 0 }));
-        self.search_on(side, data, pushed, arrival, context);
-    }
-
-    fn search_on(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
-        let Some(search) = &mut self.search else { return };
-        search.held.push(Held { side, arrival: *arrival, data: data.into(), pushed });
-        search.held_bytes += data.len() + HELD_CHUNK_OVERHEAD;
-        let proven = if side == search.side { search.hunt.add(data, pushed) } else { None };
-        let overdue =
-            arrival.stamp.moment - search.since > SEARCH_PATIENCE || search.held_bytes > Limits::BUFFERED_FRAME;
-        if proven.is_some() || overdue || !search.hunt.has_hope() {
-            let chain = proven.or_else(|| search.hunt.best());
-            self.conclude_search(chain, context);
-        }
-    }
-
-    fn end_search(&mut self, context: &mut Context<'_>) {
-        while let Some(search) = &self.search {
-            self.conclude_search(search.hunt.best(), context);
-        }
-    }
-
-    /// Replays what was held: the hunted side from the chain's start on, or not at all.
-    fn conclude_search(&mut self, chain: Option<Chain>, context: &mut Context<'_>) {
-        let Some(search) = self.search.take() else { return };
-        let hunted = search.side;
-        let chain = chain.filter(|chain| self.adopt(hunted, chain));
-        let mut skip = chain.map_or(usize::MAX, |chain| chain.start);
-        let mut resumed = false;
-        for Held { side, arrival, data, pushed } in search.held {
-            let skipped = if side == hunted { skip.min(data.len()) } else { 0 };
-            skip -= skipped;
-            if side == hunted && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
-                self.announce(&arrival, context);
-                self.positions[side as usize] = Position::InStep;
-                self.framers.iter_mut().for_each(|framers| framers[side as usize].resume());
-            }
-            if skipped < data.len() {
-                self.bytes(side, &data[skipped..], pushed, &arrival, context);
-            }
-        }
-    }
-
-    /// Whether the chain is enough to go on: it must show that this is AMQP, and who the client is.
-    fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
-        if self.protocol.is_none() && !chain.distinctive {
-            return false;
-        }
-        let by_frames = chain.sender.map(|sender| if sender == Peer::Client { side } else { side.other() });
-        // In 0-9-1, all that comes before a telling frame is heartbeats and acks of messages from before the capture.
-        // The frames of 1.0 are the same both ways, so there the ports have to do.
-        let by_ports = if chain.protocol == Protocol::V10 { Some(self.likely_client()) } else { self.client_by_port() };
-        let Some(client) = self.client.or(by_frames).or(by_ports) else { return false };
-        self.client = Some(client);
-        self.protocol.get_or_insert(chain.protocol);
-        true
+        *position = Position::Lost(due);
     }
 
     pub(super) fn close(&mut self, close: Close, arrival: &Arrival, context: &mut Context<'_>) {
@@ -326,7 +250,7 @@ impl Conversation {
                 framer.abandon(&mut sink);
                 if len > 0 {
                     sink.gap(Gap { len, cause }, true);
-                    self.positions[side as usize] = Position::Lost;
+                    self.positions[side as usize] = Position::Lost(0);
                 }
             }
         }

@@ -160,7 +160,7 @@ impl Connection {
         self.hear(from, journal);
         match &decoded {
             Decoded::Malformed(reason) => self.report_malformed(from, reason, journal),
-            Decoded::Message(message) => journal.health.incomplete_messages += u64::from(message.identity.is_none()),
+            Decoded::Message(message) => journal.health.incomplete_messages += u64::from(message.is_incomplete()),
             _ => {}
         }
         let pen = &mut Pen { journal, client: &mut self.client, slot: self.slot };

@@ -10,7 +10,7 @@ use super::flags::Flags;
 use crate::base::printable;
 use crate::output::Format;
 use crate::report::Show;
-use crate::sink::Target;
+use crate::sink::{Target, ZIPKIN_QUEUE};
 use crate::tls::NameSource;
 
 /// What a command reads, beside what the shared flags name.
@@ -88,7 +88,7 @@ impl Flags {
             (
                 format == Format::Otlp
                     && matches!(output.target(), Target::Amqp(_))
-                    && !self.typed.iter().any(|flag| flag == "sink-queue"),
+                    && self.sink.queue() == ZIPKIN_QUEUE,
                 "Zipkin cannot read OTLP from its queue; name another with --sink-queue, or use --format zipkin",
             ),
             (
@@ -111,6 +111,12 @@ impl Flags {
             (
                 output.collect_spans.is_some() && !format.is_spans(),
                 "--collect-spans works with --format zipkin or otlp",
+            ),
+            (
+                matches!(output.target(), Target::Amqp(_))
+                    && !output.fields.is_empty()
+                    && self.sink.keys().any(|key| output.fields.iter().all(|field| field.trim() != key)),
+                "--fields must hold the keys of --sink-tag (event and vhost unless set) and of the other templates",
             ),
             (!output.target().takes(format), "-o URL needs --format zipkin, otlp or jsonl"),
             (

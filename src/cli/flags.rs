@@ -64,7 +64,7 @@ pub(super) struct OutputFlags {
     #[arg(long)]
     pub(super) schema: bool,
     /// With spans, also pass on those that applications send to this queue
-    #[arg(long, value_name = "QUEUE", num_args = 0..=1, default_missing_value = "zipkin")]
+    #[arg(long, value_name = "QUEUE", num_args = 0..=1, default_missing_value = crate::sink::ZIPKIN_QUEUE)]
     pub(super) collect_spans: Option<String>,
     /// Write to a file, or send to an http(s):// collector or an amqp(s):// broker. In a file's name,
     /// {event} or {category} splits the output, and .gz or .zst packs it

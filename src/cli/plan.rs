@@ -170,8 +170,7 @@ impl Flags {
         let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
         let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
         let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
-        let names_body =
-            |keys: &[String]| keys.iter().any(|key| key.trim().starts_with("body") && key.trim() != "body_size");
+        let names_body = |keys: &[String]| keys.iter().any(|key| output::BODY_KEYS.contains(&key.trim()));
         let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
         let shows_bodies =
             (self.output.writes_records() && writes_bodies) || show == Show::Journeys || names_body(&self.output.by);

@@ -83,7 +83,7 @@ pub(super) fn message(
             message.reply_text = span(envelope.reply.map(|(_, text)| text));
         }
         None if method_len > 0 => fault = Some(BAD_ARGUMENTS),
-        None => {}
+        None => message.lacks_method = true,
     }
     if let Some(header) = ContentHeader::parse(&rest[..header_len as usize]) {
         let (identity, marks, well_formed) =

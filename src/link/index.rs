@@ -181,7 +181,9 @@ impl Index {
         let (key, serial) = (publish.fingerprint.key(), self.publishes.first + self.publishes.ring.len() as u64);
         if let Some(twins) = self.twins.get_mut(&key) {
             twins.add(serial, &publish);
-        } else if let Some(first) = self.singles.toggle(key, serial as u32, |own| self.publishes.has_key(own, key)) {
+        } else if let Some(first) =
+            self.singles.insert_or_take_twin(key, serial as u32, |own| self.publishes.has_key(own, key))
+        {
             let (first, twins) = (self.publishes.widen(first), self.twins.entry(key).or_default());
             self.publishes.get(first).into_iter().for_each(|publish| twins.add(first, publish));
             twins.add(serial, &publish);

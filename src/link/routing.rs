@@ -74,6 +74,8 @@ pub(super) struct Router {
     exchanges: HashMap<Name, Exchange>,
     by_destination: HashMap<(Name, bool), Vec<Binding>>,
     queues: HashSet<Name>,
+    /// Queues whose present bindings are distrusted already.
+    distrusted: HashSet<Name>,
     cache: HashMap<u64, Option<Arc<Routing>>>,
     pub(super) coverage: Coverage,
     pub(super) bindings: usize,
@@ -105,6 +107,7 @@ impl Router {
     }
 
     pub(super) fn declare_queue(&mut self, name: &Name) {
+        self.distrusted.remove(name);
         if self.queues.insert(name.clone()) {
             self.cache.remove(&Message::route_of(b"", name));
         }
@@ -112,6 +115,7 @@ impl Router {
 
     pub(super) fn delete(&mut self, name: &Name, is_exchange: bool) {
         self.invalidate();
+        self.distrusted.remove(name);
         let mut bindings = self.by_destination.remove(&(name.clone(), is_exchange)).unwrap_or_default();
         if is_exchange {
             bindings.extend(self.exchanges.get(name).iter().flat_map(|gone| gone.bindings.values().flatten().cloned()));
@@ -121,6 +125,7 @@ impl Router {
     }
 
     pub(super) fn bind(&mut self, binding: Binding) {
+        self.distrusted.remove(&binding.destination);
         let exchange = self.change(&binding.source);
         if binding.key.split(|&byte| byte == b'.').any(|word| word == b"*" || word == b"#") {
             exchange.wildcard_keys.insert(binding.key.clone());
@@ -162,6 +167,9 @@ impl Router {
 
     /// The queue may have gone, with its bindings.
     pub(super) fn distrust_queue(&mut self, name: &Name) {
+        if !self.distrusted.insert(name.clone()) {
+            return;
+        }
         let bound = self.by_destination.get(&(name.clone(), false)).cloned().unwrap_or_default();
         bound.iter().for_each(|binding| self.distrust(&binding.source));
         if self.queues.remove(name) {

@@ -55,8 +55,8 @@ impl Singles {
         self.search(self.tag(key), is_wanted).ok().map(|place| self.slots[place].1)
     }
 
-    /// If the key has an entry already, that is taken out and given back, and nothing is added.
-    pub(super) fn toggle(&mut self, key: u64, value: u32, is_wanted: impl Fn(u32) -> bool) -> Option<u32> {
+    /// If the key has an entry already, neither is single any more: that one is taken out and given back.
+    pub(super) fn insert_or_take_twin(&mut self, key: u64, value: u32, is_wanted: impl Fn(u32) -> bool) -> Option<u32> {
         let tag = self.tag(key);
         match self.search(tag, is_wanted) {
             Ok(place) => return Some(self.vacate(place)),
@@ -119,7 +119,7 @@ mod tests {
                 } else {
                     let taken = set.take(&value);
                     set.extend(taken.is_none().then_some(value));
-                    prop_assert_eq!(singles.toggle(key(value), value, |own| own == value), taken);
+                    prop_assert_eq!(singles.insert_or_take_twin(key(value), value, |own| own == value), taken);
                 }
             }
             let found = (0..3000).filter_map(|value| singles.get(key(value), |own| own == value));

@@ -11,6 +11,8 @@ use crate::base::{Nanos, SECOND, Timestamp};
 use crate::decode::identity;
 use crate::record::{Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Record};
 
+/// The keys whose values depend on how much of a body is kept.
+pub(crate) const BODY_KEYS: [&str; 3] = ["body", "body_encoding", "body_truncated"];
 /// Years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
 const TIME_LEN: usize = "\"2026-12-25T16:30:13.120456Z\"".len();
 
@@ -149,7 +151,7 @@ impl Jsonl {
         }
         object
             .put("fingerprint", message.identity.map(|identity| identity.fingerprint))
-            .put_if("incomplete", message.identity.is_none())
+            .put_if("incomplete", message.is_incomplete())
             .put("outcome", message.outcome.known())
             .put_some("outcome_us", message.outcome_after.map(micros))
             .put_if("outcome_inferred", message.outcome_inferred)

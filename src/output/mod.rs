@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub(crate) use document::Document;
 pub(crate) use fields::{DEFAULT_COLUMNS, pick, plain};
 pub(crate) use json::disarm;
-pub(crate) use jsonl::Jsonl;
+pub(crate) use jsonl::{BODY_KEYS, Jsonl};
 
 use crate::base::prefetch_start;
 use crate::record::{Kind, PREFETCH_DISTANCE, Record, prefetched};

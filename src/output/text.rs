@@ -94,7 +94,7 @@ impl Line<'_> {
         }
         let marks = [
             (message.redelivered == Some(true), "[redelivered]"),
-            (message.identity.is_none(), "[incomplete]"),
+            (message.is_incomplete(), "[incomplete]"),
             (message.discarded, "[discarded]"),
         ];
         marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));

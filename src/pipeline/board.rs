@@ -38,7 +38,9 @@ pub(super) struct Board<C> {
     /// Of the stages that have ended.
     pub(super) health: Health,
     pub(super) has_traced_all: bool,
-    /// How far the stages may run ahead, so that a slow reader of the output slows the source.
+    pub(super) is_over: bool,
+    /// How far reading may run ahead of tracing, and tracing and rendering ahead of writing. So a slow reader of
+    /// the output slows the source.
     depth: u64,
 }
 
@@ -102,6 +104,7 @@ impl<C: Consumer> Board<C> {
             consumer: Some(Box::new(consumer)),
             health: Health::default(),
             has_traced_all: false,
+            is_over: false,
             depth,
         }
     }

@@ -2,9 +2,9 @@
 //! stage on one at a time.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::board::{Board, Task, Thread};
 use super::tracer::Tracer;
@@ -23,10 +23,8 @@ const MOST_IN_FLIGHT: usize = 8;
 
 struct Run<C> {
     plan: Plan,
-    threads: usize,
     board: Mutex<Board<C>>,
-    /// Changes only while the board is locked.
-    working: AtomicUsize,
+    has_task: Condvar,
     result: Sender<io::Result<(Health, C)>>,
 }
 
@@ -37,6 +35,7 @@ struct Worker<C> {
     spare: Vec<u8>,
 }
 
+/// It takes two threads at least, as one may block on the source while output is due.
 pub(super) fn run<C: Consumer>(
     source: Box<dyn Source>,
     plan: Plan,
@@ -47,25 +46,24 @@ pub(super) fn run<C: Consumer>(
     let (framing, tracer) = (Framing::new(plan.framing.clone()), Tracer::new(&plan));
     let board = Board::new(source, framing, tracer, consumer, (2 * threads).min(MOST_IN_FLIGHT) as u64);
     let (result, ended) = channel();
-    let run = Arc::new(Run { plan, threads, board: board.into(), working: 1.into(), result });
-    pool.spawn(|| Worker::start(run));
+    let run = Arc::new(Run { plan, board: board.into(), has_task: Condvar::new(), result });
+    pool.spawn_broadcast(move |context| Worker { run: run.clone(), thread: context.index(), spare: Vec::new() }.work());
     // On failure the pool is not waited for: the source may be blocked on a quiet pipe.
     ended.recv().map_err(io::Error::other)?
 }
 
 impl<C: Consumer> Worker<C> {
-    fn start(run: Arc<Run<C>>) {
-        let mut worker = Worker { run, thread: rayon::current_thread_index().unwrap_or(0), spare: Vec::new() };
-        while let Some(task) = worker.next_task() {
+    fn work(mut self) {
+        while let Some(task) = self.next_task() {
             match task {
-                Task::Read(source) => worker.read(source),
-                Task::Frame(framing, number, batch) => worker.frame(framing, number, batch),
-                Task::Trace(tracer, events) => worker.trace(tracer, *events),
+                Task::Read(source) => self.read(source),
+                Task::Frame(framing, number, batch) => self.frame(framing, number, batch),
+                Task::Trace(tracer, events) => self.trace(tracer, *events),
                 Task::Render(number, records) => {
-                    let rendered = render(records, worker.run.plan.output.as_ref());
-                    worker.board().rendered.park(number, worker.thread, rendered);
+                    let rendered = render(records, self.run.plan.output.as_ref());
+                    self.board().rendered.park(number, self.thread, rendered);
                 }
-                Task::Write(consumer, rendered) => worker.write(consumer, rendered),
+                Task::Write(consumer, rendered) => self.write(consumer, rendered),
             }
         }
     }
@@ -74,22 +72,18 @@ impl<C: Consumer> Worker<C> {
         self.run.board.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// `None` when the run is over.
     fn next_task(&self) -> Option<Task<C>> {
-        let mut board = self.board();
-        let task = board.take_task(self.thread);
-        if task.is_some() {
-            self.call_for_help(&board);
-        } else {
-            self.run.working.fetch_sub(1, Ordering::Relaxed);
-        }
+        let waited = self.run.has_task.wait_while(self.board(), |board| !board.is_over && !board.has_task());
+        let mut board = waited.unwrap_or_else(PoisonError::into_inner);
+        let task = if board.is_over { None } else { board.take_task(self.thread) };
+        self.call_for_help(&board);
         task
     }
 
     fn call_for_help(&self, board: &Board<C>) {
-        if board.has_task() && self.run.working.load(Ordering::Relaxed) < self.run.threads {
-            self.run.working.fetch_add(1, Ordering::Relaxed);
-            let run = self.run.clone();
-            rayon::spawn(|| Worker::start(run));
+        if board.is_over || board.has_task() {
+            self.run.has_task.notify_one();
         }
     }
 
@@ -134,13 +128,13 @@ impl<C: Consumer> Worker<C> {
         board.health.absorb(health);
     }
 
-    /// After an error the consumer is not put back, so that the other stages soon come to a halt.
     fn write(&self, mut consumer: Box<C>, rendered: Rendered) {
         let written = consumer.take(rendered);
         let mut board = self.board();
         if written.is_ok() && !board.has_written_all() {
             board.consumer = Some(consumer);
         } else {
+            board.is_over = true;
             let _ = self.run.result.send(written.map(|()| (std::mem::take(&mut board.health), *consumer)));
         }
     }

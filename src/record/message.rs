@@ -72,6 +72,8 @@ pub(crate) struct Message {
     pub(crate) marks: Marks,
     /// Its body or properties hold what the user searches for.
     pub(crate) found: bool,
+    /// Only its content was captured.
+    pub(crate) lacks_method: bool,
     pub(crate) delivery_tag: Option<u64>,
     pub(crate) redelivered: Option<bool>,
     pub(crate) mandatory: Option<bool>,
@@ -125,6 +127,7 @@ impl Message {
             route: 0,
             marks: Marks::default(),
             found: false,
+            lacks_method: false,
             delivery_tag: None,
             redelivered: None,
             mandatory: None,
@@ -189,6 +192,10 @@ impl Message {
     /// For a publish whose address names no exchange, that address.
     pub(crate) fn key_or_address(&self) -> Option<&[u8]> {
         self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
+    }
+
+    pub(crate) fn is_incomplete(&self) -> bool {
+        self.identity.is_none() || self.lacks_method
     }
 
     /// Whether an outcome record may follow.

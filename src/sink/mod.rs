@@ -19,6 +19,8 @@ use crate::base::{Limits, Warn};
 use crate::output::{self, Format, Part, Split};
 use crate::remote::TlsFiles;
 
+pub(crate) const ZIPKIN_QUEUE: &str = "zipkin";
+
 pub(crate) trait Sink: Send {
     fn write(&mut self, part: &Part) -> io::Result<()>;
 
@@ -82,6 +84,13 @@ pub(crate) struct SinkFlags {
     /// Publish messages that the broker need not store
     #[arg(long)]
     sink_transient: bool,
+}
+
+impl SinkFlags {
+    /// For spans.
+    pub(crate) fn queue(&self) -> String {
+        self.sink_queue.clone().or(address::variable("RABBIT_QUEUE")).unwrap_or(ZIPKIN_QUEUE.into())
+    }
 }
 
 pub(crate) struct Options<'a> {

@@ -184,6 +184,7 @@ fn mistakes_that_would_pass_in_silence_are_refused_and_show_no_password() {
         ("--json -o http://127.0.0.1:1 --sink-header a=b", "--sink-header has no effect"),
         ("--json -o amqp://127.0.0.1:1 --sink-tag {usr}", "no key `usr`"),
         ("--format otlp -o amqp://127.0.0.1:1", "--sink-queue"),
+        ("--json -o amqp://127.0.0.1:1 --fields id", "--fields must hold"),
         ("--sink-timeout 30s", "--sink-timeout has no effect"),
         ("--cert-san-index 1", "--cert-san-index has no effect"),
         ("--since 16:41 --until 16:40", "later than --until"),

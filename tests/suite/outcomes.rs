@@ -140,8 +140,8 @@ fn a_close_of_the_connection_blames_no_publish_among_several_channels() {
 fn a_broker_that_lets_a_double_ack_pass_is_followed_on() {
     let mut talk = Talk::default();
     let turn = talk.login("billing").consume("q").deliver("q", "", "q", "one").deliver("q", "", "q", "two");
-    turn.ack(1).ack(1).wait(3000).deliver("q", "", "q", "three").ack(3);
-    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["acked", null, "acked"]));
+    turn.ack(1).ack(1).ack(2).wait(3000).deliver("q", "", "q", "three").ack(3);
+    assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["acked", "acked", "acked"]));
 }
 
 #[test]
@@ -160,4 +160,24 @@ fn a_consume_that_is_the_first_packet_captured_names_its_queue() {
     talk.on(billing).consume("q").deliver("q", "", "key", "one");
     let trace = Trace::of(&talk);
     assert_eq!([trace.pick("basic.consume", "queue"), trace.pick("deliver", "queue")], [json!(["q"]), json!(["q"])]);
+}
+
+#[test]
+fn only_the_brokers_words_show_that_it_ignored_acks() {
+    for (text, outcome) in
+        [("PRECONDITION_FAILED - unknown delivery tag 1", json!("unacked")), ("CONNECTION_FORCED", json!(null))]
+    {
+        let mut talk = Talk::default();
+        let turn = talk.login("billing").consume("q").deliver("q", "", "q", "one").deliver("q", "", "q", "two");
+        turn.ack(1).ack(1).ack(2).refuse(1, 406, text);
+        assert_eq!(Trace::of(&talk).pick("deliver", "outcome"), json!(["acked", outcome]));
+    }
+}
+
+#[test]
+fn a_publish_without_its_method_may_be_the_one_that_was_refused() {
+    let mut talk = Talk::default();
+    let shop = talk.unseen(|talk| talk.login("shop").id);
+    talk.on(shop).client(&content(1, NO_PROPERTIES, b"one")).refuse(1, 404, "NOT_FOUND - no exchange 'x' in vhost '/'");
+    assert_eq!(Trace::of(&talk).pick("publish", "incomplete outcome"), json!([[true, null]]));
 }

@@ -35,19 +35,20 @@ pub(super) fn names_only_exchange(text: &[u8]) -> bool {
 
 /// Whether the words say anything that [`fits`] can check.
 pub(super) fn has_clue(text: &[u8]) -> bool {
-    !fits(text, &Message::new(Kind::Publish, 0, Vec::new()))
+    fits(text, &Message::new(Kind::Publish, 0, Vec::new())).is_none()
 }
 
-/// Whether nothing in the broker's words rules this publish out.
-pub(super) fn fits(text: &[u8], message: &Message) -> bool {
+/// Whether this publish is as the broker's words say. `None` if they name a part that was not captured.
+pub(super) fn fits(text: &[u8], message: &Message) -> Option<bool> {
     let size = message.body_size.map(|size| size.to_string());
-    let properties = message.properties();
+    let property = |wanted| message.known_properties().map(|known| known.text(wanted));
     let clues = [
-        (named(text, "exchange"), message.exchange().map(exchange_label)),
-        (between(text, b"topic '", b"' in exchange"), message.routing_key()),
-        (between(text, b"user_id property set to '", b"' but"), properties.text(Property::UserId)),
-        (between(text, b"invalid expiration '", b"':"), properties.text(Property::Expiration)),
-        (between(text, b"message size ", b" is larger"), size.as_ref().map(String::as_bytes)),
+        (named(text, "exchange"), message.exchange().map(exchange_label).map(Some)),
+        (between(text, b"topic '", b"' in exchange"), message.routing_key().map(Some)),
+        (between(text, b"user_id property set to '", b"' but"), property(Property::UserId)),
+        (between(text, b"invalid expiration '", b"':"), property(Property::Expiration)),
+        (between(text, b"message size ", b" is larger"), size.as_ref().map(String::as_bytes).map(Some)),
     ];
-    clues.into_iter().all(|(named, own)| named.is_none() || named == own)
+    let verdicts = clues.map(|(named, own)| if named.is_some() { own.map(|own| own == named) } else { Some(true) });
+    if verdicts.contains(&Some(false)) { Some(false) } else { verdicts.iter().all(Option::is_some).then_some(true) }
 }

@@ -244,7 +244,7 @@ impl Channel {
     ) -> u64 {
         if let Some(close) = by_broker.filter(|close| is_error(close)) {
             self.publishes.refuse(close, is_alone, pen);
-            self.deliveries.refuse();
+            self.deliveries.heed_close(close);
         }
         self.deliveries.abandon(line, pen)
     }

@@ -1,5 +1,7 @@
 //! A channel's consumers, and the deliveries that it has not settled.
 
+use memchr::memmem;
+
 use super::publishes::Mode;
 use crate::amqp::v091::method::{Settlement, Verdict};
 use crate::base::{HashMap, Moment, Name, Nanos, Peer, SECOND};
@@ -13,6 +15,8 @@ use crate::record::{Action, Fields, Message, Outcome};
 const IDLE: Nanos = SECOND;
 /// Per channel. More than this are leftovers whose cancellation was not captured.
 const MOST_CONSUMERS: usize = 1 << 16;
+
+const MOST_HELD_SETTLEMENTS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Deliveries {
@@ -32,12 +36,13 @@ pub(super) struct Deliveries {
 }
 
 /// RabbitMQ closes a channel over a settlement of what is not outstanding, and ignores that one and all after it.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Default)]
 enum Standing {
     #[default]
     Good,
-    ErredAt(Moment),
-    /// The broker has let it pass.
+    /// That one and those after it, with their times, until it shows what the broker does.
+    Erred(Vec<(Settlement, Moment)>),
+    /// This broker lets it pass.
     Forgiven,
 }
 
@@ -135,29 +140,37 @@ impl Deliveries {
         self.idle_since = (self.unsettled.len() == 0 && self.uncommitted.is_empty()).then_some(now);
     }
 
-    /// Whether the broker will ignore a settlement with this tag.
-    fn is_void(&mut self, tag: u64, mode: Mode, now: Moment) -> bool {
+    pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, pen: &mut Pen<'_>) {
+        self.forgive_if_due(pen);
+        let Settlement { tag, .. } = settlement;
         let is_accounted =
             mode != Mode::Transactions && tag > 0 && self.accounted_from.is_some_and(|first| first <= tag);
-        match self.standing {
-            Standing::Good if is_accounted && !self.unsettled.contains(tag) => self.standing = Standing::ErredAt(now),
-            Standing::ErredAt(then) if now - then > REFUSAL_TIME => {
-                (self.standing, self.doubted) = (Standing::Forgiven, self.last_tag)
+        match &mut self.standing {
+            Standing::Erred(held) => held.push((settlement, pen.moment())),
+            Standing::Good if is_accounted && !self.unsettled.contains(tag) => {
+                self.standing = Standing::Erred(vec![(settlement, pen.moment())])
             }
-            _ => {}
+            _ => self.apply(settlement, pen.moment(), mode, pen),
         }
-        matches!(self.standing, Standing::ErredAt(_))
     }
 
-    /// The broker has closed the channel over an error.
-    pub(super) fn refuse(&mut self) {
-        self.standing = Standing::Good;
+    fn forgive_if_due(&mut self, pen: &mut Pen<'_>) {
+        let Standing::Erred(held) = &mut self.standing else { return };
+        if pen.moment() - held[0].1 > REFUSAL_TIME || held.len() == MOST_HELD_SETTLEMENTS {
+            let held = std::mem::take(held);
+            self.standing = Standing::Forgiven;
+            held.into_iter().for_each(|(settlement, at)| self.apply(settlement, at, Mode::Plain, pen));
+        }
     }
 
-    pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, pen: &mut Pen<'_>) {
-        if self.is_void(settlement.tag, mode, pen.moment()) {
-            return;
+    /// If the broker's close is over an unknown tag, the held settlements did nothing.
+    pub(super) fn heed_close(&mut self, close: &Fields) {
+        if close.text("reply_text").is_some_and(|text| memmem::find(text, b"unknown delivery tag").is_some()) {
+            self.standing = Standing::Good;
         }
+    }
+
+    fn apply(&mut self, settlement: Settlement, at: Moment, mode: Mode, pen: &mut Pen<'_>) {
         let outcome = match settlement.verdict {
             Verdict::Ack => Outcome::Acked,
             Verdict::Requeue => Outcome::Requeued,
@@ -172,11 +185,11 @@ impl Deliveries {
             let limit = if settlement.tag == 0 { u64::MAX } else { settlement.tag };
             while let Some((tag, delivery)) = self.unsettled.take_first(limit) {
                 let outcome = if self.is_surely_open(tag, &delivery) { outcome } else { Outcome::Unknown };
-                self.answer(tag, delivery, outcome, mode, pen);
+                self.answer(tag, delivery, (outcome, at), mode, pen);
             }
         }
         if let Some(delivery) = named {
-            self.answer(settlement.tag, delivery, outcome, mode, pen);
+            self.answer(settlement.tag, delivery, (outcome, at), mode, pen);
         }
         self.note_if_idle(pen.moment());
     }
@@ -184,12 +197,19 @@ impl Deliveries {
     fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
         let acks = |tag: &Name| self.consumers.get(tag).is_some_and(|consumer| consumer.auto_ack == Some(false));
         tag > self.doubted
-            && !matches!(self.standing, Standing::ErredAt(_))
+            && !matches!(self.standing, Standing::Erred(_))
             && delivery.unsure_of.as_ref().is_none_or(acks)
     }
 
-    fn answer(&mut self, tag: u64, delivery: Delivery, outcome: Outcome, mode: Mode, pen: &mut Pen<'_>) {
-        let ending = Ending { at: outcome.known().map(|_| pen.moment()), ..Ending::unanswered(outcome) };
+    fn answer(
+        &mut self,
+        tag: u64,
+        delivery: Delivery,
+        (outcome, at): (Outcome, Moment),
+        mode: Mode,
+        pen: &mut Pen<'_>,
+    ) {
+        let ending = Ending { at: outcome.known().map(|_| at), ..Ending::unanswered(outcome) };
         if mode == Mode::Transactions && !pen.is_crowded(self.uncommitted.len()) {
             self.uncommitted.push(Answer { tag, delivery, ending });
         } else if mode == Mode::Transactions {
@@ -233,10 +253,15 @@ impl Deliveries {
 
     pub(super) fn lose_broker_frames(&mut self) {
         (self.idle_since, self.accounted_from) = (None, None);
+        // The broker's close may have been in the gap.
+        if matches!(self.standing, Standing::Erred(_)) {
+            (self.standing, self.doubted) = (Standing::Good, self.last_tag);
+        }
     }
 
     /// Nothing more will be settled. Counts the deliveries that are known to be unacked.
     pub(super) fn abandon(&mut self, line: &Line, pen: &mut Pen<'_>) -> u64 {
+        self.forgive_if_due(pen);
         self.finish_transaction(Outcome::Unknown, pen);
         self.committing = std::mem::take(&mut self.uncommitted);
         self.finish_transaction(Outcome::RolledBack, pen);

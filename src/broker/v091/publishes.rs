@@ -66,6 +66,14 @@ struct Sent {
     returnable: bool,
 }
 
+struct Suspect {
+    count: u64,
+    at: Moment,
+    surely_fits: bool,
+    /// Its exchange has taken other publishes.
+    was_accepting: bool,
+}
+
 fn digest(message: &Message) -> u64 {
     message.identity.map_or(0, |identity| (identity.fingerprint.key() ^ message.route) | 1)
 }
@@ -263,14 +271,22 @@ impl Publishes {
         pen.finished(message, Outcome::Returned);
     }
 
-    /// The open publishes that the broker's close may be about: count, time, and whether their exchange took others.
-    fn suspects(&self, close: &Fields, pen: &mut Pen<'_>) -> Vec<(u64, Moment, bool)> {
+    /// The open publishes that the broker's close may be about.
+    fn suspects(&self, close: &Fields, pen: &mut Pen<'_>) -> Vec<Suspect> {
         let (Some(text), Some(fault)) = (close.text("reply_text"), Fault::of(close)) else { return Vec::new() };
-        let fits = |message: &Message| {
-            if fault == Fault::Unfinished { message.identity.is_none() } else { blame::fits(text, message) }
+        let suspect = |(count, sent): (u64, &Sent)| {
+            let message = pen.peek(&sent.stub)?;
+            let fits =
+                if fault == Fault::Unfinished { Some(message.identity.is_none()) } else { blame::fits(text, message) };
+            let was_accepting = self.accepting >> sent.exchange_bit & 1 == 1;
+            (fits != Some(false)).then_some(Suspect {
+                count,
+                at: sent.stub.at,
+                surely_fits: fits.is_some(),
+                was_accepting,
+            })
         };
-        let fitting = self.open.onward(0).filter(|(_, sent)| pen.peek(&sent.stub).is_some_and(|message| fits(message)));
-        fitting.map(|(count, sent)| (count, sent.stub.at, self.accepting >> sent.exchange_bit & 1 == 1)).collect()
+        self.open.onward(0).filter_map(suspect).collect()
     }
 
     pub(super) fn is_suspected(&self, close: &Fields, pen: &mut Pen<'_>) -> bool {
@@ -285,16 +301,20 @@ impl Publishes {
         let (suspects, now) = (self.suspects(close, pen), pen.moment());
         // An exchange that took earlier publishes has gone away, and nothing shows after which.
         let went_away = blame::names_only_exchange(text)
-            && suspects.first().is_some_and(|&(_, at, accepted)| accepted || now - at > SECOND);
+            && suspects.first().is_some_and(|first| first.was_accepting || now - first.at > SECOND);
         let culprit = match suspects[..] {
             _ if !is_alone => None,
-            [(count, ..)] if fault != Fault::Commit => Some(count),
-            [(count, ..), ..] if fault == Fault::Publish && !went_away && blame::has_clue(text) => Some(count),
+            [Suspect { count, surely_fits: true, .. }] if fault != Fault::Commit => Some(count),
+            [Suspect { count, surely_fits: true, .. }, ..]
+                if fault == Fault::Publish && !went_away && blame::has_clue(text) =>
+            {
+                Some(count)
+            }
             _ => None,
         };
         let Some(culprit) = culprit else {
-            let recent = suspects.into_iter().filter(|&(_, at, _)| fault == Fault::Commit || now - at <= REFUSAL_TIME);
-            for sent in recent.filter_map(|(count, ..)| self.open.take(count)) {
+            let recent = suspects.into_iter().filter(|own| fault == Fault::Commit || now - own.at <= REFUSAL_TIME);
+            for sent in recent.filter_map(|own| self.open.take(own.count)) {
                 pen.settle(sent.stub, Ending::unanswered(Outcome::Unknown));
             }
             return;

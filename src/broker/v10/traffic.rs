@@ -160,7 +160,7 @@ impl Traffic {
         }
 
         let Transfer { frame, mut message, .. } = transfer;
-        pen.journal.health.incomplete_messages += u64::from(message.identity.is_none());
+        pen.journal.health.incomplete_messages += u64::from(message.is_incomplete());
         let provisional = if line.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
         message.transactional = from == Peer::Client && frame.transaction.is_some();
         match frame.transaction.filter(|_| from == Peer::Client) {

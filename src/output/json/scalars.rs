@@ -65,6 +65,7 @@ fn write_control(byte: u8, out: &mut Vec<u8>, at: usize) -> usize {
 }
 
 /// Overwrites `out` from `at` with the first block of `window`, and says by how much escapes have lengthened it.
+/// `out` must have room for twice the text that is left, and two blocks more.
 #[inline(always)]
 fn write_block(window: &[u8; 2 * BLOCK], out: &mut Vec<u8>, at: usize) -> usize {
     let block_at = |start: usize| -> &[u8; BLOCK] { window[start.min(BLOCK)..].first_chunk().unwrap_or(&[0; BLOCK]) };
@@ -109,7 +110,8 @@ pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-/// The decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once.
+/// The decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once,
+/// and divides by multiplying: 10,486 / 2^20 is a hundredth, and 103 / 2^10 a tenth, exactly enough for its range.
 #[inline(always)]
 pub(crate) fn eight_digits(number: u32) -> [u8; 8] {
     let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;

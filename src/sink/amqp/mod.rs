@@ -14,7 +14,6 @@ use self::job::Job;
 use self::link::{Link, Progress};
 pub(super) use self::settings::Settings;
 use super::Options;
-use super::address::variable;
 use super::courier::{Line, Refusal, Transport};
 use super::labels::LONGEST_NAME;
 use crate::base::printable;
@@ -38,7 +37,7 @@ impl Publisher {
         if flags.sink_external && tls.is_none() {
             return Err("--sink-external needs TLS: begin the URL with amqps://".into());
         }
-        let queue = flags.sink_queue.clone().or(variable("RABBIT_QUEUE")).unwrap_or("zipkin".into());
+        let queue = flags.queue();
         let names = [
             &queue,
             &settings.vhost,

@@ -16,7 +16,7 @@ pub(crate) use health::{Health, Limit};
 pub(crate) use limits::{Limits, byte_count, payload_size};
 pub(crate) use name::{Name, printable, printable_path, steers_terminals, text};
 pub(crate) use newest::Newest;
-pub(crate) use prefetch::{prefetch, prefetch_start};
+pub(crate) use prefetch::{claim, prefetch, prefetch_start};
 pub(crate) use recent::Recent;
 pub(crate) use time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp, duration};
 pub(crate) use topic::topic_matches;

@@ -2,7 +2,7 @@
 //!
 //! A record waits thousands of others out between two stages, so each stage finds it gone from the cache.
 
-use branches::prefetch_read_data;
+use branches::{prefetch_read_data, prefetch_write_data};
 
 const CACHE_LINE: usize = 64;
 
@@ -20,4 +20,12 @@ pub(crate) fn prefetch<T>(value: &T) {
 #[inline(always)]
 pub(crate) fn prefetch_start(bytes: &[u8], len: usize) {
     prefetch_lines(bytes.as_ptr(), len.div_ceil(CACHE_LINE));
+}
+
+/// For memory that is about to be written. Another core may have had it last, and stores wait for their lines
+/// one after another.
+#[inline(always)]
+pub(crate) fn claim<T>(start: *const T, len: usize) {
+    (0..=len / CACHE_LINE)
+        .for_each(|line| prefetch_write_data::<u8, 0>(start.cast::<u8>().wrapping_add(line * CACHE_LINE)));
 }

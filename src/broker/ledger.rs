@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::base::claim;
+
 pub(super) struct Ledger<T> {
     /// Settled entries stay as holes until they reach the front, or outnumber the rest.
     entries: VecDeque<(u64, Option<T>)>,
@@ -23,7 +25,7 @@ impl<T> Ledger<T> {
     pub(super) fn insert(&mut self, tag: u64, entry: T) -> Option<T> {
         self.len += 1;
         if self.entries.back().is_none_or(|&(last, _)| last < tag) {
-            self.entries.push_back((tag, Some(entry)));
+            claim(self.entries.push_back_mut((tag, Some(entry))), 256);
             return None;
         }
         let place = self.place(tag);

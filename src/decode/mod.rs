@@ -3,11 +3,13 @@
 pub(crate) mod identity;
 mod inspect;
 mod schema;
+mod scratch;
 mod v091;
 pub(crate) mod v10;
 
 pub(crate) use inspect::Inspection;
 
+use self::scratch::Scratch;
 use crate::amqp::Layout;
 use crate::amqp::v091::frame;
 use crate::amqp::v091::method::Settlement;
@@ -67,7 +69,7 @@ pub(crate) struct Events {
 pub(crate) fn decode(batch: Items, options: &Options) -> Events {
     let Items { items, bytes } = batch;
     let mut events = Events { items: Vec::with_capacity(items.len()), health: Health::default() };
-    let mut scratch = Vec::new();
+    let mut scratch = Scratch::default();
     let mut items = items.into_iter();
     while let Some(Item { slot, stamp, what }) = items.next() {
         if let Some(Item { what: What::Frame(_, Raw::Content(soon)), .. }) = items.as_slice().get(PREFETCH_DISTANCE) {

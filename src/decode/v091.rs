@@ -6,6 +6,7 @@ use crate::amqp::v091::method::{self, Argument, Arguments};
 use crate::amqp::v091::spec::{Domain, Method};
 use crate::amqp::v091::{ContentHeader, Properties};
 use crate::base::{Name, Peer, Protocol};
+use crate::decode::Scratch;
 use crate::record::{Field, Fields, Kind, Message, Span};
 use crate::stream::item::Content;
 
@@ -52,7 +53,7 @@ pub(super) fn method(from: Peer, protocol: Protocol, channel: u16, payload: &[u8
 pub(super) fn message(
     from: Peer,
     content: Content,
-    scratch: &mut Vec<u8>,
+    scratch: &mut Scratch,
 ) -> (Option<Box<Message>>, Option<&'static str>) {
     let Content { channel, bytes, method_len, header_len, body_hash } = content;
     let (method_frame, rest) = bytes.split_at(method_len as usize);
@@ -66,7 +67,7 @@ pub(super) fn message(
         Method::BasicReturn => Kind::Return,
         _ => Kind::Publish,
     };
-    let mut message = Box::new(Message::new(kind, channel, Vec::new()));
+    let mut message = scratch.boxed(Message::new(kind, channel, Vec::new()));
     let mut fault = None;
     let span = |part: Option<&[u8]>| part.map_or(Span::ABSENT, |part| Span::within(&bytes, part));
     match method::envelope(method, arguments) {
@@ -87,7 +88,7 @@ pub(super) fn message(
     }
     if let Some(header) = ContentHeader::parse(&rest[..header_len as usize]) {
         let (identity, marks, well_formed) =
-            identity::identify(body_hash.unwrap_or(0), Properties::new(header.properties), scratch);
+            identity::identify(body_hash.unwrap_or(0), Properties::new(header.properties), &mut scratch.bytes);
         message.body_size = Some(header.body_size);
         message.identity = body_hash.map(|_| identity);
         message.marks = marks;

@@ -116,7 +116,7 @@ impl Linker {
         let mut records = records.drain(..);
         while let Some(record) = records.next() {
             let coming = records.as_slice();
-            coming.get(2 * PREFETCH_DISTANCE).into_iter().for_each(Record::prefetch);
+            coming.get(2 * PREFETCH_DISTANCE).into_iter().for_each(Record::claim);
             coming
                 .get(PREFETCH_DISTANCE)
                 .and_then(Record::message)
@@ -155,7 +155,7 @@ impl Linker {
 
     fn prefetch(&self) {
         if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
-            soon.record.prefetch();
+            soon.record.claim();
             soon.sought.into_iter().for_each(|key| self.index.prefetch_entry(key));
         }
         let sooner = self.waiting.get(PREFETCH_DISTANCE / 2);

@@ -21,7 +21,7 @@ pub(crate) use message::{Kind, Message, Span};
 pub(crate) use outcome::Outcome;
 
 use crate::amqp::Layout;
-use crate::base::{Nanos, Peer, Stamp, prefetch};
+use crate::base::{Nanos, Peer, Stamp, claim, prefetch};
 
 pub(crate) type Id = u64;
 
@@ -77,6 +77,12 @@ impl Record {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         self.message().into_iter().for_each(prefetch);
+    }
+
+    /// As [`Record::prefetch`], for a stage that writes to the message.
+    #[inline(always)]
+    pub(crate) fn claim(&self) {
+        self.message().into_iter().for_each(|message| claim(message, size_of::<Message>()));
     }
 
     pub(crate) fn message(&self) -> Option<&Message> {

@@ -5,7 +5,7 @@ use super::{name, tables};
 use crate::amqp::v10::{Composite, Head, Item, Value, frame};
 use crate::amqp::v091::{self, Properties};
 use crate::base::{Name, Peer};
-use crate::decode::identity;
+use crate::decode::{Scratch, identity};
 use crate::record::{Kind, Message, Span, Withholding};
 use crate::stream::item::{BodyKind, Transferred};
 
@@ -77,16 +77,17 @@ fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
     }
 }
 
-pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred, scratch: &mut Vec<u8>) -> Box<Transfer> {
+pub(in crate::decode) fn transfer(from: Peer, transferred: Transferred, scratch: &mut Scratch) -> Box<Transfer> {
     let Transferred { channel, transfer: frame, bytes, body_start, body_kind, body_size, body_hash, is_secret, .. } =
         transferred;
     let (sections, body) = bytes.split_at(body_start);
     let sections = Sections::parse(sections);
     let (properties, mut extras) = sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
-    let (identity, marks, _) = identity::identify(body_hash.unwrap_or(0), Properties::new(&properties), scratch);
+    let (identity, marks, _) =
+        identity::identify(body_hash.unwrap_or(0), Properties::new(&properties), &mut scratch.bytes);
 
     let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
-    let mut message = Box::new(Message::new(kind, channel, properties));
+    let mut message = scratch.boxed(Message::new(kind, channel, properties));
     // All the sections that matter come before the body.
     if body_size.is_some() {
         message.properties = Span::within(&message.bytes, &message.bytes);

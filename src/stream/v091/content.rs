@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::amqp::v091::frame::{self, Kind};
 use crate::amqp::v091::{ContentHeader, method};
-use crate::base::{Peer, Protocol};
+use crate::base::{Peer, Protocol, claim};
 use crate::stream::Sink;
 use crate::stream::body::{self, Body};
 use crate::stream::item::{Content, Raw};
@@ -69,8 +69,9 @@ impl Contents {
         }
         let kept = &body[..body.len().min(sink.options.kept_body_bytes)];
         let mut bytes = Vec::with_capacity(method.len() + header.len() + kept.len());
-        [method, header, kept].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        claim(bytes.as_ptr(), bytes.capacity());
         let (method_len, header_len, body_hash) = (method.len() as u32, header.len() as u32, Some(body::hash(body)));
+        [method, header, kept].into_iter().for_each(|part| bytes.extend_from_slice(part));
         sink.frame(Raw::Content(Content { channel, bytes, method_len, header_len, body_hash }));
         Some(data.len() - rest.len())
     }

@@ -1,76 +1,33 @@
-//! Chosen keys of each record, as CSV or as smaller JSON lines.
+//! Chosen keys of each record, as CSV, as text or as smaller JSON lines.
 
-use std::fmt;
-
-use serde::Deserializer;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde_json::Value;
-
+use super::json::{Object, Verbatim};
+use super::pick::Picked;
 use crate::base::printable;
 
 pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,queue,\
     body_size,outcome,outcome_us,of,publish.id,publish.match,publish.client_ip,publish.user,body";
 
-/// Follows a dotted path. Header names may hold dots themselves.
-fn descend<'a>(tree: &'a Value, path: &str) -> &'a Value {
-    let deeper =
-        || path.match_indices('.').find_map(|(dot, _)| Some(descend(tree.get(&path[..dot])?, &path[dot + 1..])));
-    tree.get(path).or_else(deeper).unwrap_or(&Value::Null)
-}
+pub(super) struct Csv<'a>(csv::Writer<&'a mut Vec<u8>>);
 
-/// Reads a record, and makes a tree only of the entries that the paths begin with.
-struct Picker<'a, P>(&'a [P]);
-
-impl<'de, P: AsRef<str>> Visitor<'de> for Picker<'_, P> {
-    type Value = Vec<Value>;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a record")
+impl Csv<'_> {
+    pub(super) fn new(out: &mut Vec<u8>) -> Csv<'_> {
+        // All text is quoted, for spreadsheets that also split at semicolons.
+        Csv(csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .buffer_capacity(1 << 16)
+            .from_writer(out))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Vec<Value>, A::Error> {
-        let mut picked = vec![Value::Null; self.0.len()];
-        while let Some(key) = entries.next_key::<&str>()? {
-            let is_below =
-                |path: &P| path.as_ref().strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-            if !self.0.iter().any(is_below) {
-                entries.next_value::<IgnoredAny>()?;
-                continue;
-            }
-            let tree: Value = entries.next_value()?;
-            for (path, value) in self.0.iter().zip(&mut picked).filter(|(path, _)| is_below(path)) {
-                *value = path.as_ref().get(key.len() + 1..).map_or(&tree, |rest| descend(&tree, rest)).clone();
-            }
+    pub(super) fn write(&mut self, row: &[Picked<'_>]) {
+        for value in row {
+            let text = value.text().unwrap_or_default();
+            let cell = printable(text.as_bytes());
+            let is_formula =
+                value.is_string() && cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+            // A leading apostrophe keeps a spreadsheet from taking text for a formula.
+            let _ = if is_formula { self.0.write_field(format!("'{cell}")) } else { self.0.write_field(&*cell) };
         }
-        Ok(picked)
-    }
-}
-
-/// What a record's JSON has under each of these paths, or null.
-pub(crate) fn pick(line: &str, paths: &[impl AsRef<str>]) -> Vec<Value> {
-    let picked = serde_json::Deserializer::from_str(line).deserialize_map(Picker(paths));
-    picked.unwrap_or_else(|_| vec![Value::Null; paths.len()])
-}
-
-/// A leading apostrophe keeps a spreadsheet from taking text for a formula.
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => {
-            let text = printable(text.as_bytes());
-            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-            if is_formula { format!("'{text}") } else { text.into() }
-        }
-        other => printable(other.to_string().as_bytes()).into(),
-    }
-}
-
-pub(super) fn write_csv(rows: impl Iterator<Item = Vec<Value>>, out: &mut Vec<u8>) {
-    // All text is quoted, for spreadsheets that also split at semicolons.
-    let mut writer =
-        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(1 << 16).from_writer(out);
-    for row in rows {
-        let _ = writer.write_record(row.iter().map(cell));
+        let _ = self.0.write_record(None::<&[u8]>);
     }
 }
 
@@ -78,23 +35,18 @@ pub(super) fn write_csv_header(fields: &[String], out: &mut Vec<u8>) {
     let _ = csv::Writer::from_writer(out).write_record(fields);
 }
 
-pub(super) fn write_json(row: Vec<Value>, fields: &[String], out: &mut Vec<u8>) {
-    let picked: serde_json::Map<_, _> = fields.iter().cloned().zip(row).collect();
-    let _ = serde_json::to_writer(&mut *out, &picked);
+/// A key that is named twice is written once.
+pub(super) fn write_json(row: &[Picked<'_>], fields: &[String], out: &mut Vec<u8>) {
+    let mut object = Object::begin(out);
+    for (place, field) in fields.iter().enumerate().filter(|&(place, field)| !fields[..place].contains(field)) {
+        object.put_named(field.as_bytes(), Verbatim(row[place].0.as_bytes()));
+    }
+    object.end();
     out.push(b'\n');
 }
 
-pub(super) fn write_text(row: &[Value], out: &mut Vec<u8>) {
-    let cells: Vec<String> = row.iter().map(plain).collect();
+pub(super) fn write_text(row: &[Picked<'_>], out: &mut Vec<u8>) {
+    let cells: Vec<String> = row.iter().map(|value| value.plain()).collect();
     out.extend_from_slice(cells.join("\t").as_bytes());
     out.push(b'\n');
-}
-
-/// For a terminal.
-pub(crate) fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => "?".into(),
-        Value::String(text) => printable(text.as_bytes()).into(),
-        other => printable(other.to_string().as_bytes()).into(),
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Options;
 use super::by_client::ByClient;
-use super::json::{Entries, Hex, List, Object, Shown, ToJson, Verbatim, eight_digits};
+use super::json::{Entries, Hex, List, Object, Put, Shown, ToJson, Verbatim, eight_digits};
 use crate::amqp::v091::Value;
 use crate::base::{Nanos, SECOND, Timestamp};
 use crate::decode::identity;
@@ -35,27 +35,30 @@ fn micros(nanos: Nanos) -> i64 {
     nanos / 1000
 }
 
-fn identity(client: &Client, object: &mut Object<'_>) {
+fn identity(client: &Client, object: &mut impl Put) {
     object
         .put("client_ip", Shown(client.address.ip()))
         .put("client_port", client.address.port())
         .put("user", &client.user);
 }
 
+fn connection(client: &Client, object: &mut impl Put) {
+    object.put("protocol", client.protocol.name()).put("connection", client.connection);
+    identity(client, object);
+    object
+        .put("vhost", &client.vhost)
+        .put_some("connection_name", client.name.as_ref())
+        .put_some("proxy_ip", client.proxy.map(|proxy| Shown(proxy.ip())))
+        .put_some("proxy_port", client.proxy.map(|proxy| proxy.port()))
+        .put("server_ip", Shown(client.server.ip()))
+        .put("server_port", client.server.port())
+        .put_some("node", client.node.as_ref());
+}
+
 impl Fragments {
     fn new(client: &Client) -> Fragments {
         let (mut own, mut as_publisher) = (Vec::with_capacity(256), Vec::with_capacity(96));
-        let object = &mut Object::begin(&mut own);
-        object.put("protocol", client.protocol.name()).put("connection", client.connection);
-        identity(client, object);
-        object
-            .put("vhost", &client.vhost)
-            .put_some("connection_name", client.name.as_ref())
-            .put_some("proxy_ip", client.proxy.map(|proxy| Shown(proxy.ip())))
-            .put_some("proxy_port", client.proxy.map(|proxy| proxy.port()))
-            .put("server_ip", Shown(client.server.ip()))
-            .put("server_port", client.server.port())
-            .put_some("node", client.node.as_ref());
+        connection(client, &mut Object::begin(&mut own));
         identity(client, &mut Object::begin(&mut as_publisher));
         Fragments { own, as_publisher }
     }
@@ -68,6 +71,7 @@ impl Jsonl {
     }
 
     /// With its quotes.
+    #[inline(always)]
     fn time(&mut self, time: Timestamp) -> [u8; TIME_LEN] {
         let (second, fraction) = (time.0.div_euclid(SECOND), micros(time.0.rem_euclid(SECOND)));
         if self.second.replace(second) != Some(second) {
@@ -88,14 +92,30 @@ impl Jsonl {
 
     pub(crate) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
         let object = &mut Object::begin(out);
+        self.stamp(record, object);
+        object.put_rendered(&self.clients.get(&record.client, Fragments::new).own);
+        self.event(record, object);
+        object.end();
+        out.push(b'\n');
+    }
 
+    /// The same entries as [`Jsonl::write`] writes, one by one.
+    pub(super) fn put(&mut self, record: &Record, object: &mut impl Put) {
+        self.stamp(record, object);
+        connection(&record.client, object);
+        self.event(record, object);
+    }
+
+    fn stamp(&mut self, record: &Record, object: &mut impl Put) {
         object
             .put_some("id", (record.id > 0).then_some(record.id))
             .put("event", record.event_name())
             .put("time", Verbatim(&self.time(record.stamp.time)))
             .put("packet", (record.stamp.packet > 0).then_some(record.stamp.packet))
             .put_some("file", self.files.get(record.stamp.file as usize));
-        object.put_rendered(&self.clients.get(&record.client, Fragments::new).own);
+    }
+
+    fn event(&mut self, record: &Record, object: &mut impl Put) {
         match &record.event {
             Event::Message(message) => self.message(message, object),
             Event::Outcome(settled) => {
@@ -108,11 +128,9 @@ impl Jsonl {
             }
             Event::Frame(_) => {}
         }
-        object.end();
-        out.push(b'\n');
     }
 
-    fn message(&mut self, message: &Message, object: &mut Object<'_>) {
+    fn message(&mut self, message: &Message, object: &mut impl Put) {
         object
             .put("channel", message.channel)
             .put("exchange", message.exchange())
@@ -170,7 +188,7 @@ impl Jsonl {
     }
 
     #[inline(always)]
-    fn link(&mut self, key: &str, link: &Link, object: &mut Object<'_>) {
+    fn link(&mut self, key: &str, link: &Link, object: &mut impl Put) {
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
             Link::Unique(publisher) | Link::Order(publisher) => {

@@ -1,10 +1,12 @@
 //! Turns records into bytes. Rendering a batch is a pure function, so batches are rendered in parallel.
 
 mod by_client;
+mod columns;
 mod document;
 mod fields;
 mod json;
 mod jsonl;
+mod pick;
 mod rabbitmq;
 mod spans;
 mod text;
@@ -14,10 +16,12 @@ pub(crate) mod words;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
+pub(crate) use columns::Columns;
 pub(crate) use document::Document;
-pub(crate) use fields::{DEFAULT_COLUMNS, pick, plain};
+pub(crate) use fields::DEFAULT_COLUMNS;
 pub(crate) use json::disarm;
 pub(crate) use jsonl::{BODY_KEYS, Jsonl};
+pub(crate) use pick::{Picked, pick};
 
 use crate::base::prefetch_start;
 use crate::record::{Kind, PREFETCH_DISTANCE, Record, prefetched};
@@ -129,13 +133,16 @@ impl Options {
         let count = records.iter().filter(|record| is_shown(record)).count();
         let mut buffer = Vec::with_capacity(count * (640 + self.payload_bytes.min(512)));
         let (out, mut jsonl, mut text) = (&mut buffer, Jsonl::new(self), text::Text::new(self));
-        let mut row = |record| pick(&jsonl.line(record), &self.fields);
+        let mut columns = Columns::new(self.fields.clone(), self);
         match (self.format, &self.fields[..]) {
             (Format::Text, []) => selected().for_each(|record| text.write(record, out)),
-            (Format::Text, _) => selected().for_each(|record| fields::write_text(&row(record), out)),
+            (Format::Text, _) => selected().for_each(|record| fields::write_text(&columns.of(record), out)),
             (Format::Jsonl, []) => selected().for_each(|record| jsonl.write(record, out)),
-            (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(row(record), keys, out)),
-            (Format::Csv, _) => fields::write_csv(selected().map(row), out),
+            (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(&columns.of(record), keys, out)),
+            (Format::Csv, _) => {
+                let mut csv = fields::Csv::new(out);
+                selected().for_each(|record| csv.write(&columns.of(record)))
+            }
             (Format::Wireshark, _) => {
                 records.chunk_by(wireshark::is_same_packet).for_each(|packet| wireshark::write(packet, out))
             }

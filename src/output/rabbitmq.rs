@@ -4,7 +4,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::json::{Entries, List, Object, Shown, ToJson};
+use super::json::{Entries, List, Object, Put, Shown, ToJson};
 use super::words::or_unknown;
 use crate::amqp::v091::{Properties, Value};
 use crate::base::{Limits, Name, Timestamp, printable};

@@ -62,7 +62,7 @@ pub(crate) struct Frame {
     pub(crate) wire_len: u32,
 }
 
-/// So many records ahead, memory has arrived when it is needed. Anything from 4 to 16 does as well.
+/// So many records ahead, memory has arrived when it is needed.
 pub(crate) const PREFETCH_DISTANCE: usize = 8;
 
 /// The records in order, each fetched into the cache shortly before its turn.

@@ -10,20 +10,39 @@ use super::sheet::table;
 use super::{Sheet, View};
 use crate::base::{Limits, Nanos, Newest};
 use crate::output::words::size;
-use crate::output::{self, Jsonl, pick, plain};
+use crate::output::{self, Columns, Picked};
 use crate::record::{Event, Record};
 
 pub(super) struct Groups {
     /// `event` is among them, or a message would count once as published and once as delivered.
-    keys: Vec<String>,
-    jsonl: Jsonl,
+    columns: Columns,
     rows: Rows<Group>,
     /// Records whose outcome may still come.
     waiting: Newest<Member>,
 }
 
+/// The JSON of a record's values, one a line.
+#[derive(Clone, Default, Hash)]
+struct Values(String);
+
+impl Values {
+    fn new<'a>(values: impl Iterator<Item = Picked<'a>>) -> Values {
+        let mut lines = String::with_capacity(64);
+        lines.extend(values.flat_map(|value| [value.0, "\n"]));
+        Values(lines)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Picked<'_>> {
+        self.0.lines().map(Picked)
+    }
+
+    fn trees(&self) -> impl Iterator<Item = Value> {
+        self.iter().map(|value| serde_json::from_str(value.0).unwrap_or_default())
+    }
+}
+
 struct Member {
-    values: Vec<Value>,
+    values: Values,
     bytes: u64,
     wait: Option<Nanos>,
     outcome_after: Option<Nanos>,
@@ -31,7 +50,7 @@ struct Member {
 
 #[derive(Default)]
 struct Group {
-    values: Vec<Value>,
+    values: Values,
     count: u64,
     bytes: u64,
     waits: Latencies,
@@ -44,7 +63,7 @@ impl Groups {
             keys.insert(0, "event".into());
         }
         let (rows, waiting) = (Rows::new(limits.report_rows()), Newest::new(limits.followed_messages()));
-        Groups { keys, jsonl: Jsonl::new(output), rows, waiting }
+        Groups { columns: Columns::new(keys, output), rows, waiting }
     }
 
     fn count(&mut self, member: Member) {
@@ -59,18 +78,19 @@ impl Groups {
 impl View for Groups {
     fn observe(&mut self, record: &Record) {
         if let Event::Outcome(settled) = &record.event {
-            let Some(mut member) = self.waiting.remove(settled.of) else { return };
-            if let Some(place) = self.keys.iter().position(|key| key == "outcome") {
-                member.values[place] = settled.outcome.known().into();
-            }
-            return self.count(Member { outcome_after: settled.after, ..member });
+            let Some(member) = self.waiting.remove(settled.of) else { return };
+            let outcome = json!(settled.outcome.known()).to_string();
+            let values = self.columns.paths.iter().zip(member.values.iter());
+            let values =
+                Values::new(values.map(|(key, value)| if key == "outcome" { Picked(&outcome) } else { value }));
+            return self.count(Member { values, outcome_after: settled.after, ..member });
         }
         if !record.selected {
             return;
         }
         let message = record.message();
         let member = Member {
-            values: pick(&self.jsonl.line(record), &self.keys),
+            values: Values::new(self.columns.of(record).iter().copied()),
             bytes: message.and_then(|message| message.body_size).unwrap_or(0),
             wait: message.and_then(|message| Some(message.link.publisher()?.latency)),
             outcome_after: message.and_then(|message| message.outcome_after),
@@ -86,16 +106,22 @@ impl View for Groups {
     fn finish(mut self: Box<Self>) -> Sheet {
         self.waiting.take_all().for_each(|member| self.count(member));
         let groups = &mut self.rows.all;
-        groups.sort_by_cached_key(|group| (Reverse(group.count), json!(group.values).to_string()));
+        groups.sort_by_cached_key(|group| (Reverse(group.count), group.values.trees().collect::<Value>().to_string()));
         let cells = |group: &Group| {
             let times =
                 [&group.waits, &group.outcome_times].into_iter().flat_map(|times| [times.shown(50), times.shown(99)]);
-            group.values.iter().map(plain).chain([group.count.to_string(), size(group.bytes)]).chain(times).collect()
+            group
+                .values
+                .iter()
+                .map(Picked::plain)
+                .chain([group.count.to_string(), size(group.bytes)])
+                .chain(times)
+                .collect()
         };
         let json = |group: &Group| {
             json!({
                 "event": "group",
-                "by": self.keys.iter().zip(group.values.clone()).collect::<Value>(),
+                "by": self.columns.paths.iter().zip(group.values.trees()).collect::<Value>(),
                 "count": group.count,
                 "bytes": group.bytes,
                 "wait_p50_us": group.waits.micros(50),
@@ -104,7 +130,7 @@ impl View for Groups {
                 "outcome_p99_us": group.outcome_times.micros(99),
             })
         };
-        let names: Vec<String> = self.keys.iter().map(|key| key.to_uppercase()).collect();
+        let names: Vec<String> = self.columns.paths.iter().map(|key| key.to_uppercase()).collect();
         let measures = ["COUNT", "BYTES", "WAIT p50", "p99", "OUTCOME p50", "p99"];
         let header: Vec<&str> = names.iter().map(String::as_str).chain(measures).collect();
         Sheet {

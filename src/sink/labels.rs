@@ -2,10 +2,8 @@
 
 use std::str::FromStr;
 
-use serde_json::Value;
-
 use super::SinkFlags;
-use crate::output::pick;
+use crate::output::{Picked, pick};
 
 /// AMQP's limit for a routing key, and for other names.
 pub(super) const LONGEST_NAME: usize = 255;
@@ -44,41 +42,54 @@ pub(super) fn header(text: &str) -> Result<(String, Template), &'static str> {
 }
 
 impl Template {
-    /// `None` if a key has neither a value nor a default, and there is no word for `unknown`.
-    fn fill(&self, record: &str, unknown: Option<&str>, longest: usize) -> Option<String> {
-        let piece = |piece: &Piece| match piece {
-            Piece::Text(text) => Some(text.clone()),
-            Piece::Key { path, default } => match pick(record, &[path]).swap_remove(0) {
-                Value::Null => default.as_deref().or(unknown).map(String::from),
-                Value::String(text) => Some(text),
-                other => Some(other.to_string()),
-            },
-        };
-        let mut text: String = self.0.iter().map(piece).collect::<Option<_>>()?;
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| if let Piece::Key { path, .. } = piece { Some(&**path) } else { None })
+    }
+
+    /// Takes a value for each of its keys. `None` if one has neither that nor a default, and there is no word
+    /// for `unknown`.
+    fn fill<'a>(
+        &self,
+        values: &mut impl Iterator<Item = Picked<'a>>,
+        unknown: Option<&str>,
+        longest: usize,
+    ) -> Option<String> {
+        let (mut text, mut is_whole) = (String::new(), true);
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(own) => text += own,
+                Piece::Key { default, .. } => {
+                    let value = values.next().and_then(Picked::text);
+                    let value = value.as_deref().or(default.as_deref()).or(unknown);
+                    is_whole &= value.is_some();
+                    text.extend(value);
+                }
+            }
+        }
         text.truncate(text.floor_char_boundary(longest));
-        Some(text)
+        is_whole.then_some(text)
     }
 }
 
 impl SinkFlags {
-    /// The record keys that its templates name.
+    /// The record keys that its templates name: those of the tag, the routing key, and each header.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         let headers = self.sink_header.iter().map(|(_, template)| template);
-        let pieces =
-            [&self.sink_tag].into_iter().chain(&self.sink_routing_key).chain(headers).flat_map(|template| &template.0);
-        pieces.filter_map(|piece| if let Piece::Key { path, .. } = piece { Some(&**path) } else { None })
+        [&self.sink_tag].into_iter().chain(&self.sink_routing_key).chain(headers).flat_map(Template::keys)
     }
 
     pub(super) fn label(&self, line: &[u8]) -> (String, Vec<(&str, String)>) {
         let record = String::from_utf8_lossy(line);
-        let name = |template: &Template| template.fill(&record, Some("unknown"), LONGEST_NAME).unwrap_or_default();
-        let mut headers = vec![(&*self.sink_tag_header, name(&self.sink_tag))];
-        headers.extend(pick(&record, &["time"])[0].as_str().map(|time| (&*self.sink_time_header, time.into())));
-        let own = self
-            .sink_header
-            .iter()
-            .filter_map(|(name, template)| Some((&**name, template.fill(&record, None, LONGEST_HEADER)?)));
-        headers.extend(own);
-        (name(self.sink_routing_key.as_ref().unwrap_or(&self.sink_tag)), headers)
+        let values = &mut pick(&record, ["time"].into_iter().chain(self.keys())).into_iter();
+        let time = values.next().and_then(Picked::text);
+        let mut name = |template: &Template| template.fill(values, Some("unknown"), LONGEST_NAME).unwrap_or_default();
+        let tag = name(&self.sink_tag);
+        let routing_key = self.sink_routing_key.as_ref().map_or_else(|| tag.clone(), name);
+        let mut headers = vec![(&*self.sink_tag_header, tag)];
+        headers.extend(time.map(|time| (&*self.sink_time_header, time.into())));
+        let own = self.sink_header.iter();
+        headers
+            .extend(own.filter_map(|(name, template)| Some((&**name, template.fill(values, None, LONGEST_HEADER)?))));
+        (routing_key, headers)
     }
 }

@@ -1,4 +1,4 @@
-//! Writes JSON straight into a buffer. Rendering is most of a run's work, and this is a third faster than serde.
+//! Writes JSON straight into a buffer. Keys need no escaping, and text that repeats can be rendered once.
 
 mod scalars;
 
@@ -6,7 +6,6 @@ use std::io::Write;
 
 pub(super) use self::scalars::eight_digits;
 use self::scalars::{write_number, write_short_ascii, write_string};
-
 use crate::amqp::v091::{Properties, Value};
 use crate::base::{Limits, text};
 use crate::record::Field;
@@ -15,20 +14,33 @@ pub(super) trait ToJson {
     fn write(&self, out: &mut Vec<u8>);
 }
 
+/// Takes the entries of an object. A key is one of the program's own, and must need no escaping.
+pub(super) trait Put: Sized {
+    fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self;
+
+    #[inline(always)]
+    fn put_some(&mut self, key: &str, value: Option<impl ToJson>) -> &mut Self {
+        if let Some(value) = value {
+            self.put(key, value);
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn put_if(&mut self, key: &str, flag: bool) -> &mut Self {
+        self.put_some(key, flag.then_some(true))
+    }
+}
+
 /// An open object. Every entry begins with a comma, and [`Object::end`] turns the first into the opening brace.
 pub(super) struct Object<'a> {
     out: &'a mut Vec<u8>,
     start: usize,
 }
 
-impl<'a> Object<'a> {
-    pub(super) fn begin(out: &'a mut Vec<u8>) -> Object<'a> {
-        Object { start: out.len(), out }
-    }
-
-    /// `key` is one of the program's own, and must need no escaping.
+impl Put for Object<'_> {
     #[inline(always)]
-    pub(super) fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self {
+    fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self {
         // With a constant key, this is one check of the capacity and a store or two.
         let mut quoted = [b'"'; LONGEST_KEY + 4];
         quoted[2..key.len() + 2].copy_from_slice(key.as_bytes());
@@ -37,25 +49,18 @@ impl<'a> Object<'a> {
         value.write(self.out);
         self
     }
+}
+
+impl<'a> Object<'a> {
+    pub(super) fn begin(out: &'a mut Vec<u8>) -> Object<'a> {
+        Object { start: out.len(), out }
+    }
 
     /// Entries that an object was given and that was never ended.
     #[inline(always)]
     pub(super) fn put_rendered(&mut self, entries: &[u8]) -> &mut Self {
         self.out.extend_from_slice(entries);
         self
-    }
-
-    #[inline(always)]
-    pub(super) fn put_some(&mut self, key: &str, value: Option<impl ToJson>) -> &mut Self {
-        if let Some(value) = value {
-            self.put(key, value);
-        }
-        self
-    }
-
-    #[inline(always)]
-    pub(super) fn put_if(&mut self, key: &str, flag: bool) -> &mut Self {
-        self.put_some(key, flag.then_some(true))
     }
 
     pub(super) fn put_named(&mut self, key: &[u8], value: impl ToJson) {
@@ -201,6 +206,16 @@ fn write_float(value: impl serde::Serialize + std::fmt::Display, is_finite: bool
     if is_finite { _ = serde_json::to_writer(out, &value) } else { Shown(value).write(out) }
 }
 
+#[inline(always)]
+fn write_text_or_hex(bytes: &[u8], out: &mut Vec<u8>) {
+    if !write_short_ascii(bytes, out) {
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => write_string(text, out),
+            Err(_) => Entries(|object| _ = object.put("hex", Hex(bytes))).write(out),
+        }
+    }
+}
+
 struct Nested<'a>(Value<'a>, usize);
 
 impl ToJson for Nested<'_> {
@@ -216,11 +231,7 @@ impl ToJson for Nested<'_> {
             Value::Decimal { scale, digits } => {
                 write_float(format!("{digits}e-{scale}").parse().unwrap_or(0.0f64), true, out)
             }
-            Value::Text(bytes) | Value::Bytes(bytes) if write_short_ascii(bytes, out) => {}
-            Value::Text(bytes) | Value::Bytes(bytes) => match simdutf8::basic::from_utf8(bytes) {
-                Ok(text) => write_string(text, out),
-                Err(_) => Entries(|object| _ = object.put("hex", Hex(bytes))).write(out),
-            },
+            Value::Text(bytes) | Value::Bytes(bytes) => write_text_or_hex(bytes, out),
             Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => {
                 out.extend_from_slice(b"{\"too_deep\":true}")
             }
@@ -243,7 +254,7 @@ impl ToJson for Value<'_> {
     #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         match *self {
-            Value::Text(bytes) if write_short_ascii(bytes, out) => {}
+            Value::Text(bytes) => write_text_or_hex(bytes, out),
             value => Nested(value, 0).write(out),
         }
     }

@@ -1,4 +1,4 @@
-//! Strings and whole numbers as JSON. They are a quarter of a run's work, most of it in short copies.
+//! Strings and whole numbers as JSON. Most of that work is short copies.
 //!
 //! A copy of fixed size is one instruction, and any other a call. So these copy too much and then cut it back.
 

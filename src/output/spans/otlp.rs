@@ -5,7 +5,7 @@ use std::iter::once;
 use serde_json::Value;
 
 use super::{Span, Tag};
-use crate::output::json::{Entries, Hex, List, Object, Shown, ToJson};
+use crate::output::json::{Entries, Hex, List, Object, Put, Shown, ToJson};
 use crate::record::Kind;
 
 const INTERNAL: u8 = 1;

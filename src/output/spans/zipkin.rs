@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::{Span, Tag};
-use crate::output::json::{Entries, Hex, Object, Shown, ToJson};
+use crate::output::json::{Entries, Hex, Object, Put, Shown, ToJson};
 use crate::record::Kind;
 
 fn endpoint(service: &str, address: SocketAddr) -> impl ToJson {

@@ -3,7 +3,7 @@
 mod v091;
 mod v10;
 
-use super::json::{Entries, List, Object, Shown, ToJson};
+use super::json::{Entries, List, Object, Put, Shown, ToJson};
 use crate::amqp::Layout;
 use crate::base::{Peer, Protocol, SECOND};
 use crate::record::{Event, Frame, Record};

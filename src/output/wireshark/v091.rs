@@ -6,7 +6,7 @@ use crate::amqp::v091::method::{self, Argument, Arguments};
 use crate::amqp::v091::spec::{Domain, Method};
 use crate::amqp::v091::{ContentHeader, Properties, Value};
 use crate::base::Protocol;
-use crate::output::json::{Entries, Object, Shown};
+use crate::output::json::{Entries, Object, Put, Shown};
 
 fn arguments(method: Method, encoded: &[u8], object: &mut Object<'_>) {
     for ((name, argument), (_, domain)) in Arguments::new(method, encoded).zip(method.arguments()) {

@@ -3,7 +3,7 @@
 use super::Octets;
 use crate::amqp::v10::frame::{self, Header, Start};
 use crate::amqp::v10::{Composite, Item, Value};
-use crate::output::json::{Entries, List, Object, Shown, ToJson};
+use crate::output::json::{Entries, List, Object, Put, Shown, ToJson};
 
 /// The names of a composite's fields. Those without a dot come after the prefix, and all come after `amqp.`.
 fn field_names(composite: Composite) -> (&'static str, &'static str) {

@@ -39,7 +39,7 @@ impl<T> Ledger<T> {
     fn place(&self, tag: u64) -> usize {
         let offset = self.entries.front().map_or(0, |&(first, _)| tag.saturating_sub(first)) as usize;
         match self.entries.get(offset) {
-            Some(&(found, _)) if found == tag => offset,
+            Some(&(found, _)) if found == tag || offset == 0 => offset,
             _ => self.entries.partition_point(|&(other, _)| other < tag),
         }
     }

@@ -9,7 +9,6 @@ use super::flags::{ContextFlags, FilterFlags, Flags, OutputFlags};
 use crate::base::{Globs, Limits, Name};
 use crate::decode::Inspection;
 use crate::dumps::{Dumps, Topic};
-
 use crate::output::{self, Format};
 use crate::pipeline::{Pace, Plan};
 use crate::record::Category;

@@ -52,10 +52,10 @@ impl Choice<'_> {
         if may_be_more {
             suspects.add_rest();
         }
-        if let Some(name) = self.wanted.message.queue.as_ref().filter(|_| !self.wanted.has_crossed) {
-            let is_clean = !self.turn(name).has_strangers;
+        if let Some(queue) = self.wanted.queue.filter(|_| !self.wanted.has_crossed) {
+            let is_clean = !self.turn(queue).has_strangers;
             // Whichever it was, the lines of this queue have not seen it leave.
-            self.realm.queue(name).doubt(self.wanted.until);
+            self.realm.queues[queue].doubt(self.wanted.until);
             if is_clean && shapes.len() > 1 {
                 return (suspects.verdict(Link::Unique), None);
             }
@@ -87,9 +87,9 @@ impl Choice<'_> {
         else {
             return (Link::Missing(Unlinked::NotCaptured), None);
         };
-        if let Some(name) = message.queue.as_ref().filter(|_| self.wanted.is_fresh()) {
+        if let Some((name, queue)) = message.queue.as_ref().zip(self.wanted.queue).filter(|_| self.wanted.is_fresh()) {
             let keeps_order = !self.realm.has_priorities && message.exchange() != Some(name);
-            let queue = self.realm.queue(name);
+            let queue = &mut self.realm.queues[queue];
             let is_behind = queue.backlog.is_some_and(|(_, counted_at)| publish.sent > counted_at);
             if publish.takers.contains(&queue.id) || is_behind || (hides_backlog && queue.empty_at.is_none()) {
                 let mut suspects = Suspects::new(now);

@@ -76,6 +76,7 @@ impl Linker {
         let (has_twins, blur) = (twins.is_some(), self.options.clock_error);
         let wanted = Wanted {
             message,
+            queue,
             fingerprint: identity.fingerprint,
             shape: Shape::of(message, identity, client, handover.realm),
             now,
@@ -93,9 +94,9 @@ impl Linker {
                 if self.index.forgotten_until.is_some() { Unlinked::MaybeForgotten } else { Unlinked::NotCaptured };
         }
         (message.link, message.crossing) = (link, crossing);
-        match message.queue.as_ref().zip(queue) {
-            Some((name, queue)) => {
-                self.realms.get(handover.realm).queue(name).end_delivery(message, now);
+        match queue {
+            Some(queue) => {
+                self.realms.get(handover.realm).queues[queue].end_delivery(message, now);
                 self.expect_back(message, handover, (identity.fingerprint.key(), queue), serial, has_twins);
             }
             None if has_twins => self.blindness.miss_deliveries(now),

@@ -1,7 +1,6 @@
 //! The recent publishes, by fingerprint. The oldest are forgotten when it is full.
 
 use std::collections::VecDeque;
-
 use std::sync::Arc;
 
 use smallvec::SmallVec;

@@ -6,7 +6,6 @@
 mod choice;
 mod comebacks;
 mod crossings;
-
 mod deliveries;
 mod index;
 mod line;
@@ -14,6 +13,7 @@ mod matching;
 mod order;
 mod publishes;
 mod queue;
+mod queues;
 mod realm;
 mod realms;
 mod routing;

@@ -42,8 +42,8 @@ impl Choice<'_> {
     /// A first consumer with no prefetch limit gets all that a queue holds at once. If that burst has as many
     /// twins as were routed there, none of them is from before the capture.
     pub(super) fn account(&mut self, twins: &mut Twins, publishes: &Publishes) -> bool {
-        let Some(name) = &self.wanted.message.queue else { return false };
-        let Some(queue) = self.realm.queues.get(name).filter(|queue| queue.empty_at.is_none()) else { return false };
+        let queue = self.wanted.queue.map(|queue| &self.realm.queues[queue]).filter(|queue| queue.empty_at.is_none());
+        let Some((name, queue)) = self.wanted.message.queue.as_ref().zip(queue) else { return false };
         if queue.awaits_burst() {
             let reaches = |publish: &Publish| {
                 publish.fate == Fate::Entered && reach(publish, name, queue, &self.realm.rebindings, true) == Reach::Yes
@@ -55,8 +55,8 @@ impl Choice<'_> {
         twins.is_accounted(queue.id)
     }
 
-    pub(super) fn turn(&mut self, name: &Name) -> Turn {
-        let queue = self.realm.queue(name);
+    pub(super) fn turn(&mut self, queue: u32) -> Turn {
+        let queue = &mut self.realm.queues[queue];
         let turn = queue.turn(self.wanted.until);
         Turn {
             doubt_before: turn.doubt_before.max(self.blindness.deliveries_until),
@@ -78,7 +78,7 @@ impl Choice<'_> {
         let Wanted { message, now, .. } = self.wanted;
         let name =
             message.queue.as_ref().filter(|_| !self.wanted.has_crossed && self.wanted.shape.realm != UNKNOWN_REALM)?;
-        let turn = self.turn(name);
+        let turn = self.turn(self.wanted.queue?);
         let rejection = deaths(message).find(|death| death.is_rejection());
         let given_up = deaths(message).find(|death| death.reason() == b"delivery_limit");
         let was_republished = publishes.get(class.first).is_some_and(|first| first.shape.has_died);
@@ -89,7 +89,7 @@ impl Choice<'_> {
         } else if was_republished {
             return None;
         } else if let Some(death) = rejection {
-            let (from, queue) = (Name::from(death.queue()), self.realm.queue(name).id);
+            let (from, queue) = (Name::from(death.queue()), self.wanted.queue?);
             let place = (self.wanted.fingerprint.key(), self.realm.queue(&from).id);
             let turn = Turn { gone_before: Moment::EARLIEST, ..turn };
             (from, self.comebacks.take_rejected(place, death.count(), queue, now, &turn))
@@ -179,7 +179,7 @@ impl Choice<'_> {
         forgotten: Option<Moment>,
     ) -> Option<(Link, Option<Serial>)> {
         let Wanted { message, now, .. } = self.wanted;
-        let key = (self.realm.queue(name).id, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
+        let key = (self.wanted.queue?, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
         let expired_in = first_death(message).map(|death| Name::from(death.queue()));
         if let Some(first) = &expired_in {
             // A refused publish is dead-lettered at once, ahead of those that the queue holds.

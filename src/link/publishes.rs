@@ -1,14 +1,14 @@
 //! What a publish changes: it is routed and indexed, and later counted into its queues.
 
+use std::sync::Arc;
+
 use super::index::{Fate, Publish, Shape};
+use super::queue::Queue;
+use super::realms::{RealmId, UNKNOWN_REALM};
 use super::{Linker, PLACING};
 use crate::amqp::v091::Property;
 use crate::base::{MILLISECOND, Moment};
 use crate::record::{Client, Message, Outcome, Routing, Trait};
-use std::sync::Arc;
-
-use super::queue::Queue;
-use super::realms::{RealmId, UNKNOWN_REALM};
 
 pub(super) fn fate(outcome: Outcome) -> Fate {
     match outcome {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::queue::{Queue, Rebindings};
+use super::queues::Queues;
 use super::routing::{BUILT_IN, Router};
-use crate::amqp::rabbitmq::DIRECT_REPLY_TO;
 use crate::amqp::v091::Table;
 use crate::base::{HashMap, Moment, Name};
 use crate::dumps::{Binding, Definitions, InForce, Policy};
@@ -14,7 +14,7 @@ use crate::record::{Action, Command, Coverage, Fields, Message, Outcome, Routing
 pub(super) struct Realm {
     pub(super) cluster: Option<Name>,
     pub(super) router: Router,
-    pub(super) queues: HashMap<Name, Queue>,
+    pub(super) queues: Queues,
     /// Between exchanges.
     pub(super) rebindings: Rebindings,
     pub(super) has_bounded_queues: bool,
@@ -24,7 +24,6 @@ pub(super) struct Realm {
     default_queue_type: Option<Name>,
     /// By connection: the queues that go away with it, or with one of its consumers.
     tenancies: HashMap<u64, Vec<Tenancy>>,
-    last_queue_id: u32,
 }
 
 #[derive(Debug)]
@@ -40,7 +39,7 @@ impl Realm {
     }
 
     pub(super) fn clear(&mut self) {
-        *self = Realm { last_queue_id: self.last_queue_id, ..Realm::new(self.cluster.take()) };
+        *self = Realm { queues: self.queues.successor(), ..Realm::new(self.cluster.take()) };
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -48,15 +47,7 @@ impl Realm {
     }
 
     pub(super) fn queue(&mut self, name: &Name) -> &mut Queue {
-        self.queues.entry_ref(name).or_insert_with(|| {
-            self.last_queue_id = self.last_queue_id.wrapping_add(1);
-            let mut queue = Queue::new(self.last_queue_id);
-            if **name == *DIRECT_REPLY_TO {
-                // One name for many queues, none of which holds anything.
-                (queue.is_plain, queue.empty_at) = (false, Some(Moment::EARLIEST));
-            }
-            queue
-        })
+        self.queues.get_or_add(name)
     }
 
     pub(super) fn define(&mut self, definitions: &Definitions, vhost: &Name) {
@@ -114,7 +105,7 @@ impl Realm {
             return routing;
         }
         let may_be_gone =
-            |name: &&Name| is_returned || self.queues.get(*name).is_some_and(|queue| queue.may_have_expired(now));
+            |name: &&Name| is_returned || self.queues.get(name).is_some_and(|queue| queue.may_have_expired(now));
         let gone: Vec<&Name> = routing.iter().flat_map(|routing| &routing.queues).filter(may_be_gone).collect();
         gone.iter().for_each(|name| self.router.distrust_queue(name));
         if is_returned {

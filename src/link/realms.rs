@@ -1,12 +1,13 @@
 //! Finds the realm of each connection: a vhost of one broker or cluster.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use super::queue::Queue;
 use super::realm::Realm;
 use crate::base::{HashMap, Moment, Name};
 use crate::dumps::Definitions;
 use crate::record::{Action, Client, Command};
-use std::net::SocketAddr;
-use std::sync::Arc;
 
 /// An index into [`Realms`]. A message stays in its realm unless federation or a shovel carries it.
 pub(super) type RealmId = u32;

@@ -1,12 +1,12 @@
 //! What a delivery and its publish must have in common.
 
+use smallvec::SmallVec;
+
 use super::index::{Fate, Publish, Shape};
+use super::realms::UNKNOWN_REALM;
 use super::twins::Twins;
 use crate::base::Moment;
 use crate::record::{Fingerprint, Message, Trait, deaths};
-use smallvec::SmallVec;
-
-use super::realms::UNKNOWN_REALM;
 
 /// Beyond so many classes with one fingerprint, only the one of the very same shape is looked for.
 const MOST_COMPARED_CLASSES: usize = 256;
@@ -17,6 +17,8 @@ const V10_HEADER: [Trait; 3] = [Trait::Priority, Trait::Expiration, Trait::Struc
 /// The delivery in hand.
 pub(super) struct Wanted<'a> {
     pub(super) message: &'a Message,
+    /// The id of the queue that the message names.
+    pub(super) queue: Option<u32>,
     pub(super) fingerprint: Fingerprint,
     pub(super) shape: Shape,
     pub(super) now: Moment,

@@ -32,7 +32,6 @@ pub(crate) struct Plan {
     pub(crate) selection: select::Options,
     /// `None` if only reports read the records.
     pub(crate) output: Option<output::Options>,
-
     /// Once set, the source is read no further and all that is under way is flushed.
     pub(crate) stop: Arc<AtomicBool>,
 }

@@ -2,7 +2,6 @@
 //! stage on one at a time.
 
 use std::io;
-
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 

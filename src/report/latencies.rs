@@ -7,8 +7,8 @@ use crate::output::words::duration;
 
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
-/// So many are gathered before they are sorted in, whose misses of the cache then overlap. Most rows never get there.
-const GATHERED: usize = 256;
+/// The first so many are kept one by one, which takes less room than classes. Most rows never have more.
+const KEPT: u64 = 128;
 
 /// Known by its longest duration, so that a percentile is a real one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,18 +19,19 @@ struct Class {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Latencies {
-    gathered: SmallVec<[Nanos; 2]>,
+    first: SmallVec<[Nanos; 2]>,
     by_doubling: Vec<Option<Box<[Class; CLASSES]>>>,
     pub(super) len: u64,
 }
 
 impl Latencies {
+    #[inline]
     pub(super) fn add(&mut self, nanos: Nanos) {
         self.len += 1;
-        self.gathered.push(nanos.max(0));
-        if self.gathered.len() == GATHERED {
-            (0..GATHERED).for_each(|place| self.add_class(Class { longest: self.gathered[place], count: 1 }));
-            self.gathered.clear();
+        if self.len <= KEPT {
+            self.first.push(nanos.max(0));
+        } else {
+            self.add_class(Class { longest: nanos.max(0), count: 1 });
         }
     }
 
@@ -39,6 +40,7 @@ impl Latencies {
         other.classes().for_each(|class| self.add_class(class));
     }
 
+    #[inline]
     fn add_class(&mut self, Class { longest, count }: Class) {
         let doubling = (Nanos::BITS - longest.leading_zeros()).saturating_sub(CLASSES.ilog2()) as usize;
         if doubling >= self.by_doubling.len() {
@@ -51,7 +53,7 @@ impl Latencies {
 
     fn classes(&self) -> impl Iterator<Item = Class> {
         let many = self.by_doubling.iter().flatten().flat_map(|classes| **classes).filter(|class| class.count > 0);
-        self.gathered.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
+        self.first.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
     }
 
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {

@@ -1,7 +1,8 @@
 //! Counts messages by their outcome.
 
-use crate::record::Outcome;
 use std::fmt;
+
+use crate::record::Outcome;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Outcomes([u64; Outcome::ALL.len()]);

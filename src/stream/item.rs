@@ -139,7 +139,6 @@ pub(crate) struct Transferred {
     pub(crate) body_size: Option<u64>,
     /// `None` if some of the message was not captured.
     pub(crate) body_hash: Option<u128>,
-
     /// It carries a token, so none of its body was kept.
     pub(crate) is_secret: bool,
 }

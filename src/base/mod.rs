@@ -14,7 +14,7 @@ mod topic;
 pub(crate) use globs::Globs;
 pub(crate) use health::{Health, Limit};
 pub(crate) use limits::{Limits, byte_count, payload_size};
-pub(crate) use name::{Name, printable, printable_path, steers_terminals, text};
+pub(crate) use name::{Name, printable, printable_path, printable_text, steers_terminals, text};
 pub(crate) use newest::Newest;
 pub(crate) use prefetch::{claim, prefetch, prefetch_start};
 pub(crate) use recent::Recent;

@@ -93,9 +93,12 @@ pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 /// As [`text`], and with nothing left that a terminal would obey.
 pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
-    let text = text(bytes);
+    printable_text(text(bytes))
+}
+
+pub(crate) fn printable_text(text: Cow<'_, str>) -> Cow<'_, str> {
     // No early exit, so that the compiler checks many bytes at once.
-    let is_plain = bytes.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
     if is_plain || !text.chars().any(steers_terminals) {
         return text;
     }

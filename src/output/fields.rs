@@ -2,7 +2,7 @@
 
 use super::json::{Object, Verbatim};
 use super::pick::Picked;
-use crate::base::printable;
+use crate::base::printable_text;
 
 pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,queue,\
     body_size,outcome,outcome_us,of,publish.id,publish.match,publish.client_ip,publish.user,body";
@@ -20,8 +20,7 @@ impl Csv<'_> {
 
     pub(super) fn write(&mut self, row: &[Picked<'_>]) {
         for value in row {
-            let text = value.text().unwrap_or_default();
-            let cell = printable(text.as_bytes());
+            let cell = printable_text(value.text().unwrap_or_default());
             let is_formula =
                 value.is_string() && cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
             // A leading apostrophe keeps a spreadsheet from taking text for a formula.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use crate::base::printable;
+use crate::base::printable_text;
 
 /// One value, as JSON text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl<'a> Picked<'a> {
 
     /// For a terminal.
     pub(crate) fn plain(self) -> String {
-        self.text().map_or("?".into(), |text| printable(text.as_bytes()).into())
+        self.text().map_or("?".into(), |text| printable_text(text).into())
     }
 }
 

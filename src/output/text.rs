@@ -8,7 +8,7 @@ use super::Options;
 use super::by_client::ByClient;
 use super::json::ToJson;
 use super::words::{Source, duration, party, route, size};
-use crate::base::{MILLISECOND, printable};
+use crate::base::{MILLISECOND, printable, printable_text};
 use crate::record::{Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record, deaths};
 
 const DIM: Style = Style::new().dimmed();
@@ -114,7 +114,7 @@ impl Line<'_> {
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
             _ if payload_bytes == 0 || message.withheld().is_some() => return,
-            Body::Text(text) => printable(text.as_bytes()),
+            Body::Text(text) => printable_text(text.into()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };
         if let Some((end, _)) = self.room.and_then(|room| shown.char_indices().nth(room.saturating_sub(4).max(16))) {

@@ -58,7 +58,8 @@ impl Latencies {
 
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {
         let mut classes: Vec<Class> = self.classes().collect();
-        classes.sort_unstable_by_key(|class| class.longest);
+        // Most are in order already, which this sort makes use of.
+        classes.sort_by_key(|class| class.longest);
         let (rank, mut seen) = ((self.len * percent).div_ceil(100), 0);
         let reaches_rank = |class: &Class| {
             seen += class.count;

@@ -23,7 +23,6 @@ use self::findings::{Detectors, Finding};
 use self::flows::Flows;
 use self::inventory::Inventory;
 use self::journeys::{Gathering, Journeys};
-
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
 use crate::base::{Health, Limit, Limits, Timestamp};
@@ -162,7 +161,7 @@ impl Reports {
 
     pub(crate) fn finish(mut self, health: &mut Health) -> Conclusion {
         self.flows.catch_up();
-        let Options { show, by, filter, command, .. } = &self.options;
+        let Options { show, by, filter, command, output, .. } = &self.options;
         let mut sheet = self.view.map(|view| view.finish()).unwrap_or_default();
         let findings = self.detectors.finish(filter, health);
         health.reached(Limit::ReportRows, self.flows.rows.left_out + self.left_out + sheet.left_out);
@@ -197,7 +196,8 @@ impl Reports {
         let closing = match show {
             Show::Messages if by.is_empty() => summary,
             Show::Summary => {
-                (sheet.text, sheet.rows) = (summary, vec![overview()]);
+                sheet.text = summary;
+                sheet.rows.extend((output.format != Format::Text).then(overview));
                 String::new()
             }
             Show::Findings => {

@@ -89,19 +89,21 @@ impl Filter {
         self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
     }
 
-    /// `awaited` holds the selected messages whose outcome may yet come, if the filter is narrow.
+    /// All that a filter asks unless it is narrow.
+    pub(super) fn admits_category(&self, record: &Record) -> bool {
+        self.categories.contains(&record.category())
+    }
+
+    /// For a narrow filter. `awaited` holds the selected messages whose outcome may yet come.
     pub(super) fn select(&self, record: &mut Record, awaited: &mut Newest<()>) {
-        let is_wanted = self.categories.contains(&record.category());
         record.selected = match &record.event {
-            _ if !self.is_narrow() => is_wanted,
             Event::Outcome(settled) => awaited.remove(settled.of).is_some(),
-            _ if !is_wanted || !self.admits_client(record) => false,
+            _ if !self.admits_category(record) || !self.admits_client(record) => false,
             Event::Message(message) => self.admits_message(message),
             Event::Command(command) => !self.picks_messages() && self.admits_command(command),
             Event::Frame(_) => !self.picks_messages() && !self.picks_names(),
         };
-
-        if record.selected && self.is_narrow() && record.message().is_some_and(Message::may_change) {
+        if record.selected && record.message().is_some_and(Message::may_change) {
             awaited.insert(record.id, ());
         }
     }

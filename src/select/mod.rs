@@ -63,8 +63,13 @@ impl Selection {
 
     pub(crate) fn select(&mut self, records: &mut [Record]) {
         let rules = self.options.rules.as_ref().map(RuleBook::current);
+        let (filter, is_narrow) = (&self.options.filter, self.options.filter.is_narrow());
         for record in records {
-            self.options.filter.select(record, &mut self.awaited);
+            if is_narrow {
+                filter.select(record, &mut self.awaited);
+            } else {
+                record.selected = filter.admits_category(record);
+            }
             self.hiding.apply(record, rules.as_deref(), &mut self.health);
             if let Some(collector) = &mut self.collector {
                 collector.apply(record, &mut self.health);

@@ -71,7 +71,9 @@ impl Contents {
         let mut bytes = Vec::with_capacity(method.len() + header.len() + kept.len());
         claim(bytes.as_ptr(), bytes.capacity());
         let (method_len, header_len, body_hash) = (method.len() as u32, header.len() as u32, Some(body::hash(body)));
-        [method, header, kept].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        bytes.extend_from_slice(method);
+        bytes.extend_from_slice(header);
+        bytes.extend_from_slice(kept);
         sink.frame(Raw::Content(Content { channel, bytes, method_len, header_len, body_hash }));
         Some(data.len() - rest.len())
     }

@@ -16,6 +16,8 @@ use talk::{Talk, v10};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    // As the command does.
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 2048);
     divan::main();
 }
 

@@ -56,25 +56,20 @@ impl Section {
             Block::InterfaceDescription(_) if self.interfaces.len() == MOST_INTERFACES => return None,
             Block::InterfaceDescription(description) => self.interfaces.push(self.interface(description)?),
             Block::EnhancedPacket(packet) => {
-                let interface = self.interfaces.get(packet.if_id as usize)?;
-                self.last_time = interface.time(u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low));
-                let range = 28..28 + packet.data.len().min(packet.caplen as usize);
-                let (time, link, wire_len) = (self.last_time, interface.link, packet.origlen);
-                return Some(Step::Packet { time, link, wire_len, range });
+                let ticks = u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low);
+                return self.packet(
+                    packet.if_id as usize,
+                    ticks,
+                    packet.data.len().min(packet.caplen as usize),
+                    packet.origlen,
+                );
             }
             // Old writers' form of the same, with 16 bits for the interface.
             Block::Unknown(block) if self.number(&block.block_type.to_le_bytes()) == OBSOLETE_PACKET => {
                 let (head, data) = block.data.split_at_checked(20)?;
                 let [high, low, captured, wire_len] = [4, 8, 12, 16].map(|at| self.number(&head[at..at + 4]));
-                let interface = self.interfaces.get(self.number(&head[..2]) as usize)?;
-                self.last_time = interface.time(high << 32 | low);
-                let range = 28..28 + data.len().min(captured as usize);
-                return Some(Step::Packet {
-                    time: self.last_time,
-                    link: interface.link,
-                    wire_len: wire_len as u32,
-                    range,
-                });
+                let interface = self.number(&head[..2]) as usize;
+                return self.packet(interface, high << 32 | low, data.len().min(captured as usize), wire_len as u32);
             }
             Block::SimplePacket(packet) => {
                 let range = 12..12 + packet.data.len().min(packet.origlen as usize);
@@ -94,6 +89,12 @@ impl Section {
             _ => {}
         }
         Some(Step::Nothing)
+    }
+
+    fn packet(&mut self, interface: usize, ticks: u64, captured: usize, wire_len: u32) -> Option<Step> {
+        let interface = self.interfaces.get(interface)?;
+        self.last_time = interface.time(ticks);
+        Some(Step::Packet { time: self.last_time, link: interface.link, wire_len, range: 28..28 + captured })
     }
 
     // pcap-parser refuses power-of-two resolutions and reads the offset as little-endian always.

@@ -73,12 +73,6 @@ impl Dumps {
             let reason = refusal["reason"].as_str().or(refusal["error"].as_str()).unwrap_or_default();
             return Err(format!("it holds the broker's refusal, not a list: {}", printable(reason.as_bytes())));
         }
-        if topic == Topic::Definitions {
-            for document in &documents {
-                self.definitions.push(Definitions::parse(document)?);
-            }
-            return Ok(());
-        }
         let rows: Vec<&Value> = documents.iter().flat_map(rows).collect();
         let promised = documents.iter().filter_map(|page| page["filtered_count"].as_u64()).max().unwrap_or(0);
         if promised > rows.len() as u64 {
@@ -86,13 +80,16 @@ impl Dumps {
                 .push(format!("{origin} holds {} of {promised} entries; the other pages are missing.", rows.len()));
         }
         match topic {
-            Topic::Connections => self.roster.add_connections(&rows),
-            Topic::Consumers => self.roster.add_consumers(&rows),
-            _ => {
-                self.definitions.last_mut().into_iter().for_each(|last| last.replace_bindings(&rows));
-                Ok(())
+            Topic::Connections => self.roster.add_connections(&rows)?,
+            Topic::Consumers => self.roster.add_consumers(&rows)?,
+            Topic::Definitions => {
+                for document in &documents {
+                    self.definitions.push(Definitions::parse(document)?);
+                }
             }
+            Topic::Bindings => self.definitions.last_mut().into_iter().for_each(|last| last.replace_bindings(&rows)),
         }
+        Ok(())
     }
 }
 

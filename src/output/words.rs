@@ -39,8 +39,12 @@ pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
     [or_unknown(exchange), or_unknown(key)].join("/")
 }
 
+pub(crate) fn user_at(user: Option<&[u8]>, address: impl Display) -> String {
+    format!("{}@{address}", or_unknown(user))
+}
+
 pub(super) fn party(client: &Client) -> String {
-    format!("{}@{}", or_unknown(client.user.as_deref()), client.address.ip())
+    user_at(client.user.as_deref(), client.address.ip())
 }
 
 /// Who published, as far as the link tells.
@@ -60,8 +64,8 @@ impl Display for Source<'_> {
                 let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
                 write!(
                     out,
-                    "{}@{ip} (one of {}{more}{stranger})",
-                    or_unknown(candidates.user.as_deref()),
+                    "{} (one of {}{more}{stranger})",
+                    user_at(candidates.user.as_deref(), ip),
                     candidates.ids.len()
                 )
             }

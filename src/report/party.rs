@@ -1,11 +1,11 @@
 //! A client as reports group them.
 
-use crate::base::Name;
-use crate::output::words::or_unknown;
-use crate::record::Client;
 use std::fmt;
-use std::hash::Hash;
 use std::net::IpAddr;
+
+use crate::base::Name;
+use crate::output::words::user_at;
+use crate::record::Client;
 
 /// A user at an address, whatever its ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +26,6 @@ impl Party {
 
 impl fmt::Display for Party {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}@{}", or_unknown(self.user.as_deref()), self.ip)
+        out.write_str(&user_at(self.user.as_deref(), self.ip))
     }
 }

@@ -37,8 +37,9 @@ impl Choice<'_> {
         if let ([shape], false) = (&shapes[..], may_be_more)
             && let Some(class) = twins.classes.get_mut(shape)
         {
-            if class.feed.sent_by(self.wanted.until).len() == 1 && publishes.get(class.first).is_some() {
-                let serial = class.feed.sent_by(self.wanted.until).copied().next().unwrap_or(class.first);
+            if let [Some(&serial), None] = [0, 1].map(|place| class.feed.nth_sent_by(place, self.wanted.until))
+                && publishes.get(class.first).is_some()
+            {
                 return self.sole(serial, publishes);
             }
             if let Some(chosen) = self.by_order(class, publishes, forgotten_until) {

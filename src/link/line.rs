@@ -93,6 +93,11 @@ impl<T> Feed<T> {
         self.slots.len()
     }
 
+    /// As `sent_by(moment).nth(place)`, with no search.
+    pub(super) fn nth_sent_by(&self, place: usize, moment: Moment) -> Option<&T> {
+        self.slots.get(place).filter(|slot| slot.sent <= moment).map(|slot| &slot.item)
+    }
+
     pub(super) fn sent_by(&self, moment: Moment) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator {
         self.slots.range(..self.slots.partition_point(|slot| slot.sent <= moment)).map(|slot| &slot.item)
     }

@@ -77,8 +77,9 @@ impl Wanted<'_> {
         let is_vague =
             self.shape.realm == UNKNOWN_REALM || self.shape.route == 0 || self.shape.is_v10 || twins.has_vague_classes;
         let is_changed = self.has_crossed || self.shape.has_died || marks.restamped || marks.from_stream;
-        let has_begun =
-            |shape: &Shape| twins.classes.get(shape).is_some_and(|class| class.feed.sent_by(self.until).len() > 0);
+        let has_begun = |shape: &Shape| {
+            twins.classes.get(shape).is_some_and(|class| class.feed.nth_sent_by(0, self.until).is_some())
+        };
         if (is_vague || is_changed) && twins.classes.len() <= MOST_COMPARED_CLASSES {
             let mut shapes: SmallVec<[Shape; 2]> =
                 twins.classes.keys().copied().filter(|shape| self.fits(shape, true)).filter(has_begun).collect();

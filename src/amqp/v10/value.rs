@@ -69,7 +69,7 @@ pub(crate) struct Head {
 }
 
 /// The upper half of a format code gives the width, also of a type that is unknown.
-#[inline]
+#[inline(always)]
 fn data_len(format: u8, input: &[u8]) -> Parsed<'_, usize> {
     match format >> 4 {
         0x4 => Ok((input, 0)),
@@ -80,7 +80,7 @@ fn data_len(format: u8, input: &[u8]) -> Parsed<'_, usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn data(format: u8, input: &[u8]) -> Parsed<'_, &[u8]> {
     let (input, len) = data_len(format, input)?;
     take(len).parse(input)
@@ -99,7 +99,7 @@ fn descriptor(input: &[u8]) -> Parsed<'_, Descriptor<'_>> {
     ))
 }
 
-#[inline]
+#[inline(always)]
 fn constructor(mut input: &[u8]) -> Parsed<'_, (Option<Descriptor<'_>>, u8)> {
     let mut outermost = None;
     for _ in 0..=MOST_DESCRIPTORS {
@@ -125,7 +125,7 @@ fn items(format: u8, data: &[u8]) -> Option<Items<'_>> {
     is_modest.then_some(Items { left, constructor, bytes: elements })
 }
 
-#[inline]
+#[inline(always)]
 fn value(format: u8, data: &[u8]) -> Option<Value<'_>> {
     Some(match format {
         0x40 => Value::Null,
@@ -185,8 +185,9 @@ impl<'a> Item<'a> {
     /// The first fields of a list. Those that were left off its end are null.
     #[inline]
     pub(crate) fn fields<const COUNT: usize>(&self) -> [Item<'a>; COUNT] {
-        let mut items = self.items();
-        std::array::from_fn(|_| items.next().unwrap_or_default())
+        let mut fields = [Item::default(); COUNT];
+        fields.iter_mut().zip(self.items()).for_each(|(field, item)| *field = item);
+        fields
     }
 
     /// Nothing unless it is a list or an array.
@@ -239,7 +240,7 @@ impl Items<'_> {
 impl<'a> Iterator for Items<'a> {
     type Item = Item<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Item<'a>> {
         let left = self.left.checked_sub(1)?;
         let (item, rest) = if self.constructor.is_empty() {

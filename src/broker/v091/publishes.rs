@@ -221,6 +221,9 @@ impl Publishes {
             let Run { first, shift: Some(shift), exact } = self.runs[place] else { continue };
             let last = self.runs.get(place + 1).map_or(self.count, |next| next.first - 1);
             let Some(named) = u64::try_from(tag - shift).ok().filter(|&named| named >= first) else { return };
+            if named > last && !multiple {
+                continue;
+            }
             // An estimate that is off by one would pin a nack on the wrong publish.
             let is_trusted = exact || outcome == Outcome::Confirmed || self.open.len() == 1;
             while let Some(count) = self.next_covered(first..=last.min(named), named, multiple) {

@@ -36,6 +36,7 @@ impl<T> Ledger<T> {
     }
 
     /// Of the first entry with this tag or a higher one.
+    #[inline]
     fn place(&self, tag: u64) -> usize {
         let offset = self.entries.front().map_or(0, |&(first, _)| tag.saturating_sub(first)) as usize;
         match self.entries.get(offset) {

@@ -38,6 +38,7 @@ impl Inspection {
         wanted.min(self.limits.kept_body_bytes())
     }
 
+    #[inline(always)]
     pub(super) fn apply(&self, message: &mut Message, health: &mut Health) {
         mark_system(message);
         let kept = message.kept_body().len();

@@ -153,6 +153,7 @@ impl Linker {
         }
     }
 
+    #[inline(always)]
     fn prefetch(&self) {
         if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
             soon.record.claim();

@@ -8,6 +8,7 @@ use crate::tcp::{Arrival, Cause, Gap, Slot};
 
 /// Cuts one direction of a connection into frames, and joins those of a message.
 pub(super) trait Framer: Send {
+    #[inline]
     fn feed(&mut self, mut data: &[u8], sink: &mut Sink<'_>) -> Result<(), OutOfStep> {
         while !data.is_empty() {
             match self.step(data, sink) {

@@ -89,6 +89,7 @@ impl Sessions {
     }
 
     /// Every change to a session goes through here. Also gives the bytes that it then holds.
+    #[inline]
     fn update<T>(
         &mut self,
         slot: Slot,

@@ -117,6 +117,7 @@ impl Connection {
         side == Side::First || self.two_way
     }
 
+    #[inline(always)]
     pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
         self.last_seen = now.stamp.moment;
         if self.state == State::Forgotten {

@@ -89,6 +89,7 @@ impl Table {
     }
 
     /// Every change to a connection goes through here, so that held bytes are accounted for.
+    #[inline(always)]
     pub(super) fn update(&mut self, slot: Slot, change: impl FnOnce(&mut Connection)) {
         let Some(connection) = &mut self.connections[slot] else { return };
         let before = connection.held_bytes();

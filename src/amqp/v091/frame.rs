@@ -56,9 +56,11 @@ impl Header {
 /// The channel and payload of a whole frame of this kind, and what follows it.
 #[inline(always)]
 pub(crate) fn split(kind: Kind, input: &[u8]) -> Option<(u16, &[u8], &[u8])> {
-    let header = Header::parse(input).ok()?.filter(|header| header.kind == kind)?;
-    let (payload, rest) = input[HEADER_LEN..].split_at_checked(header.size)?;
-    Some((header.channel, payload, rest.strip_prefix(&[END])?))
+    let (&[own, high, low, ref size @ ..], rest) = input.split_first_chunk::<HEADER_LEN>()?;
+    let size =
+        Some(u32::from_be_bytes(*size) as usize).filter(|&size| own == kind as u8 && size <= Limits::BUFFERED_FRAME)?;
+    let (payload, rest) = rest.split_at_checked(size)?;
+    Some((u16::from_be_bytes([high, low]), payload, rest.strip_prefix(&[END])?))
 }
 
 /// Stricter than reading a stream that is known to be in step: here any doubt says no.

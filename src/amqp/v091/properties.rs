@@ -13,6 +13,7 @@ pub(crate) struct ContentHeader<'a> {
 }
 
 impl ContentHeader<'_> {
+    #[inline(always)]
     pub(crate) fn parse(payload: &[u8]) -> Option<ContentHeader<'_>> {
         let parsed: Parsed<'_, _> = (be_u16, be_u16, be_u64).parse_complete(payload);
         let (properties, (class, weight, body_size)) = parsed.ok()?;

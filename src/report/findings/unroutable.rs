@@ -60,9 +60,9 @@ impl Unroutable {
 
     pub(super) fn message(&mut self, record: &Record, message: &Message) {
         if message.kind.is_delivery() {
-            let routes = deaths(message).filter_map(|death| death.route()).chain([message.route]);
             if let Some(delivered) = &mut self.delivered {
-                delivered.extend(routes);
+                delivered.insert(message.route);
+                deaths(message).filter_map(|death| death.route()).for_each(|route| _ = delivered.insert(route));
             }
             self.delivered.take_if(|delivered| delivered.len() > self.capacity);
         } else if let Some(proof) = proof(message).filter(|_| message.kind == record::Kind::Publish) {

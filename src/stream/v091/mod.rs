@@ -147,6 +147,7 @@ impl Framer {
 const BAD_END: &str = "it does not end where its size says";
 
 impl super::Framer for Framer {
+    #[inline(always)]
     fn step(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<usize, &'static str> {
         match self.state {
             State::Gathering if self.gathered.is_empty() => self.start_frame(data, sink),

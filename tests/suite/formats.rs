@@ -97,3 +97,19 @@ fn fields_follow_dotted_paths() {
             .trace();
     assert_eq!(trace.0, [json!({"publish.user": "billing", "properties.headers.x-first-death-reason": "rejected"})]);
 }
+
+#[test]
+fn chosen_fields_hold_what_the_whole_record_does() {
+    let paths = "id,event,time,user,server_ip,channel,queue,heartbeat,properties,properties.headers,body,outcome,publish,\
+        publish.user,publish.latency_us";
+    let [whole, chosen] = [String::new(), format!(" --fields {paths}")]
+        .map(|fields| analyze(&format!("shop.pcap --json --events all{fields}")).stdout);
+    let parsed = |lines: &str| lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+    let narrowed = |record: &Value| {
+        let value = |path: &str| path.split('.').fold(record, |value, key| &value[key]).clone();
+        paths.split(',').map(|path| (path, value(path))).collect::<Value>()
+    };
+    let expected: Vec<Value> = parsed(&whole).iter().map(narrowed).collect();
+    assert!(expected.iter().any(|row| row["publish.user"].is_string()));
+    assert_eq!(parsed(&chosen), expected);
+}

@@ -7,8 +7,8 @@ use crate::output::words::duration;
 
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
-/// The first so many are kept one by one, which takes less room than classes. Most rows never have more.
-const KEPT: u64 = 128;
+/// So many are gathered before they are sorted in, whose misses of the cache then overlap. Most rows never get there.
+const GATHERED: usize = 256;
 
 /// Known by its longest duration, so that a percentile is a real one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,19 +19,18 @@ struct Class {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Latencies {
-    first: SmallVec<[Nanos; 2]>,
+    gathered: SmallVec<[Nanos; 2]>,
     by_doubling: Vec<Option<Box<[Class; CLASSES]>>>,
     pub(super) len: u64,
 }
 
 impl Latencies {
-    #[inline]
     pub(super) fn add(&mut self, nanos: Nanos) {
         self.len += 1;
-        if self.len <= KEPT {
-            self.first.push(nanos.max(0));
-        } else {
-            self.add_class(Class { longest: nanos.max(0), count: 1 });
+        self.gathered.push(nanos.max(0));
+        if self.gathered.len() == GATHERED {
+            (0..GATHERED).for_each(|place| self.add_class(Class { longest: self.gathered[place], count: 1 }));
+            self.gathered.clear();
         }
     }
 
@@ -40,7 +39,6 @@ impl Latencies {
         other.classes().for_each(|class| self.add_class(class));
     }
 
-    #[inline]
     fn add_class(&mut self, Class { longest, count }: Class) {
         let doubling = (Nanos::BITS - longest.leading_zeros()).saturating_sub(CLASSES.ilog2()) as usize;
         if doubling >= self.by_doubling.len() {
@@ -53,13 +51,12 @@ impl Latencies {
 
     fn classes(&self) -> impl Iterator<Item = Class> {
         let many = self.by_doubling.iter().flatten().flat_map(|classes| **classes).filter(|class| class.count > 0);
-        self.first.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
+        self.gathered.iter().map(|&longest| Class { longest, count: 1 }).chain(many)
     }
 
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {
         let mut classes: Vec<Class> = self.classes().collect();
-        // Most are in order already, which this sort makes use of.
-        classes.sort_by_key(|class| class.longest);
+        classes.sort_unstable_by_key(|class| class.longest);
         let (rank, mut seen) = ((self.len * percent).div_ceil(100), 0);
         let reaches_rank = |class: &Class| {
             seen += class.count;

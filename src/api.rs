@@ -6,21 +6,21 @@ use std::io::Read;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::base::Limits;
 use crate::capture::Input;
-use crate::decode::Inspection;
-use crate::dumps::{Dumps, Topic};
-use crate::output::{self, Jsonl};
+use crate::export::Jsonl;
+use crate::filter::Inspection;
+use crate::model::Limits;
 use crate::pipeline::{Pace, Plan, Serial, open_files};
-use crate::record;
 use crate::report::Trust;
+use crate::topology::{Lists, Topic};
+use crate::{export, model};
 
 /// What to read. Several captures are merged by time, as by `amqp-pcap analyze`.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Analysis {
     inputs: Vec<Input>,
-    dumps: Vec<(Topic, PathBuf)>,
+    lists: Vec<(Topic, PathBuf)>,
     key_logs: Vec<PathBuf>,
     payload_bytes: Option<usize>,
 }
@@ -71,7 +71,7 @@ impl Analysis {
     }
 
     fn dump(mut self, topic: Topic, path: PathBuf) -> Analysis {
-        self.dumps.push((topic, path));
+        self.lists.push((topic, path));
         self
     }
 
@@ -83,23 +83,23 @@ impl Analysis {
 
     /// Opens the files. They are read on the caller's thread, as the iterator advances.
     pub fn records(self) -> Result<Records, Error> {
-        let mut dumps = Dumps::default();
-        for (topic, path) in &self.dumps {
-            dumps.read(*topic, path).map_err(|error| Error(error.to_string()))?;
+        let mut lists = Lists::default();
+        for (topic, path) in &self.lists {
+            lists.read(*topic, path).map_err(|error| Error(error.to_string()))?;
         }
-        let mut remarks = std::mem::take(&mut dumps.remarks);
+        let mut remarks = std::mem::take(&mut lists.remarks);
         let payload_bytes = self.payload_bytes.unwrap_or(Plan::PREVIEW_BYTES);
         let files = self.inputs.iter().map(Input::name).collect();
         let inspection =
             Inspection { preview_bytes: payload_bytes, limits: Limits::default(), ..Inspection::default() };
-        let mut plan = Plan::new(inspection, dumps, Pace::Files);
+        let mut plan = Plan::new(inspection, lists, Pace::Files);
         for path in &self.key_logs {
             remarks.extend(plan.framing.keys.read(path, false).map_err(Error)?);
         }
         let source = open_files(self.inputs, &mut plan, &mut remarks).map_err(|error| Error(error.to_string()))?;
         let mut batches = Serial::new(Box::new(source), plan);
         batches.health.remarks = remarks;
-        let jsonl = Jsonl::new(&output::Options { payload_bytes, files, ..output::Options::default() });
+        let jsonl = Jsonl::new(&export::Options { payload_bytes, files, ..export::Options::default() });
         Ok(Records { batches, jsonl, ready: VecDeque::new(), trust: Trust::default() })
     }
 }
@@ -139,7 +139,7 @@ impl Iterator for Records {
 /// `None` means that the capture does not show the value, or that this kind of event has none.
 #[non_exhaustive]
 pub struct Record {
-    inner: record::Record,
+    inner: model::Record,
     json: String,
 }
 
@@ -187,7 +187,7 @@ impl Record {
     /// Such as `confirmed` or `acked`. After `pending`, an `outcome` record follows.
     pub fn outcome(&self) -> Option<&'static str> {
         match &self.inner.event {
-            record::Event::Outcome(settled) => settled.outcome.known(),
+            model::Event::Outcome(settled) => settled.outcome.known(),
             _ => self.inner.message()?.outcome.known(),
         }
     }

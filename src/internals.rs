@@ -4,18 +4,17 @@ use std::io::Cursor;
 
 use clap::ValueEnum;
 
-use crate::amqp::v10;
-use crate::amqp::v091::frame;
-use crate::base::{Limits, Moment, Protocol};
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
-use crate::decode::{Inspection, decode};
-use crate::dumps::{Dumps, Topic};
-use crate::net::Unwrapper;
-use crate::output::{self, Format};
-use crate::pipeline::{self, Pace, Plan, Serial};
-use crate::report::{self, Reports, Show};
-use crate::stream::Framing;
-use crate::tls::KeyLog;
+use crate::export::Format;
+use crate::filter::Inspection;
+use crate::model::{Limits, Moment};
+use crate::pipeline::{Pace, Plan, Serial};
+use crate::protocol::{Framing, decode};
+use crate::report::{Reports, Show};
+use crate::topology::{Lists, Topic};
+use crate::transport::packet::Unwrapper;
+use crate::transport::tls::KeyLog;
+use crate::{export, pipeline, report};
 
 /// How far a capture is taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,11 +44,11 @@ fn open(capture: Vec<u8>) -> Option<Box<Files>> {
 
 fn plan(limits: Limits, unpack: bool) -> Plan {
     let inspection = Inspection { preview_bytes: Plan::PREVIEW_BYTES, limits, unpack, ..Inspection::default() };
-    Plan::new(inspection, Dumps::default(), Pace::Files)
+    Plan::new(inspection, Lists::default(), Pace::Files)
 }
 
-fn output(format: Format) -> output::Options {
-    output::Options { format, payload_bytes: Plan::PREVIEW_BYTES, ..output::Options::default() }
+fn output(format: Format) -> export::Options {
+    export::Options { format, payload_bytes: Plan::PREVIEW_BYTES, ..export::Options::default() }
 }
 
 /// Runs the stages up to `last`, and counts what that one gives.
@@ -96,30 +95,24 @@ pub fn unwrap_packet(link: u16, packet: &[u8], wire_len: u32) {
     Unwrapper::default().unwrap(link, packet, wire_len, Moment(0), &mut |_, _| {});
 }
 
-/// Whether bytes begin with a 0-9-1 frame, and the user in them if they were a login.
+/// Reads any bytes with the parsers of AMQP 0-9-1.
 pub fn parse_091(bytes: &[u8]) {
-    frame::probe(bytes, Protocol::V091);
-    frame::probe(bytes, Protocol::V08);
-    for mechanism in [&b"PLAIN"[..], b"AMQPLAIN"] {
-        crate::amqp::sasl::login(mechanism, bytes, &["sub".into()]);
-    }
+    crate::protocol::fuzz_amqp091(bytes);
 }
 
-/// Whether bytes begin with a 1.0 frame, and the value at their start as JSON.
+/// Reads any bytes with the parsers of AMQP 1.0, and gives the value at their start as JSON.
 pub fn parse_10(bytes: &[u8]) -> Option<String> {
-    v10::frame::probe(bytes);
-    v10::address::node(bytes, true);
-    serde_json::to_string(&v10::Item::parse(bytes)?.0).ok()
+    crate::protocol::fuzz_amqp10(bytes)
 }
 
 /// As a key log, and as rules.
 pub fn parse_text(bytes: &[u8]) {
     KeyLog::default().add(bytes);
-    let _ = crate::rules::parse(bytes, 0);
+    let _ = crate::filter::rules::parse(bytes, 0);
 }
 
 pub fn parse_dump(bytes: &[u8]) {
     for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
-        let _ = Dumps::default().add(topic, bytes, "");
+        let _ = Lists::default().add(topic, bytes, "");
     }
 }

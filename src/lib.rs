@@ -12,39 +12,25 @@
 
 // Each module uses only those listed before it; `docs/architecture.md` describes them.
 
-mod base;
+mod model;
 
-mod remote;
+mod json;
 
 mod capture;
 
-mod net;
+mod transport;
 
-mod tcp;
+mod topology;
 
-mod tls;
+mod outcome;
 
-mod amqp;
+mod correlate;
 
-mod stream;
+mod filter;
 
-mod record;
+mod protocol;
 
-mod rules;
-
-mod decode;
-
-mod dumps;
-
-mod broker;
-
-mod link;
-
-mod select;
-
-mod output;
-
-mod sink;
+mod export;
 
 mod report;
 

@@ -1,7 +1,9 @@
 //! One capture file or stream, compressed or not. Damage ends the file; what came before it counts.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{
+    Cursor, Read, {self},
+};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use pcap_parser::{PcapHeader, parse_pcap_header};
 
 use super::{BATCH_BYTES, Batch, OpenError, Packet, Step, Stop, pcap, pcapng};
-use crate::base::{Health, Nanos, prefetch_start, printable_path};
+use crate::model::{Health, Nanos, prefetch_start, printable_path};
 
 type Reader = Box<dyn Read + Send>;
 

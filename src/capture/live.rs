@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pcap::{Active, Capture, Device, Linktype, Savefile};
 
 use super::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
-use crate::base::{Health, SECOND, Timestamp, printable};
+use crate::model::{Health, SECOND, Timestamp, printable};
 
 /// Room for a second or more of a busy broker's traffic while the output stalls.
 const KERNEL_BUFFER: i32 = 128 << 20;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::{BATCH_BYTES, Batch, FileReader, Input, OpenError};
-use crate::base::{Health, Nanos, Timestamp};
+use crate::model::{Health, Nanos, Timestamp};
 
 pub(crate) struct Files {
     /// Latest first.

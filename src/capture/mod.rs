@@ -11,13 +11,14 @@ mod relay;
 use std::io;
 use std::ops::Range;
 
-pub(crate) use file::{FileReader, Input};
+pub(crate) use self::file::{FileReader, Input};
 #[cfg(feature = "live")]
-pub(crate) use live::{Interface, LiveError};
-pub(crate) use merge::Files;
-pub(crate) use relay::Relay;
-
-use crate::base::{Health, Nanos, Timestamp};
+pub(crate) use self::live::Interface;
+#[cfg(feature = "live")]
+pub(crate) use self::live::LiveError;
+pub(crate) use self::merge::Files;
+pub(crate) use self::relay::{Relay, Server};
+use crate::model::{Health, Nanos, Timestamp};
 
 /// Large enough that handing a batch over costs nothing, small enough to stay in the cache.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;

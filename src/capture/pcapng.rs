@@ -3,7 +3,7 @@
 use pcap_parser::{Block, InterfaceDescriptionBlock, OptionCode, SecretsType, parse_block_be, parse_block_le};
 
 use super::{LARGEST_RECORD, Step, Stop};
-use crate::base::{SECOND, Timestamp};
+use crate::model::{SECOND, Timestamp};
 
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];

@@ -12,9 +12,9 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::Failure;
 use super::checks::Source;
 use super::flags::Flags;
-use super::session::Session;
-use crate::base::printable_path;
+use super::run::Run;
 use crate::capture::Input;
+use crate::model::printable_path;
 use crate::pipeline::{Pace, open_files};
 
 /// Suggested commands repeat no more file names than this.
@@ -52,7 +52,7 @@ impl Analyze {
         if is_wanted && total.is_some() {
             follow(progress.clone(), source.progress());
         }
-        Session::new(&flags, setup, progress, None).run(Box::new(source))
+        Run::new(&flags, setup, progress, None).run(Box::new(source))
     }
 }
 

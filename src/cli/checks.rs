@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::Failure;
 use super::flags::Flags;
-use crate::base::printable;
-use crate::output::Format;
+use super::sink::{Target, ZIPKIN_QUEUE};
+use crate::export::Format;
+use crate::model::printable;
 use crate::report::Show;
-use crate::sink::{Target, ZIPKIN_QUEUE};
-use crate::tls::NameSource;
+use crate::transport::tls::NameSource;
 
 /// What a command reads, beside what the shared flags name.
 #[derive(Default)]

@@ -7,11 +7,12 @@ use clap::{Args, ColorChoice};
 use ipnet::IpNet;
 
 use super::values;
-use crate::output::Format;
-use crate::record::Outcome;
+use crate::export::Format;
+use crate::filter::When;
+use crate::model::Outcome;
+use crate::protocol::DecodeOptions;
 use crate::report::Show;
-use crate::select::When;
-use crate::tls::NameSource;
+use crate::transport::tls::NameSource;
 
 #[derive(Debug, Args)]
 pub(super) struct Flags {
@@ -24,9 +25,9 @@ pub(super) struct Flags {
     #[command(flatten)]
     pub(super) running: RunningFlags,
     #[command(flatten)]
-    pub(super) sink: crate::sink::SinkFlags,
+    pub(super) sink: crate::cli::sink::SinkFlags,
     #[command(flatten)]
-    pub(super) tls: crate::remote::TlsFiles,
+    pub(super) tls: crate::cli::server::TlsFiles,
     /// The long names of those that the user gave.
     #[arg(skip)]
     pub(super) typed: Vec<String>,
@@ -64,7 +65,7 @@ pub(super) struct OutputFlags {
     #[arg(long)]
     pub(super) schema: bool,
     /// With spans, also pass on those that applications send to this queue
-    #[arg(long, value_name = "QUEUE", num_args = 0..=1, default_missing_value = crate::sink::ZIPKIN_QUEUE)]
+    #[arg(long, value_name = "QUEUE", num_args = 0..=1, default_missing_value = crate::cli::sink::ZIPKIN_QUEUE)]
     pub(super) collect_spans: Option<String>,
     /// Write to a file, or send to an http(s):// collector or an amqp(s):// broker. In a file's name,
     /// {event} or {category} splits the output, and .gz or .zst packs it
@@ -130,7 +131,7 @@ pub(super) struct FilterFlags {
     #[arg(long, value_name = "FILE")]
     pub(super) rules: Option<PathBuf>,
     /// How often live and proxy read the rules again
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = crate::base::duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = crate::model::duration)]
     pub(super) rules_interval: Duration,
     /// Also show the broker's trace, log and event messages
     #[arg(long)]
@@ -162,7 +163,7 @@ pub(super) struct ContextFlags {
     #[arg(long, value_name = "URL")]
     pub(super) management: Vec<String>,
     /// The OAuth 2 claims that name a user, best first
-    #[arg(long, value_name = "CLAIMS", value_delimiter = ',', default_values = crate::decode::Options::USER_CLAIMS)]
+    #[arg(long, value_name = "CLAIMS", value_delimiter = ',', default_values = DecodeOptions::USER_CLAIMS)]
     pub(super) user_claims: Vec<String>,
 }
 
@@ -179,7 +180,7 @@ pub(super) struct RunningFlags {
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) count: Option<u64>,
     /// Stop after running this long, such as 30s or 5m
-    #[arg(long, value_name = "TIME", value_parser = crate::base::duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::model::duration)]
     pub(super) duration: Option<Duration>,
     /// Exit with status 3 if anything was lost, malformed or unreadable
     #[arg(long)]

@@ -42,9 +42,9 @@ impl Live {
         // The broker's lists are fetched only now, so that no connection falls between them and the capture.
         let name = name.unwrap_or_default();
         let (command, greeting) = (format!("amqp-pcap live {name}"), format!("Listening on {name}."));
-        let session = super::session::Session::live(&self.flags, command, greeting)?;
+        let run = super::run::Run::live(&self.flags, command, greeting)?;
         self.write.as_deref().map(|path| interface.save_to(path)).transpose().map_err(failure)?;
-        session.run(Box::new(interface))
+        run.run(Box::new(interface))
     }
 
     #[cfg(not(feature = "live"))]

@@ -5,9 +5,12 @@ mod checks;
 mod flags;
 mod generate;
 mod live;
+mod management;
 mod plan;
 mod proxy;
-mod session;
+mod run;
+mod server;
+mod sink;
 mod values;
 
 use std::io::Write;

@@ -6,17 +6,16 @@ use clap::ColorChoice;
 
 use super::Failure;
 use super::flags::{ContextFlags, FilterFlags, Flags, OutputFlags};
-use crate::base::{Globs, Limits, Name};
-use crate::decode::Inspection;
-use crate::dumps::{Dumps, Topic};
-use crate::output::{self, Format};
+use super::sink::Target;
+use crate::export::Format;
+use crate::filter::rules::RuleBook;
+use crate::filter::{Filter, Inspection, Visibility};
+use crate::model::{Category, Globs, Limits, Name};
 use crate::pipeline::{Pace, Plan};
-use crate::record::Category;
-use crate::report::{self, Show};
-use crate::rules::RuleBook;
-use crate::select::{self, Filter, Visibility};
-use crate::sink::Target;
-use crate::tls::{KeyLog, Naming};
+use crate::report::Show;
+use crate::topology::{Lists, Topic};
+use crate::transport::tls::{KeyLog, Naming};
+use crate::{export, filter, report};
 
 impl ContextFlags {
     fn keys(&self, limits: Limits, pace: Pace, remarks: &mut Vec<String>) -> Result<KeyLog, Failure> {
@@ -34,17 +33,17 @@ impl ContextFlags {
         Ok(log)
     }
 
-    pub(super) fn dumps(&self, tls: &crate::remote::TlsFiles) -> Result<Dumps, Failure> {
-        let mut dumps = Dumps::default();
+    pub(super) fn lists(&self, tls: &crate::cli::server::TlsFiles) -> Result<Lists, Failure> {
+        let mut lists = Lists::default();
         for (topic, paths) in [
             (Topic::Connections, &self.connections),
             (Topic::Consumers, &self.consumers),
             (Topic::Definitions, &self.definitions),
         ] {
-            paths.iter().try_for_each(|path| dumps.read(topic, path)).map_err(Failure::job)?;
+            paths.iter().try_for_each(|path| lists.read(topic, path)).map_err(Failure::job)?;
         }
-        self.management.iter().try_for_each(|url| dumps.fetch(url, tls)).map_err(Failure::job)?;
-        Ok(dumps)
+        self.management.iter().try_for_each(|url| lists.fetch(url, tls)).map_err(Failure::job)?;
+        Ok(lists)
     }
 }
 
@@ -74,16 +73,16 @@ impl OutputFlags {
         matches!(self.target(), Target::Stdout) && std::io::stdout().is_terminal()
     }
 
-    fn options(&self, files: Vec<String>) -> output::Options {
+    fn options(&self, files: Vec<String>) -> export::Options {
         let format = self.format();
         let fields = match (format, self.fields.is_empty()) {
-            (Format::Csv, true) => output::DEFAULT_COLUMNS.split(',').map(String::from).collect(),
+            (Format::Csv, true) => export::DEFAULT_COLUMNS.split(',').map(String::from).collect(),
             _ => self.fields.iter().map(|field| field.trim().into()).collect(),
         };
         let wants_whole_bodies = matches!(format, Format::TracingText | Format::TracingJson | Format::Firehose);
         let is_colorful =
             self.is_terminal() && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-        output::Options {
+        export::Options {
             format,
             split: self.target().split(),
             payload_bytes: self.payload_bytes.unwrap_or(if wants_whole_bodies {
@@ -147,7 +146,7 @@ impl FilterFlags {
 pub(super) struct Setup {
     pub(super) plan: Plan,
     pub(super) reports: report::Options,
-    /// About the dumps and key logs.
+    /// About the lists and key logs.
     pub(super) remarks: Vec<String>,
 }
 
@@ -169,7 +168,7 @@ impl Flags {
         let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
         let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
         let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
-        let names_body = |keys: &[String]| keys.iter().any(|key| output::BODY_KEYS.contains(&key.trim()));
+        let names_body = |keys: &[String]| keys.iter().any(|key| export::BODY_KEYS.contains(&key.trim()));
         let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
         let shows_bodies =
             (self.output.writes_records() && writes_bodies) || show == Show::Journeys || names_body(&self.output.by);
@@ -177,8 +176,8 @@ impl Flags {
         let reports =
             report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
 
-        let mut dumps = self.context.dumps(&self.tls)?;
-        let mut remarks = std::mem::take(&mut dumps.remarks);
+        let mut lists = self.context.lists(&self.tls)?;
+        let mut remarks = std::mem::take(&mut lists.remarks);
         let (unpack, schema, span_queue) =
             (self.output.decode, self.output.schema, self.output.collect_spans.clone().map(Name::from));
         let inspection = Inspection {
@@ -190,10 +189,10 @@ impl Flags {
             schema,
             keeps_spans: span_queue.is_some(),
         };
-        let mut plan = Plan::new(inspection, dumps, pace);
+        let mut plan = Plan::new(inspection, lists, pace);
         if output.format.is_spans() {
             // A span cannot be completed later.
-            plan.broker.patience = Plan::PATIENCE;
+            plan.connections.patience = Plan::PATIENCE;
         }
         plan.framing.copy_frames = output.format == Format::Wireshark;
         plan.framing.keys = self.context.keys(limits, pace, &mut remarks)?;
@@ -203,7 +202,7 @@ impl Flags {
             broker: self.filter.system,
             own: self.filter.system && !matches!(self.output.target(), Target::Amqp(_)),
         };
-        plan.selection = select::Options { limits, filter, rules, visibility, span_queue, count: self.running.count };
+        plan.selection = filter::Options { limits, filter, rules, visibility, span_queue, count: self.running.count };
         plan.output = self.output.writes_records().then_some(output);
         Ok(Setup { plan, reports, remarks })
     }

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use super::Failure;
 use super::checks::Source;
 use super::flags::Flags;
-use super::session::Session;
-use crate::capture::Relay;
-use crate::remote::Remote;
+use super::run::Run;
+use crate::capture::{Relay, Server};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -30,7 +29,7 @@ impl Proxy {
         let Proxy { listen, upstream, flags } = self;
 
         // Not parsed by clap, whose message would repeat a password.
-        let upstream = Remote::parse(&upstream, false)
+        let upstream = Server::parse(&upstream, false)
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
         flags.check(Source { uses_tls: upstream.is_tls, ..Source::default() })?;
         let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;
@@ -48,10 +47,10 @@ impl Proxy {
         }
         let scheme = if upstream.is_tls { "amqps://" } else { "" };
         let command = format!("amqp-pcap proxy --listen {address} --upstream {scheme}{upstream}");
-        let session = Session::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
+        let run = Run::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
 
-        let relay = Relay { upstream, tls, warn: session.warn.clone() };
-        let tap = relay.start(listener, session.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
-        session.run(Box::new(tap))
+        let relay = Relay { upstream, tls, warn: run.warn.clone() };
+        let tap = relay.start(listener, run.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
+        run.run(Box::new(tap))
     }
 }

@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use jiff::tz::Offset;
 
-use crate::base::{Limits, byte_count, payload_size};
-use crate::record::Outcome;
-use crate::select::When;
+use crate::filter::When;
+use crate::model::{Limits, Outcome, byte_count, payload_size};
 
 pub(super) fn payload_bytes(text: &str) -> Result<usize, &'static str> {
     payload_size(text).ok_or("give a number of bytes, or `all`")

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 
 use super::tracer::Tracer;
 use super::{Consumer, Rendered};
-use crate::base::Health;
 use crate::capture::{Batch, Source};
-use crate::decode::Events;
-use crate::record::Record;
-use crate::stream::Framing;
+use crate::model::{Health, Record};
+use crate::protocol::{DecodedBatch, Framing};
 
 /// An index into the pool.
 pub(super) type Thread = usize;
@@ -30,7 +28,7 @@ pub(super) struct Board<C> {
     pub(super) batches: Lane<Option<Batch>>,
     pub(super) framing: Option<Box<Framing>>,
     /// Each with whether it is the last.
-    pub(super) events: Lane<(Events, bool)>,
+    pub(super) events: Lane<(DecodedBatch, bool)>,
     pub(super) tracer: Option<Box<Tracer>>,
     pub(super) records: Lane<Vec<Record>>,
     pub(super) rendered: Lane<Rendered>,
@@ -48,7 +46,7 @@ pub(super) enum Task<C> {
     Read(Box<dyn Source>),
     /// And decode.
     Frame(Box<Framing>, u64, Option<Batch>),
-    Trace(Box<Tracer>, Box<(Events, bool)>),
+    Trace(Box<Tracer>, Box<(DecodedBatch, bool)>),
     Render(u64, Vec<Record>),
     Write(Box<C>, Rendered),
 }

@@ -13,25 +13,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::tracer::Tracer;
-use crate::base::{Health, MILLISECOND, Nanos, SECOND};
 use crate::capture::{BATCH_BYTES, Batch, Files, Input, OpenError, Source};
-use crate::decode::{self, Inspection, decode};
-use crate::dumps::Dumps;
-use crate::record::{Category, Record};
-use crate::select::{self, Filter, Visibility};
-use crate::stream::item::Items;
-use crate::stream::{self, Framing};
-use crate::{broker, link, output};
+use crate::filter::{Filter, Inspection, Visibility};
+use crate::model::{Category, Health, MILLISECOND, Nanos, Record, SECOND};
+use crate::protocol::{ConnectionOptions, DecodeOptions, Framing, FramingOptions, RawBatch, decode};
+use crate::topology::Lists;
+use crate::{correlate, export, filter};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
-    pub(crate) framing: stream::Options,
-    pub(crate) decoding: decode::Options,
-    pub(crate) broker: broker::Options,
-    pub(crate) linking: link::Options,
-    pub(crate) selection: select::Options,
+    pub(crate) framing: FramingOptions,
+    pub(crate) decoding: DecodeOptions,
+    pub(crate) connections: ConnectionOptions,
+    pub(crate) linking: correlate::Options,
+    pub(crate) selection: filter::Options,
     /// `None` if only reports read the records.
-    pub(crate) output: Option<output::Options>,
+    pub(crate) output: Option<export::Options>,
     /// Once set, the source is read no further and all that is under way is flushed.
     pub(crate) stop: Arc<AtomicBool>,
 }
@@ -49,19 +46,19 @@ impl Plan {
     pub(crate) const PATIENCE: Nanos = 30 * SECOND;
 
     /// Selects every record and renders none.
-    pub(crate) fn new(inspection: Inspection, dumps: Dumps, pace: Pace) -> Plan {
+    pub(crate) fn new(inspection: Inspection, lists: Lists, pace: Pace) -> Plan {
         let (limits, is_live) = (inspection.limits, pace == Pace::Live);
         let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
         Plan {
-            framing: stream::Options { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
-            decoding: decode::Options { inspection, ..decode::Options::default() },
-            broker: broker::Options { limits, patience, roster: dumps.roster },
-            linking: link::Options { limits, definitions: dumps.definitions.into(), clock_error: 0, is_live },
-            selection: select::Options {
+            framing: FramingOptions { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
+            decoding: DecodeOptions { inspection, ..DecodeOptions::default() },
+            connections: ConnectionOptions { limits, patience, roster: lists.roster },
+            linking: correlate::Options { limits, definitions: lists.definitions.into(), clock_error: 0, is_live },
+            selection: filter::Options {
                 limits,
                 filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
                 visibility: Visibility { broker: true, own: true },
-                ..select::Options::default()
+                ..filter::Options::default()
             },
             output: None,
             stop: Arc::default(),
@@ -85,10 +82,10 @@ pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<
 /// Records in capture order, and the selected ones rendered.
 pub(crate) struct Rendered {
     pub(crate) records: Vec<Record>,
-    pub(crate) parts: Vec<output::Part>,
+    pub(crate) parts: Vec<export::Part>,
 }
 
-fn render(records: Vec<Record>, output: Option<&output::Options>) -> Rendered {
+fn render(records: Vec<Record>, output: Option<&export::Options>) -> Rendered {
     Rendered { parts: output.map(|output| output.render_parts(&records)).unwrap_or_default(), records }
 }
 
@@ -112,7 +109,7 @@ impl Iterator for Serial {
 
     fn next(&mut self) -> Option<Rendered> {
         let (source, framing, tracer) = self.stages.as_mut()?;
-        let trace = |tracer: &mut Tracer, items: Items| tracer.process(decode(items, &self.plan.decoding));
+        let trace = |tracer: &mut Tracer, items: RawBatch| tracer.process(decode(items, &self.plan.decoding));
         let records = match self.plan.read(&mut **source) {
             Some(batch) => {
                 let items = framing.process(&batch);

@@ -8,12 +8,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use super::board::{Board, Task, Thread};
 use super::tracer::Tracer;
 use super::{Consumer, Plan, Rendered, render};
-use crate::base::Health;
 use crate::capture::{Batch, Source};
-use crate::decode::{Events, decode};
-use crate::output;
-use crate::record::Record;
-use crate::stream::Framing;
+use crate::export;
+use crate::model::{Health, Record};
+use crate::protocol::{DecodedBatch, Framing, decode};
 
 /// A burst of released records is cut into jobs of this many, to spread it and to bound the buffers.
 const RECORDS_PER_JOB: usize = 2048;
@@ -116,7 +114,7 @@ impl<C: Consumer> Worker<C> {
         self.board().events.park(number, self.thread, (events, is_last));
     }
 
-    fn trace(&self, mut tracer: Box<Tracer>, (events, is_last): (Events, bool)) {
+    fn trace(&self, mut tracer: Box<Tracer>, (events, is_last): (DecodedBatch, bool)) {
         let mut records = tracer.process(events);
         let (tracer, health) =
             if is_last { (None, tracer.finish(&mut records)) } else { (Some(tracer), Health::default()) };
@@ -140,7 +138,7 @@ impl<C: Consumer> Worker<C> {
 }
 
 /// One at least.
-fn jobs(records: Vec<Record>, output: Option<&output::Options>) -> Vec<Vec<Record>> {
+fn jobs(records: Vec<Record>, output: Option<&export::Options>) -> Vec<Vec<Record>> {
     let Some(output) = output.filter(|_| records.len() > RECORDS_PER_JOB) else { return vec![records] };
     let (mut rest, mut job, mut jobs) = (records.into_iter(), Vec::new(), Vec::new());
     while rest.len() > 0 {

@@ -9,14 +9,11 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::base::{HashMap, MILLISECOND, Nanos, Timestamp};
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
-use crate::decode::{self, Decoded, decode};
-use crate::output::words::duration;
-use crate::record::{Fingerprint, Kind};
-use crate::stream::item::{Notice, What};
-use crate::stream::{self, Framing};
-use crate::tls::KeyLog;
+use crate::export::words::duration;
+use crate::model::{Fingerprint, HashMap, Kind, MILLISECOND, Nanos, Timestamp};
+use crate::protocol::{DecodeOptions, Framing, FramingOptions, Notice, What, decode};
+use crate::transport::tls::KeyLog;
 
 const SAMPLED_BATCHES: usize = 64;
 const SAMPLED_MESSAGES: usize = 20_000;
@@ -45,18 +42,18 @@ fn sample(path: &Path, keys: &KeyLog) -> Sample {
     let mut sample = Sample::default();
     let Ok(mut files) = Files::open(vec![(Input::Path(path.into()), 0)], BATCH_BYTES) else { return sample };
     let (mut framing, options) =
-        (Framing::new(stream::Options { keys: keys.clone(), ..Default::default() }), decode::Options::default());
+        (Framing::new(FramingOptions { keys: keys.clone(), ..Default::default() }), DecodeOptions::default());
     let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);
     for item in batches.flat_map(|batch| decode(framing.process(&batch), &options).items) {
-        let message = match item.what {
-            What::Frame(_, Decoded::Message(message)) => message,
-            What::Frame(_, Decoded::Transfer(transfer)) => transfer.message,
+        let message = match &item.what {
+            What::Frame(_, decoded) => decoded.message(),
             What::Notice(Notice::Opened(opening)) => {
                 sample.brokers.insert(opening.server.ip());
                 continue;
             }
             _ => continue,
         };
+        let Some(message) = message else { continue };
         match (message.identity, message.kind) {
             (Some(own), Kind::Publish) => {
                 sample

@@ -1,19 +1,17 @@
 //! The stateful middle of the pipeline: outcomes, links and filters.
 
 use super::Plan;
-use crate::base::Health;
-use crate::broker::Broker;
-use crate::decode::Events;
-use crate::link::Linker;
-use crate::output;
-use crate::record::Record;
-use crate::select::Selection;
+use crate::correlate::Linker;
+use crate::export;
+use crate::filter::Selection;
+use crate::model::{Health, Record};
+use crate::protocol::{Connections, DecodedBatch};
 
 pub(super) struct Tracer {
-    broker: Broker,
+    connections: Connections,
     linker: Linker,
     selection: Selection,
-    output: Option<output::Options>,
+    output: Option<export::Options>,
     /// Records that have to be rendered together with the next ones.
     unfinished: Vec<Record>,
     is_live: bool,
@@ -23,7 +21,7 @@ pub(super) struct Tracer {
 impl Tracer {
     pub(super) fn new(plan: &Plan) -> Tracer {
         Tracer {
-            broker: Broker::new(plan.broker.clone()),
+            connections: Connections::new(plan.connections.clone()),
             linker: Linker::new(plan.linking.clone()),
             selection: Selection::new(plan.selection.clone(), plan.stop.clone()),
             output: plan.output.clone(),
@@ -33,13 +31,13 @@ impl Tracer {
         }
     }
 
-    pub(super) fn process(&mut self, events: Events) -> Vec<Record> {
+    pub(super) fn process(&mut self, events: DecodedBatch) -> Vec<Record> {
         let mut records = std::mem::take(&mut self.unfinished);
         let start = records.len();
-        self.broker.process(events, &mut self.settled);
+        self.connections.process(events, &mut self.settled);
         self.linker.extend(&mut self.settled, &mut records);
         if self.is_live {
-            self.linker.release(self.broker.horizon(), &mut records);
+            self.linker.release(self.connections.horizon(), &mut records);
         }
         self.selection.select(&mut records[start..]);
         if let Some(output) = self.output.as_ref().filter(|_| records.len() > start || !self.is_live) {
@@ -51,7 +49,7 @@ impl Tracer {
     pub(super) fn finish(mut self, records: &mut Vec<Record>) -> Health {
         records.append(&mut self.unfinished);
         let start = records.len();
-        let mut health = self.broker.finish(&mut self.settled);
+        let mut health = self.connections.finish(&mut self.settled);
         self.linker.extend(&mut self.settled, records);
         health.absorb(self.linker.finish(records));
         self.selection.select(&mut records[start..]);

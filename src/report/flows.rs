@@ -10,9 +10,8 @@ use super::outcomes::Outcomes;
 use super::party::Party;
 use super::rows::{Awaited, Rows, hash};
 use super::sheet::table;
-use crate::base::{HashMap, Limits, Name, Nanos};
-use crate::output::words::{counted, folded, or_unknown, route};
-use crate::record::{Event, Form, Kind, Link, Message, Outcome, Record};
+use crate::export::words::{counted, folded, or_unknown, route};
+use crate::model::{Event, Form, HashMap, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record};
 
 const MOST_TALLIES: usize = 1 << 13;
 const SHOWN: usize = 10;

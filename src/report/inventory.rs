@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::rows::Rows;
-use crate::amqp::rabbitmq::exchange_label;
-use crate::base::{Timestamp, printable};
-use crate::output::words::folded;
-use crate::record::{Message, Record};
+use crate::export::words::folded;
+use crate::model::rabbitmq::exchange_label;
+use crate::model::{Message, Record, Timestamp, printable};
 
 const LABELS: [&str; 7] = ["exchanges", "routing keys", "queues", "users", "vhosts", "clients", "outcomes"];
 const COUNTED: usize = 1024;

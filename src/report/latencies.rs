@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::base::Nanos;
-use crate::output::words::duration;
+use crate::export::words::duration;
+use crate::model::Nanos;
 
 /// For each doubling, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
@@ -81,7 +81,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::base::seeded(64))]
+        #![proptest_config(crate::model::seeded(64))]
 
         #[test]
         fn a_percentile_is_a_real_duration_just_above_the_true_one(mut all in prop::collection::vec(0..100_000i64, 1..3000), percent in 1..=100u64) {

@@ -1,34 +1,29 @@
 //! Summaries, views and findings. Each reads the records once, in bounded memory.
 
-mod connections;
-mod consumers;
-mod federation;
 mod findings;
 mod flows;
-mod groups;
 mod html;
 mod inventory;
-mod journeys;
 mod latencies;
 mod outcomes;
 mod party;
 mod rows;
-mod rpc;
 mod sheet;
 mod trust;
+mod views;
 
 use serde_json::{Value, json};
 
 use self::findings::{Detectors, Finding};
 use self::flows::Flows;
 use self::inventory::Inventory;
-use self::journeys::{Gathering, Journeys};
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
-use crate::base::{Health, Limit, Limits, Timestamp};
-use crate::output::{self, Format};
-use crate::record::Record;
-use crate::select::Filter;
+use self::views::journeys::{Gathering, Journeys};
+use crate::export;
+use crate::export::Format;
+use crate::filter::Filter;
+use crate::model::{Health, Limit, Limits, Record, Timestamp};
 
 /// The summary has to fit one screen.
 const SUMMARISED_FINDINGS: usize = 6;
@@ -61,7 +56,7 @@ pub(crate) struct Options {
     pub(crate) by: Vec<String>,
     pub(crate) limits: Limits,
     pub(crate) filter: Filter,
-    pub(crate) output: output::Options,
+    pub(crate) output: export::Options,
     /// Make the HTML report, with so many bytes of each body.
     pub(crate) html: Option<usize>,
     /// What the user ran, without flags.
@@ -103,15 +98,15 @@ pub(crate) struct Conclusion {
 
 fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn View>> {
     Some(match show {
-        _ if !by.is_empty() => Box::new(groups::Groups::new(by.clone(), output, *limits)),
+        _ if !by.is_empty() => Box::new(views::groups::Groups::new(by.clone(), output, *limits)),
         Show::Messages | Show::Summary | Show::Findings => return None,
         Show::Journeys => {
             Box::new(Journeys::new(Gathering::new(*limits, output.payload_bytes), output.format != Format::Text))
         }
-        Show::Consumers => Box::new(consumers::Consumers::new(*limits, false)),
-        Show::Connections => Box::new(connections::Connections::new(*limits)),
-        Show::Rpc => Box::new(rpc::Calls::new(*limits)),
-        Show::Federation => Box::new(federation::Audit::new(*limits)),
+        Show::Consumers => Box::new(views::consumers::Consumers::new(*limits, false)),
+        Show::Connections => Box::new(views::connections::Connections::new(*limits)),
+        Show::Rpc => Box::new(views::rpc::Calls::new(*limits)),
+        Show::Federation => Box::new(views::federation::Audit::new(*limits)),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::record::Outcome;
+use crate::model::Outcome;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Outcomes([u64; Outcome::ALL.len()]);

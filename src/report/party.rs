@@ -3,9 +3,8 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use crate::base::Name;
-use crate::output::words::user_at;
-use crate::record::Client;
+use crate::export::words::user_at;
+use crate::model::{Client, Name};
 
 /// A user at an address, whatever its ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,8 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use crate::base::{HashMap, Limits, Newest};
-use crate::record::{Id, Message};
+use crate::model::{HashMap, Id, Limits, Message, Newest};
 
 pub(super) fn hash(key: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::Client;
+use crate::model::Client;
 
 /// Rows of a view, for people and for programs.
 #[derive(Default)]

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::base::Health;
-use crate::net::link_name;
-use crate::output::words::{counted, size};
-use crate::record::{Action, Event, Record};
+use crate::export::words::{counted, size};
+use crate::model::{Action, Event, Health, Record};
+use crate::transport::packet::link_name;
 
 const NAMED_AT_MOST: usize = 4;
 

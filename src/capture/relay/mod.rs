@@ -1,5 +1,6 @@
 //! The tracing proxy. It relays bytes unchanged, and shows a copy of them to the analysis.
 
+mod server;
 mod tap;
 
 use std::io;
@@ -11,10 +12,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsConnector;
 
+pub(crate) use self::server::Server;
 use self::tap::Line;
 pub(crate) use self::tap::Tap;
-use crate::base::Peer;
-use crate::remote::Remote;
+use crate::model::Peer;
 
 /// One read becomes one packet, whose length has 16 bits.
 const READ_BYTES: usize = 32 << 10;
@@ -22,10 +23,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Relay {
-    pub(crate) upstream: Remote,
+    pub(crate) upstream: Server,
     pub(crate) tls: Option<TlsConnector>,
     /// Is told why a client could not be served.
-    pub(crate) warn: crate::base::Warn,
+    pub(crate) warn: crate::model::Warn,
 }
 
 impl Relay {

@@ -9,8 +9,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use etherparse::{IpHeaders, IpNumber, Ipv6Header, PacketBuilder, TcpHeader};
 
-use crate::base::{Health, Peer, Timestamp};
 use crate::capture::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
+use crate::model::{Health, Peer, Timestamp};
 
 const RAW_IP: u16 = 101;
 

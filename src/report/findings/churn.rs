@@ -1,9 +1,9 @@
 //! Work that the broker does for nothing: a connection or a channel for each message, and empty gets.
 
 use super::{Evidence, Finding, Kind, flag};
-use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
-use crate::output::words::{counted, duration, or_unknown};
-use crate::record::{self, Action, Command, Message, Record};
+use crate::export::words::{counted, duration, or_unknown};
+use crate::model;
+use crate::model::{Action, Command, HashMap, Limits, Message, Moment, Name, Nanos, Record, SECOND};
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
@@ -80,7 +80,7 @@ impl Churn {
 
     pub(super) fn message(&mut self, record: &Record, message: &Message) {
         self.open.get_mut(&record.client.connection).into_iter().for_each(|own| own.messages += 1);
-        if message.kind == record::Kind::Get {
+        if message.kind == model::Kind::Get {
             self.poller(record, message.queue.as_ref()).into_iter().for_each(|poller| poller.hits += 1);
         }
     }

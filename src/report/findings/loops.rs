@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Evidence, Finding, Kind, flag};
-use crate::base::{HashMap, Limits, Name};
-use crate::output::words::{counted, or_unknown};
-use crate::record::{Link, Message, Outcome, Record, deaths};
+use crate::export::words::{counted, or_unknown};
+use crate::model::{HashMap, Limits, Link, Message, Name, Outcome, Record, deaths};
 use crate::report::party::Party;
 use crate::report::rows::hash;
 

@@ -16,12 +16,11 @@ use serde_json::{Value, json};
 use smallvec::SmallVec;
 
 use super::View;
-use super::consumers::Consumers;
+use super::party::Party;
 use super::rows::hash;
-use crate::base::{HashSet, Health, Limit, Limits, Name, Nanos, SECOND, Stamp, printable};
-use crate::record::{Client, Event, Record};
-use crate::report::party::Party;
-use crate::select::{Filter, Subject};
+use super::views::consumers::Consumers;
+use crate::filter::{Filter, Subject};
+use crate::model::{Client, Event, HashSet, Health, Limit, Limits, Name, Nanos, Record, SECOND, Stamp, printable};
 
 const LISTED_PACKETS: usize = 8;
 

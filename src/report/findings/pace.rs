@@ -1,11 +1,10 @@
 //! Consumers that fall behind, or never acknowledge.
 
 use super::{Evidence, Finding, Kind, flag};
-use crate::base::{HashMap, Nanos, SECOND};
-use crate::output::words::{counted, duration, or_unknown};
-use crate::record::Outcome;
-use crate::report::consumers::{Consumer, Consumers};
+use crate::export::words::{counted, duration, or_unknown};
+use crate::model::{HashMap, Nanos, Outcome, SECOND};
 use crate::report::party::Party;
+use crate::report::views::consumers::{Consumer, Consumers};
 
 /// A median of fewer says little.
 const LEAST_SAMPLES: u64 = 5;

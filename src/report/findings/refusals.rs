@@ -1,10 +1,8 @@
 //! Logins, channels and connections that the broker refuses or closes over an error.
 
 use super::{Evidence, Finding, Kind};
-use crate::amqp::rabbitmq;
-use crate::base::{Limits, Name};
-use crate::output::words::counted;
-use crate::record::{Action, Command, Record};
+use crate::export::words::counted;
+use crate::model::{Action, Command, Limits, Name, Record, rabbitmq};
 use crate::report::party::Party;
 use crate::report::rows::{Rows, hash};
 

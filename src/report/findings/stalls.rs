@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::{Evidence, Finding, Kind};
-use crate::base::{HashMap, Limits, Moment, Name, Nanos, SECOND};
-use crate::output::words::{counted, duration};
-use crate::record::{Action, Command, Fingerprint, Id, Message, Outcome, Record, Settled};
+use crate::export::words::{counted, duration};
+use crate::model::{
+    Action, Command, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Record, SECOND, Settled,
+};
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Evidence, Finding, Kind, flag};
-use crate::base::{HashSet, Health, Limits, Name};
-use crate::output::words::{counted, route};
-use crate::record::{self, Coverage, Message, Outcome, Record, deaths};
+use crate::export::words::{counted, route};
+use crate::model;
+use crate::model::{Coverage, HashSet, Health, Limits, Message, Name, Outcome, Record, deaths};
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
@@ -65,7 +65,7 @@ impl Unroutable {
                 deaths(message).filter_map(|death| death.route()).for_each(|route| _ = delivered.insert(route));
             }
             self.delivered.take_if(|delivered| delivered.len() > self.capacity);
-        } else if let Some(proof) = proof(message).filter(|_| message.kind == record::Kind::Publish) {
+        } else if let Some(proof) = proof(message).filter(|_| message.kind == model::Kind::Publish) {
             let new = || Route {
                 route: message.route,
                 exchange: message.exchange().map(Name::from),

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use self::timeline::Timeline;
 use super::flows::Flows;
-use super::journeys::{Gathering, Journey};
-use crate::base::Limits;
-use crate::record::Record;
+use super::views::journeys::{Gathering, Journey};
+use crate::model::{Limits, Record};
 
 /// For ordinary journeys, and as much again for those with trouble, so that the page stays under 10 MB.
 const JOURNEY_BYTES: usize = 3_500_000;

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::{Limits, MILLISECOND, Moment, Nanos, Stamp};
-use crate::record::{Event, Kind, Outcome, Record};
+use crate::model::{Event, Kind, Limits, MILLISECOND, Moment, Nanos, Outcome, Record, Stamp};
 use crate::report::latencies::Latencies;
 use crate::report::rows::Awaited;
 

@@ -1,0 +1,195 @@
+//! Takes lines to a sink on a thread of its own: in batches, to one host after another, until each has arrived.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Options, Shortfall, Sink};
+use crate::export::Part;
+use crate::model::Warn;
+
+const BATCH_LINES: usize = 1000;
+const BATCH_BYTES: usize = 512 << 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LINE_OVERHEAD: usize = 32;
+
+pub(super) type Line = Box<[u8]>;
+
+pub(super) trait Transport: Send + 'static {
+    /// For messages, so without credentials.
+    fn hosts(&self) -> Vec<String>;
+
+    /// Connects to the first host ahead of any record.
+    fn open(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// After an error, the same batch is tried again.
+    fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String>;
+
+    fn close(&mut self) {}
+}
+
+/// The sink has answered, and will never take these.
+pub(super) struct Refusal {
+    pub(super) count: usize,
+    pub(super) reason: String,
+}
+
+pub(super) struct Courier {
+    shared: Arc<Shared>,
+    budget: usize,
+    timeout: Duration,
+    is_live: bool,
+    noun: &'static str,
+    total: u64,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Line>,
+    /// Of those that wait and those on their way.
+    bytes: usize,
+    arrived: u64,
+    /// Since when there has been work, and no answer.
+    stalled_since: Option<Instant>,
+    last_error: Option<String>,
+    is_ending: bool,
+    is_given_up: bool,
+    has_ended: bool,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` when there will be no more.
+    fn next_batch(&self) -> Option<Vec<Line>> {
+        let waited = self.changed.wait_while(self.lock(), |state| state.waiting.is_empty() && !state.is_ending);
+        let (mut state, mut batch, mut bytes) = (waited.unwrap_or_else(PoisonError::into_inner), Vec::new(), 0);
+        while batch.len() < BATCH_LINES
+            && bytes < BATCH_BYTES
+            && let Some(line) = state.waiting.pop_front()
+        {
+            bytes += line.len();
+            batch.push(line);
+        }
+        (!batch.is_empty()).then_some(batch)
+    }
+
+    fn carry(&self, mut transport: impl Transport, is_live: bool, warn: &Warn) {
+        let (hosts, mut host) = (transport.hosts(), 0);
+        // On a quiet link, a wrong password would otherwise show only with the first message.
+        if is_live && let Err(error) = transport.open() {
+            warn(format!("cannot send to {}: {error}; trying again with the first record", hosts[0]));
+        }
+        while let Some(batch) = self.next_batch() {
+            let mut failures = 0;
+            let refusal = loop {
+                let error = match transport.deliver(host, &batch) {
+                    Ok(refusal) => break refusal,
+                    Err(error) => format!("{}: {error}", hosts[host]),
+                };
+                if failures < hosts.len() {
+                    warn(format!("cannot send to {error}; trying again"));
+                }
+                let mut state = self.lock();
+                if state.is_given_up {
+                    return;
+                }
+                state.last_error = Some(error);
+                drop(state);
+                (host, failures) = ((host + 1) % hosts.len(), failures + 1);
+                if failures % hosts.len() == 0 {
+                    std::thread::sleep((FIRST_PAUSE * (1 << (failures / hosts.len() - 1).min(8))).min(LONGEST_PAUSE));
+                }
+            };
+            if failures > 0 {
+                warn(format!("sending to {} now", hosts[host]));
+            }
+            let mut state = self.lock();
+            state.arrived +=
+                (batch.len() - refusal.as_ref().map_or(0, |refusal| refusal.count.min(batch.len()))) as u64;
+            state.bytes -= batch.iter().map(|line| line.len() + LINE_OVERHEAD).sum::<usize>();
+            state.stalled_since = (state.bytes > 0).then(Instant::now);
+            if let Some(Refusal { reason, .. }) = refusal {
+                let error = format!("{}: {reason}", hosts[host]);
+                if state.last_error.replace(error.clone()) != Some(error.clone()) {
+                    warn(format!("refused by {error}"));
+                }
+            }
+            self.changed.notify_all();
+        }
+        transport.close();
+        self.lock().has_ended = true;
+        self.changed.notify_all();
+    }
+}
+
+impl Courier {
+    pub(super) fn start(transport: impl Transport, options: &Options<'_>) -> Result<Courier, String> {
+        let shared = Arc::<Shared>::default();
+        let (own, warn, is_live) = (shared.clone(), options.warn.clone(), options.is_live);
+        std::thread::Builder::new()
+            .name("sink".into())
+            .spawn(move || own.carry(transport, is_live, &warn))
+            .map_err(|error| error.to_string())?;
+        let noun = if options.output.format.is_spans() { "spans" } else { "records" };
+        let (budget, timeout) = (options.limits.sink_backlog_bytes(), options.flags.sink_timeout);
+        Ok(Courier { shared, budget, timeout, is_live, noun, total: 0 })
+    }
+
+    /// Gives up for good once the sink has not answered for the whole timeout.
+    fn wait_until(&self, is_done: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let (mut state, began) = (self.shared.lock(), Instant::now());
+        while !is_done(&state) && !state.is_given_up {
+            match self.timeout.checked_sub(state.stalled_since.unwrap_or(began).elapsed()) {
+                Some(left) => {
+                    state = self.shared.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+                None => state.is_given_up = true,
+            }
+        }
+        state
+    }
+}
+
+impl Sink for Courier {
+    fn write(&mut self, part: &Part) -> io::Result<()> {
+        let lines = || part.bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        self.total += lines().count() as u64;
+        let mut state = self.wait_until(|state| self.is_live || state.bytes < self.budget);
+        if state.bytes < self.budget && !state.is_given_up {
+            for line in lines() {
+                state.bytes += line.len() + LINE_OVERHEAD;
+                state.waiting.push_back(line.into());
+                state.stalled_since.get_or_insert_with(Instant::now);
+            }
+            self.shared.changed.notify_all();
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<Option<Shortfall>> {
+        self.shared.lock().is_ending = true;
+        self.shared.changed.notify_all();
+        let state = self.wait_until(|state| state.has_ended);
+        let (count, total) = (self.total - state.arrived, self.total);
+        let cause = state.last_error.as_deref().unwrap_or(if state.is_given_up {
+            "it did not answer"
+        } else {
+            "it was too slow"
+        });
+        let sentence = format!("{count} of {total} {} are not known to have reached the sink ({cause})", self.noun);
+        Ok((count > 0).then_some(Shortfall { count, sentence }))
+    }
+}

@@ -1,0 +1,103 @@
+//! Standard output and files: one, or one for each event or category, packed if their names say so.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::File;
+use std::io::{
+    Write, {self},
+};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use flate2::write::GzEncoder;
+
+use super::{Options, Shortfall, Sink};
+use crate::export;
+use crate::export::{Document, Part};
+
+pub(super) const EVENT: &str = "{event}";
+pub(super) const CATEGORY: &str = "{category}";
+
+pub(super) struct Files {
+    /// `None` is standard output.
+    template: Option<PathBuf>,
+    output: export::Options,
+    is_live: bool,
+    /// By event and category.
+    open: BTreeMap<(&'static str, &'static str), Open>,
+}
+
+type Open = (Option<PathBuf>, Document<Box<dyn Packer>>);
+
+trait Packer: Write + Send {
+    fn close(&mut self) -> io::Result<()>;
+}
+
+impl Packer for File {
+    fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Packer for GzEncoder<File> {
+    fn close(&mut self) -> io::Result<()> {
+        self.try_finish()
+    }
+}
+
+impl Packer for zstd::Encoder<'static, File> {
+    fn close(&mut self) -> io::Result<()> {
+        self.do_finish()
+    }
+}
+
+fn create(path: Option<&Path>) -> io::Result<Box<dyn Packer>> {
+    // Without the standard library's line buffer, which would search every batch for its last newline.
+    let Some(path) = path else { return Ok(Box::new(File::from(io::stdout().as_fd().try_clone_to_owned()?))) };
+    let file = File::create(path)?;
+    Ok(match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => Box::new(GzEncoder::new(file, flate2::Compression::fast())),
+        Some("zst") => Box::new(zstd::Encoder::new(file, 0)?),
+        _ => Box::new(file),
+    })
+}
+
+fn named(path: Option<&Path>, error: io::Error) -> io::Error {
+    let name = path.map_or("standard output".into(), |path| path.display().to_string());
+    io::Error::new(error.kind(), format!("cannot write {name}: {error}"))
+}
+
+impl Files {
+    pub(super) fn open(path: Option<&Path>, options: &Options<'_>) -> io::Result<Files> {
+        let (template, output) = (path.map(Path::to_path_buf), options.output.clone());
+        let mut files = Files { template, output, is_live: options.is_live, open: BTreeMap::new() };
+        if !files.output.split.by_event && !files.output.split.by_category {
+            files.write(&Part { event: "", category: "", bytes: Vec::new() })?;
+        }
+        Ok(files)
+    }
+}
+
+impl Sink for Files {
+    fn write(&mut self, part: &Part) -> io::Result<()> {
+        let (path, document) = match self.open.entry((part.event, part.category)) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(new) => {
+                let fill = |text: &str| text.replace(EVENT, part.event).replace(CATEGORY, part.category).into();
+                let path = self.template.as_ref().map(|template| template.to_str().map_or(template.clone(), fill));
+                let document = create(path.as_deref()).and_then(|out| Document::begin(&self.output, out));
+                new.insert((path.clone(), document.map_err(|error| named(path.as_deref(), error))?))
+            }
+        };
+        let written =
+            document.append(&part.bytes).and_then(|()| if self.is_live { document.out.flush() } else { Ok(()) });
+        written.map_err(|error| named(path.as_deref(), error))
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<Option<Shortfall>> {
+        for (path, document) in self.open.into_values() {
+            document.end().and_then(|mut out| out.close()).map_err(|error| named(path.as_deref(), error))?;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,49 @@
+//! Joins rendered batches into one document.
+
+use std::io::{
+    Write, {self},
+};
+
+use super::{Format, Options, fields};
+
+pub(crate) struct Document<W> {
+    pub(crate) out: W,
+    format: Format,
+    is_empty: bool,
+}
+
+impl<W: Write> Document<W> {
+    pub(crate) fn begin(options: &Options, mut out: W) -> io::Result<Document<W>> {
+        let mut head = Vec::new();
+        match options.format {
+            Format::Csv => fields::write_csv_header(&options.fields, &mut head),
+            Format::Wireshark | Format::Zipkin => head.push(b'['),
+            _ => {}
+        }
+        out.write_all(&head)?;
+        Ok(Document { out, format: options.format, is_empty: true })
+    }
+
+    pub(crate) fn append(&mut self, rendered: &[u8]) -> io::Result<()> {
+        if rendered.is_empty() {
+            return Ok(());
+        }
+        let lines = rendered.trim_ascii_end().split(|&byte| byte == b'\n');
+        let leading_comma = usize::from(std::mem::take(&mut self.is_empty));
+        match self.format {
+            Format::Wireshark => self.out.write_all(&rendered[leading_comma..]),
+            Format::Zipkin => {
+                self.out.write_all(&lines.flat_map(|line| [b",\n", line]).collect::<Vec<_>>().concat()[leading_comma..])
+            }
+            Format::Otlp => self.out.write_all(
+                &lines.flat_map(|line| [self.format.list(&[line]), b"\n".into()]).collect::<Vec<_>>().concat(),
+            ),
+            _ => self.out.write_all(rendered),
+        }
+    }
+
+    pub(crate) fn end(mut self) -> io::Result<W> {
+        self.out.write_all(if matches!(self.format, Format::Wireshark | Format::Zipkin) { b"\n]\n" } else { b"" })?;
+        Ok(self.out)
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds the values at dotted paths in a record's JSON, without building a tree.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+use crate::model::printable_text;
+
+/// One value, as JSON text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Picked<'a>(pub(crate) &'a str);
+
+pub(crate) type Row<'a> = SmallVec<[Picked<'a>; 24]>;
+
+/// Borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Unquoted<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Picked<'a> {
+    pub(super) const NULL: Picked<'static> = Picked("null");
+
+    pub(crate) fn is_string(self) -> bool {
+        self.0.starts_with('"')
+    }
+
+    /// What a string says, or the JSON of any other value but `null`.
+    pub(crate) fn text(self) -> Option<Cow<'a, str>> {
+        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(text) if !text.contains('\\') => Some(text.into()),
+            Some(_) => serde_json::from_str::<String>(self.0).ok().map(Cow::from),
+            None => (self != Picked::NULL).then_some(self.0.into()),
+        }
+    }
+
+    /// For a terminal.
+    pub(crate) fn plain(self) -> String {
+        self.text().map_or("?".into(), |text| printable_text(text).into())
+    }
+}
+
+/// What is left of a path, and the place of its value in the row.
+type Path<'p> = (&'p str, usize);
+type Paths<'p> = SmallVec<[Path<'p>; 8]>;
+
+struct Picker<'p, 'a> {
+    paths: &'p [Path<'p>],
+    row: &'p mut [Picked<'a>],
+}
+
+impl<'a> Visitor<'a> for Picker<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    /// Header names may hold dots themselves, and then count before a nested header of the same path.
+    fn visit_map<A: MapAccess<'a>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some((Unquoted(key), value)) = entries.next_entry::<_, &RawValue>()? {
+            let mut deeper = Paths::new();
+            let ends_with_key = |path: &str| matches!(path.as_bytes().get(key.len()), None | Some(b'.'));
+            for &(path, place) in self.paths.iter().filter(|(path, _)| ends_with_key(path)) {
+                match path.strip_prefix(&*key) {
+                    Some("") => self.row[place] = Picked(value.get()),
+                    Some(rest) if self.row[place] == Picked::NULL => deeper.push((&rest[1..], place)),
+                    _ => {}
+                }
+            }
+            pick_into(value.get(), deeper.iter().copied(), self.row);
+        }
+        Ok(())
+    }
+}
+
+/// Leaves the row as it is where `json` has no such path.
+#[inline]
+pub(super) fn pick_into<'a, 'p>(json: &'a str, paths: impl Iterator<Item = Path<'p>>, row: &mut [Picked<'a>]) {
+    if json.starts_with('{')
+        && let paths @ [_, ..] = &paths.collect::<Paths<'_>>()[..]
+    {
+        let _ = serde_json::Deserializer::from_str(json).deserialize_map(Picker { paths, row });
+    }
+}
+
+/// What a record's JSON has under each of these paths, or `null`.
+pub(crate) fn pick<'a, 'p>(line: &'a str, paths: impl IntoIterator<Item = &'p str>) -> Row<'a> {
+    let paths: Paths<'_> = paths.into_iter().zip(0..).collect();
+    let mut row = Row::from_elem(Picked::NULL, paths.len());
+    pick_into(line, paths.into_iter(), &mut row);
+    row
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_dots_counts_before_a_nested_one() {
+        let paths = ["h.a.b", "h.a.c", "h.q\"", "h.a", "h.x", "h.a.b.c", "hh"];
+        for line in
+            [r#"{"h":{"a":{"b":1,"c":2},"a.b":3,"q\"":"\n"}}"#, r#"{"h":{"a.b":3,"q\"":"\n","a":{"b":1,"c":2}}}"#]
+        {
+            let texts: Vec<_> = pick(line, paths).into_iter().map(Picked::plain).collect();
+            assert_eq!(texts, ["3", "2", "\\n", r#"{"b":1,"c":2}"#, "?", "?", "?"]);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Spans in the JSON encoding of OTLP: each one a `ResourceSpans` of its own.
+
+use std::iter::once;
+
+use serde_json::Value;
+
+use super::{Span, Tag};
+use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson};
+use crate::model::Kind;
+
+const INTERNAL: u8 = 1;
+const SERVER: u8 = 2;
+const CLIENT: u8 = 3;
+const PRODUCER: u8 = 4;
+const CONSUMER: u8 = 5;
+const STATUS_ERROR: u8 = 2;
+
+struct Attribute<'a>(&'a str, Tag<'a>);
+
+impl ToJson for Attribute<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        let value = Entries(|object| {
+            match &self.1 {
+                Tag::Text(text) => object.put("stringValue", &**text),
+                Tag::Number(number) => object.put("intValue", Shown((*number).min(i64::MAX as u64))),
+                Tag::Flag(flag) => object.put("boolValue", flag),
+            };
+        });
+        Object::begin(out).put("key", self.0).put("value", value).end();
+    }
+}
+
+fn wrap(service: &str, span: impl ToJson, object: &mut Object<'_>) {
+    let service = Attribute("service.name", Tag::Text(service.into()));
+    let scope = Entries(|object| {
+        object
+            .put("scope", Entries(|object| _ = object.put("name", env!("CARGO_PKG_NAME"))))
+            .put("spans", List(once(&span)));
+    });
+    object.put("resource", Entries(|object| _ = object.put("attributes", List(once(&service)))));
+    object.put("scopeSpans", List(once(&scope)));
+}
+
+fn ids((trace, span): (u128, u64), object: &mut Object<'_>) {
+    object.put("traceId", Hex(&trace.to_be_bytes())).put("spanId", Hex(&span.to_be_bytes()));
+}
+
+fn body(parent: Option<u64>, [start, duration]: [u64; 2], error: Option<&str>, object: &mut Object<'_>) {
+    object.put_some("parentSpanId", parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)));
+    object.put("startTimeUnixNano", Shown(start)).put("endTimeUnixNano", Shown(start.saturating_add(duration)));
+    object.put_some(
+        "status",
+        error.map(|words| Entries(move |object| _ = object.put("code", STATUS_ERROR).put("message", words))),
+    );
+}
+
+pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
+    let Span { record, message, place } = span;
+    let (client, server) = (record.client.address, record.client.server);
+    let address =
+        |socket: std::net::SocketAddr| [Tag::Text(socket.ip().to_string().into()), Tag::Number(socket.port().into())];
+    let keys =
+        ["client.address", "client.port", "server.address", "server.port", "network.peer.address", "network.peer.port"];
+    let ends = keys.into_iter().zip([client, server, server].into_iter().flat_map(address));
+    let attributes: Vec<_> = span.tags().chain(ends).map(|(key, tag)| Attribute(key, tag)).collect();
+    let kind = match message.kind {
+        Kind::Publish | Kind::Return => PRODUCER,
+        Kind::Deliver => CONSUMER,
+        Kind::Get => CLIENT,
+    };
+    let entries = Entries(|object| {
+        ids((place.trace, place.id), object);
+        object.put("name", span.name()).put("kind", kind).put("attributes", List(attributes.iter()));
+        let times = [record.stamp.time.0, message.outcome_after.unwrap_or(0)].map(|nanos| nanos.max(0) as u64);
+        body(place.parent, times, span.error().as_ref().map(|(_, words)| &**words), object);
+        let link = place.producer.map(|producer| Entries(move |object| ids(producer, object)));
+        object.put_some("links", link.as_ref().map(|link| List(once(link))));
+    });
+    wrap(&span.service(), entries, object);
+}
+
+/// From a span in Zipkin's JSON.
+pub(super) fn convert(span: &Value, object: &mut Object<'_>) {
+    let id = |key: &str| u128::from_str_radix(span[key].as_str()?, 16).ok();
+    let nanos = |micros: &Value| micros.as_u64().unwrap_or(0).saturating_mul(1000);
+    let kinds = [("SERVER", SERVER), ("CLIENT", CLIENT), ("PRODUCER", PRODUCER), ("CONSUMER", CONSUMER)];
+    let kind = kinds.into_iter().find(|(name, _)| span["kind"] == *name).map_or(INTERNAL, |(_, kind)| kind);
+    let tags = span["tags"].as_object().into_iter().flatten().map(|(key, value)| (&**key, value));
+    let attributes: Vec<_> = tags
+        .chain([("peer.service", &span["remoteEndpoint"]["serviceName"])])
+        .filter_map(|(key, value)| Some(Attribute(key, Tag::Text(value.as_str()?.into()))))
+        .collect();
+    let events = span["annotations"].as_array().into_iter().flatten().map(|annotation| {
+        Entries(move |object| {
+            object
+                .put("timeUnixNano", Shown(nanos(&annotation["timestamp"])))
+                .put_some("name", annotation["value"].as_str());
+        })
+    });
+    let entries = Entries(|object| {
+        ids((id("traceId").unwrap_or(0), id("id").unwrap_or(0) as u64), object);
+        object.put_some("name", span["name"].as_str()).put("kind", kind);
+        object.put("attributes", List(attributes.iter())).put("events", List(events.clone()));
+        let times = [&span["timestamp"], &span["duration"]].map(nanos);
+        body(id("parentId").map(|parent| parent as u64), times, span["tags"]["error"].as_str(), object);
+    });
+    wrap(span["localEndpoint"]["serviceName"].as_str().unwrap_or("unknown_service"), entries, object);
+}

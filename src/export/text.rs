@@ -1,0 +1,182 @@
+//! One readable line for each record.
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::Options;
+use super::by_client::ByClient;
+use super::words::{Source, duration, party, route, size};
+use crate::json::ToJson;
+use crate::model::{
+    Body, Category, Client, Command, Event, Field, Kind, Link, MILLISECOND, Message, Outcome, Record, deaths,
+    printable, printable_text,
+};
+
+const DIM: Style = Style::new().dimmed();
+const GOOD: Style = AnsiColor::Green.on_default();
+const DOUBT: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Renders a batch. What many records share is rendered once.
+pub(super) struct Text<'a> {
+    options: &'a Options,
+    /// Each as itself and as a publisher.
+    clients: ByClient<[String; 2]>,
+    millisecond: Option<i64>,
+    time: String,
+}
+
+fn labels(client: &Client) -> [String; 2] {
+    [client.to_string(), format!("from {}", party(client))]
+}
+
+struct Line<'a> {
+    out: &'a mut Vec<u8>,
+    color: bool,
+    /// Characters left on a terminal's line.
+    room: Option<usize>,
+}
+
+impl Line<'_> {
+    fn cell(&mut self, style: Style, width: usize, content: &str) {
+        let len = if width > 0 || self.room.is_some() { content.chars().count() } else { 0 };
+        self.room = self.room.map(|room| room.saturating_sub(len.max(width) + 1));
+        if self.color {
+            let _ = write!(self.out, "{style}{content:width$} {style:#}");
+        } else {
+            self.out.extend_from_slice(content.as_bytes());
+            self.out.resize(self.out.len() + width.saturating_sub(len) + 1, b' ');
+        }
+    }
+
+    fn outcome(&mut self, outcome: Outcome) {
+        let style = match outcome {
+            _ if outcome.is_failure() => BAD,
+            Outcome::Unacked | Outcome::Pending | Outcome::Unknown => DOUBT,
+            Outcome::Sent => Style::new(),
+            _ => GOOD,
+        };
+        self.cell(style, 10, outcome.known().unwrap_or("?"));
+    }
+
+    fn message(&mut self, record: &Record, message: &Message, text: &mut Text<'_>) {
+        let route = || route(message.exchange(), message.routing_key());
+        match (message.kind, &message.queue, &message.address) {
+            (Kind::Deliver | Kind::Get, Some(queue), _) => self.cell(Style::new(), 24, &printable(queue)),
+            (_, _, Some(address)) if message.route == 0 => self.cell(Style::new(), 24, &printable(address)),
+            (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, &format!("? via {}", route())),
+            _ => self.cell(Style::new(), 24, &route()),
+        }
+        let measure = match message.link.publisher() {
+            Some(publisher) => {
+                format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency))
+            }
+            None => message.body_size.map_or("?".into(), size),
+        };
+        self.cell(DIM, 0, &format!("{measure:>8}"));
+        self.outcome(message.outcome);
+        if message.outcome == Outcome::Pending {
+            self.cell(DIM, 0, &format!("#{}", record.id));
+        }
+        match &message.link {
+            _ if message.kind == Kind::Publish => {}
+            Link::Unique(publisher) => self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1]),
+            link => self.cell(
+                if link.publisher().is_some() { Style::new() } else { DOUBT },
+                0,
+                &format!("from {}", Source(link)),
+            ),
+        }
+        if let Some(crossing) = &message.crossing {
+            crossing.hops.iter().for_each(|hop| self.cell(Style::new(), 0, &format!("via {}", hop.role.name())));
+        }
+        if let Some(death) = deaths(message).next() {
+            self.cell(DOUBT, 0, &format!("[{} in {}]", printable(death.reason()), printable(death.queue())));
+        }
+        let marks = [
+            (message.redelivered == Some(true), "[redelivered]"),
+            (message.is_incomplete(), "[incomplete]"),
+            (message.discarded, "[discarded]"),
+        ];
+        marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
+        if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
+            self.cell(BAD, 0, &format!("[{}]", printable(reason)));
+        }
+        if let Some(reason) = message.withheld() {
+            self.cell(DIM, 0, &format!("[body withheld: {reason}]"));
+        }
+        // Otherwise the publish has shown it.
+        if message.link.publisher().is_none() || self.room.is_none() {
+            self.body(message, text.options.payload_bytes);
+        }
+    }
+
+    fn body(&mut self, message: &Message, payload_bytes: usize) {
+        let (body, mut is_cut) = message.body(payload_bytes);
+        let mut shown = match body {
+            _ if payload_bytes == 0 || message.withheld().is_some() => return,
+            Body::Text(text) => printable_text(text.into()),
+            Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
+        };
+        if let Some((end, _)) = self.room.and_then(|room| shown.char_indices().nth(room.saturating_sub(4).max(16))) {
+            shown.to_mut().truncate(end);
+            is_cut = true;
+        }
+        if is_cut {
+            shown += "...";
+        }
+        self.cell(DIM, 0, &shown);
+    }
+
+    fn command(&mut self, command: &Command) {
+        command.channel.into_iter().for_each(|channel| self.cell(DIM, 0, &format!("channel={channel}")));
+        for (name, field) in command.fields.iter() {
+            match field {
+                Field::Unknown | Field::Flag(false) => {}
+                Field::Table(entries) if entries.is_empty() => {}
+                Field::Flag(true) => self.cell(Style::new(), 0, name),
+                _ => {
+                    let mut json = Vec::new();
+                    field.write(&mut json);
+                    self.cell(Style::new(), 0, &format!("{name}={}", printable(&json)));
+                }
+            }
+        }
+    }
+}
+
+impl Text<'_> {
+    pub(super) fn new(options: &Options) -> Text<'_> {
+        Text { options, clients: ByClient::default(), millisecond: None, time: String::new() }
+    }
+
+    pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
+        let mut line = Line { out, color: self.options.color, room: self.options.width };
+        let millisecond = Some(record.stamp.time.0.div_euclid(MILLISECOND));
+        if self.millisecond != millisecond {
+            (self.millisecond, self.time) = (millisecond, record.stamp.time.time_of_day());
+        }
+        line.cell(DIM, 0, &self.time);
+        let style = match (record.message().map(|message| message.kind), record.category()) {
+            (Some(Kind::Publish), _) => AnsiColor::Cyan.on_default(),
+            (Some(Kind::Return), _) | (_, Category::Problem) => BAD,
+            (Some(_), _) => AnsiColor::Magenta.on_default(),
+            (None, _) => AnsiColor::Blue.on_default(),
+        };
+        line.cell(style, 7, record.event_name());
+        line.cell(Style::new().bold(), 26, &self.clients.get(&record.client, labels)[0]);
+        match &record.event {
+            Event::Message(message) => line.message(record, message, self),
+            Event::Command(command) => line.command(command),
+            Event::Outcome(settled) => {
+                line.cell(Style::new(), 24, &format!("of #{}", settled.of));
+                line.cell(DIM, 0, &format!("{:>8}", settled.after.map(duration).unwrap_or_default()));
+                line.outcome(settled.outcome);
+            }
+            Event::Frame(_) => {}
+        }
+        out.truncate(out.trim_ascii_end().len());
+        out.push(b'\n');
+    }
+}

@@ -1,0 +1,90 @@
+//! How times, sizes, names and counts are put for people, in every format and view.
+
+use std::borrow::Cow;
+use std::fmt::{
+    Display, {self},
+};
+
+use crate::model::rabbitmq::{exchange_label, generated_family};
+use crate::model::{Client, Link, Nanos, printable};
+
+/// A span of time, to two or three figures.
+pub(crate) fn duration(nanos: Nanos) -> String {
+    let (sign, span) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let rounded = |unit: u64| (span + unit / 2) / unit;
+    let tenths = |tenths: u64, unit: &str| format!("{sign}{}.{}{unit}", tenths / 10, tenths % 10);
+    match span {
+        ..999_500 => format!("{}us", nanos / 1000),
+        999_500..9_950_000 => tenths(rounded(100_000), "ms"),
+        9_950_000..999_500_000 => format!("{sign}{}ms", rounded(1_000_000)),
+        999_500_000..99_950_000_000 => tenths(rounded(100_000_000), "s"),
+        _ => format!("{sign}{}s", rounded(1_000_000_000)),
+    }
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string().replace(' ', "")
+}
+
+/// A name, or `?`.
+pub(crate) fn or_unknown(name: Option<&[u8]>) -> Cow<'_, str> {
+    name.map_or("?".into(), printable)
+}
+
+/// `exchange/key`. Without an exchange, the key is an AMQP 1.0 address.
+pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
+    if exchange.is_none() {
+        return or_unknown(key).into();
+    }
+    let exchange = exchange.map(exchange_label);
+    [or_unknown(exchange), or_unknown(key)].join("/")
+}
+
+pub(crate) fn user_at(user: Option<&[u8]>, address: impl Display) -> String {
+    format!("{}@{address}", or_unknown(user))
+}
+
+pub(super) fn party(client: &Client) -> String {
+    user_at(client.user.as_deref(), client.address.ip())
+}
+
+/// Who published, as far as the link tells.
+pub(crate) struct Source<'a>(pub(crate) &'a Link);
+
+impl Display for Source<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Link::Missing(_) => out.write_str("?"),
+            Link::Unique(publisher) | Link::Order(publisher) => {
+                out.write_str(&party(&publisher.client))?;
+                out.write_str(if matches!(self.0, Link::Order(_)) { " (by order)" } else { "" })
+            }
+            Link::Ambiguous(candidates) => {
+                let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
+                let more = if candidates.more { "+" } else { "" };
+                let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
+                write!(
+                    out,
+                    "{} (one of {}{more}{stranger})",
+                    user_at(candidates.user.as_deref(), ip),
+                    candidates.ids.len()
+                )
+            }
+        }
+    }
+}
+
+/// `1 gap`, `2 gaps`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    match (count, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "publish") => format!("{count} publishes"),
+        (_, "delivery") => format!("{count} deliveries"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
+/// Names that the broker makes up, one for each client or call, become one.
+pub(crate) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
+    name.and_then(generated_family).or(name)
+}

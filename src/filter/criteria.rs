@@ -1,0 +1,160 @@
+//! The filters of the command line.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::model::{
+    Category, Command, Event, Globs, Kind, Message, Name, Newest, Outcome, Record, Timestamp, Value, topic_matches,
+};
+
+/// A moment as people type it. A time of day is on the day of the record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum When {
+    At(Timestamp),
+    TimeOfDay(jiff::civil::Time),
+}
+
+impl When {
+    pub(crate) fn is_after(self, other: When) -> bool {
+        match (self, other) {
+            (When::At(own), When::At(other)) => own > other,
+            (When::TimeOfDay(own), When::TimeOfDay(other)) => own > other,
+            _ => false,
+        }
+    }
+
+    fn compare(self, time: Timestamp) -> std::cmp::Ordering {
+        match self {
+            When::At(own) => own.cmp(&time),
+            When::TimeOfDay(own) => own.cmp(&jiff::tz::Offset::UTC.to_datetime(time.civil()).time()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub(crate) categories: Vec<Category>,
+    pub(crate) exchanges: Globs,
+    pub(crate) queues: Globs,
+    pub(crate) routing_keys: Globs,
+    pub(crate) users: Globs,
+    pub(crate) vhosts: Globs,
+    pub(crate) clients: Vec<IpNet>,
+    pub(crate) outcomes: Vec<Outcome>,
+    /// Without a value, the header only has to be there.
+    pub(crate) headers: Vec<(Name, Globs)>,
+    /// Firehose's topic patterns.
+    pub(crate) patterns: Vec<String>,
+    pub(crate) since: Option<When>,
+    pub(crate) until: Option<When>,
+    pub(crate) searches: bool,
+}
+
+/// What a finding is about.
+pub(crate) struct Subject<'a> {
+    pub(crate) user: Option<&'a [u8]>,
+    pub(crate) ip: IpAddr,
+    pub(crate) vhost: Option<&'a [u8]>,
+    pub(crate) queue: Option<&'a [u8]>,
+    pub(crate) exchange: Option<&'a [u8]>,
+    pub(crate) routing_key: Option<&'a [u8]>,
+    pub(crate) period: [Timestamp; 2],
+}
+
+fn header_text(value: Value<'_>) -> Option<Vec<u8>> {
+    Some(match value {
+        Value::Text(bytes) | Value::Bytes(bytes) => bytes.into(),
+        Value::Bool(flag) => flag.to_string().into(),
+        Value::Integer { value, .. } => value.to_string().into(),
+        Value::Timestamp(seconds) => seconds.to_string().into(),
+        Value::Float(value) => value.to_string().into(),
+        Value::Double(value) => value.to_string().into(),
+        _ => return None,
+    })
+}
+
+impl Filter {
+    pub(crate) fn picks_messages(&self) -> bool {
+        self.searches || !self.outcomes.is_empty() || !self.headers.is_empty() || !self.patterns.is_empty()
+    }
+
+    fn picks_names(&self) -> bool {
+        self.exchanges.is_set() || self.queues.is_set() || self.routing_keys.is_set()
+    }
+
+    /// Whether it can leave out a message.
+    pub(crate) fn is_narrow(&self) -> bool {
+        let picks_clients = self.users.is_set() || self.vhosts.is_set() || !self.clients.is_empty();
+        self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
+    }
+
+    /// All that a filter asks unless it is narrow.
+    pub(super) fn admits_category(&self, record: &Record) -> bool {
+        self.categories.contains(&record.category())
+    }
+
+    /// For a narrow filter. `awaited` holds the selected messages whose outcome may yet come.
+    pub(super) fn select(&self, record: &mut Record, awaited: &mut Newest<()>) {
+        record.selected = match &record.event {
+            Event::Outcome(settled) => awaited.remove(settled.of).is_some(),
+            _ if !self.admits_category(record) || !self.admits_client(record) => false,
+            Event::Message(message) => self.admits_message(message),
+            Event::Command(command) => !self.picks_messages() && self.admits_command(command),
+            Event::Frame(_) => !self.picks_messages() && !self.picks_names(),
+        };
+        if record.selected && record.message().is_some_and(Message::may_change) {
+            awaited.insert(record.id, ());
+        }
+    }
+
+    fn admits_client(&self, Record { client, stamp, .. }: &Record) -> bool {
+        self.admits_party(client.user.as_deref(), client.vhost.as_deref(), client.address.ip(), [stamp.time; 2])
+    }
+
+    fn admits_party(
+        &self,
+        user: Option<&[u8]>,
+        vhost: Option<&[u8]>,
+        ip: IpAddr,
+        [first, last]: [Timestamp; 2],
+    ) -> bool {
+        self.users.admits(user)
+            && self.vhosts.admits(vhost)
+            && (self.clients.is_empty() || self.clients.iter().any(|net| net.contains(&ip)))
+            && self.since.is_none_or(|since| since.compare(last).is_le())
+            && self.until.is_none_or(|until| until.compare(first).is_ge())
+    }
+
+    /// Filters on the contents of messages do not apply.
+    pub(crate) fn admits_subject(&self, subject: &Subject<'_>) -> bool {
+        self.admits_party(subject.user, subject.vhost, subject.ip, subject.period)
+            && self.queues.admits(subject.queue)
+            && self.exchanges.admits_exchange(subject.exchange)
+            && self.routing_keys.admits(subject.routing_key)
+    }
+
+    fn admits_message(&self, message: &Message) -> bool {
+        let has_header = |(name, value): &(Name, Globs)| {
+            message.properties().headers().get(name).is_some_and(|own| value.admits(header_text(own).as_deref()))
+        };
+        let fits_pattern = |key: Vec<u8>| self.patterns.iter().any(|pattern| topic_matches(pattern.as_bytes(), &key));
+        // A pending one may yet end as wanted, and leaving it out would hide that.
+        let has_outcome =
+            self.outcomes.is_empty() || self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
+        (message.found || !self.searches)
+            && has_outcome
+            && self.exchanges.admits_exchange(message.exchange())
+            && self.routing_keys.admits(message.routing_key())
+            && self.queues.admits(message.queue.as_deref().filter(|_| message.kind != Kind::Publish))
+            && (self.headers.is_empty() || self.headers.iter().any(has_header))
+            && (self.patterns.is_empty() || message.trace_key().is_some_and(fits_pattern))
+    }
+
+    fn admits_command(&self, command: &Command) -> bool {
+        let name = |key| command.fields.text(key).map(|name| &**name);
+        ["exchange", "source", "destination"].into_iter().any(|key| self.exchanges.admits_exchange(name(key)))
+            && self.queues.admits(name("queue"))
+            && self.routing_keys.admits(name("routing_key"))
+    }
+}

@@ -1,0 +1,167 @@
+//! Strings and whole numbers as JSON. Most of that work is short copies.
+//!
+//! A copy of fixed size is one instruction, and any other a call. So these copy too much and then cut it back.
+
+use std::io::Write;
+
+use wide::u8x32;
+
+const BLOCK: usize = 32;
+
+#[inline(always)]
+fn append<const N: usize>(bytes: &[u8; N], len: usize, out: &mut Vec<u8>) {
+    let end = out.len() + len;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
+}
+
+/// All ones in each byte that JSON has to escape.
+#[inline(always)]
+fn escapes(bytes: u8x32) -> u8x32 {
+    let all = u8x32::splat;
+    bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.min(all(0x1f)).simd_eq(bytes)
+}
+
+/// For `N` to twice as many bytes, which their first and last `N` cover.
+#[inline(always)]
+fn write_by_ends<const N: usize>(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    let (Some(head), Some(tail)) = (bytes.first_chunk::<N>(), bytes.last_chunk::<N>()) else { return false };
+    let mut both = [b' '; BLOCK];
+    both[..N].copy_from_slice(head);
+    both[N..2 * N].copy_from_slice(tail);
+    let both = u8x32::from(both);
+    // The highest bit is also that of bytes beyond ASCII.
+    if (escapes(both) | both).to_bitmask() != 0 {
+        return false;
+    }
+    let start = out.len();
+    append(&[b'"'; BLOCK + 2], bytes.len() + 2, out);
+    out[start + 1..][..N].copy_from_slice(head);
+    out[start + 1 + bytes.len() - N..][..N].copy_from_slice(tail);
+    true
+}
+
+/// Most names are short, and ASCII that needs no escaping. For any other it writes nothing, and says so.
+#[inline(always)]
+pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    match bytes.len() {
+        4..=8 => write_by_ends::<4>(bytes, out),
+        9..=16 => write_by_ends::<8>(bytes, out),
+        17..=BLOCK => write_by_ends::<16>(bytes, out),
+        _ => false,
+    }
+}
+
+/// Writes what follows the backslash, and gives its length. There was room for one byte.
+#[cold]
+fn write_control(byte: u8, out: &mut Vec<u8>, at: usize) -> usize {
+    if byte == b'\n' {
+        out[at] = b'n';
+        return 1;
+    }
+    out.extend_from_slice(&[0; 4]);
+    let _ = write!(&mut out[at..], "u{byte:04x}");
+    5
+}
+
+/// Overwrites `out` from `at` with the first block of `window`, and says by how much escapes have lengthened it.
+/// `out` must have room for twice the text that is left, and two blocks more.
+#[inline(always)]
+fn write_block(window: &[u8; 2 * BLOCK], out: &mut Vec<u8>, at: usize) -> usize {
+    let block_at = |start: usize| -> &[u8; BLOCK] { window[start.min(BLOCK)..].first_chunk().unwrap_or(&[0; BLOCK]) };
+    let (mut escapes, mut shifted, mut room) = (escapes((*block_at(0)).into()).to_bitmask(), at, &mut out[..]);
+    room[at..at + BLOCK].copy_from_slice(block_at(0));
+    while escapes != 0 {
+        let place = escapes.trailing_zeros() as usize;
+        let escaped = &mut room[shifted + place..][..=BLOCK];
+        escaped[0] = b'\\';
+        escaped[1..].copy_from_slice(block_at(place));
+        if window[place] < b' ' {
+            shifted += write_control(window[place], out, shifted + place + 1) - 1;
+            room = out;
+            room[shifted + place + 2..][..BLOCK].copy_from_slice(block_at(place + 1));
+        }
+        shifted += 1;
+        escapes &= escapes - 1;
+    }
+    shifted - at
+}
+
+fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
+    let mut at = out.len();
+    let whole_blocks = (rest.len() / BLOCK).saturating_sub(1) * BLOCK;
+    let mut padded = [b' '; 3 * BLOCK];
+    padded[..rest.len() - whole_blocks].copy_from_slice(&rest[whole_blocks..]);
+    out.resize(at + 2 * rest.len() + 2 * BLOCK, 0);
+    while let Some(window) = rest.first_chunk() {
+        at += BLOCK + write_block(window, out, at);
+        rest = &rest[BLOCK..];
+    }
+    for (block, window) in rest.chunks(BLOCK).zip(padded.array_windows().step_by(BLOCK)) {
+        at += block.len() + write_block(window, out, at);
+    }
+    out.truncate(at);
+}
+
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    // In pieces, as each first takes twice its room.
+    text.as_bytes().chunks(16 << 10).for_each(|piece| write_escaped(piece, out));
+    out.push(b'"');
+}
+
+/// The decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once,
+/// and divides by multiplying: 10,486 / 2^20 is a hundredth, and 103 / 2^10 a tenth, exactly enough for its range.
+#[inline(always)]
+pub(crate) fn eight_digits(number: u32) -> [u8; 8] {
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
+    let twos = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    (tens | (twos - 10 * tens) << 8 | ZEROS).to_le_bytes()
+}
+
+const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+
+#[inline(always)]
+pub(super) fn write_number(number: impl itoa::Integer + TryInto<u32>, out: &mut Vec<u8>) {
+    match number.try_into() {
+        Ok(small @ ..100_000_000) => {
+            let digits = u64::from_le_bytes(eight_digits(small));
+            let leading_zeros = ((digits ^ ZEROS) | 1 << 56).trailing_zeros() as usize / 8;
+            append(&(digits >> (8 * leading_zeros)).to_le_bytes(), 8 - leading_zeros, out);
+        }
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn numbers_are_written_as_the_standard_library_does() {
+        let halves = (0..10_000).flat_map(|half| [half, half * 10_001]);
+        let edges = (0..19).flat_map(|power| [10i64.pow(power) - 1, 10i64.pow(power), -(10i64.pow(power))]);
+        for number in halves.chain(edges) {
+            let mut out = Vec::new();
+            write_number(number, &mut out);
+            assert_eq!(out, number.to_string().as_bytes());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+        #[test]
+        fn one_odd_byte_is_noticed_anywhere_in_a_short_name(name in "[a-z]{4,32}", place: usize, odd: u8) {
+            let (mut name, mut out) = (name.into_bytes(), Vec::new());
+            let place = place % name.len();
+            name[place] = odd;
+            let is_plain = matches!(odd, b' '..=0x7f) && !b"\"\\".contains(&odd);
+            prop_assert_eq!(write_short_ascii(&name, &mut out), is_plain);
+            prop_assert_eq!(out, if is_plain { [b"\"", &name[..], b"\""].concat() } else { Vec::new() });
+        }
+    }
+}

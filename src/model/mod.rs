@@ -1,0 +1,43 @@
+//! The vocabulary of every stage: records, tables and properties, time, names, limits, and the account of what
+//! went wrong.
+
+mod globs;
+mod hashing;
+mod health;
+mod limits;
+mod name;
+mod newest;
+mod prefetch;
+mod properties;
+mod protocol;
+pub(crate) mod rabbitmq;
+mod recent;
+mod record;
+#[cfg(test)]
+mod seeded;
+pub(crate) mod strings;
+mod table;
+pub(crate) mod text_file;
+mod time;
+mod topic;
+
+pub(crate) use self::globs::Globs;
+pub(crate) use self::hashing::{HashMap, HashSet};
+pub(crate) use self::health::{Health, Limit, Warn};
+pub(crate) use self::limits::{Limits, byte_count, payload_size};
+pub(crate) use self::name::{Name, printable, printable_path, printable_text, steers_terminals, text};
+pub(crate) use self::newest::Newest;
+pub(crate) use self::prefetch::{PREFETCH_DISTANCE, claim, prefetch, prefetch_start};
+pub(crate) use self::properties::{Properties, Property};
+pub(crate) use self::protocol::{Peer, Protocol};
+pub(crate) use self::recent::Recent;
+pub(crate) use self::record::{
+    Action, Body, Candidates, Category, Client, Command, Coverage, Crossing, Event, Field, Fields, Fingerprint, Form,
+    Frame, Hop, Id, Identity, Kind, Link, Marks, Message, OWN_NAME, Outcome, Publisher, Record, Role, Routing, Settled,
+    Span, Trait, Traits, Unlinked, Withholding, deaths, first_death, prefetched,
+};
+#[cfg(test)]
+pub(crate) use self::seeded::seeded;
+pub(crate) use self::table::{Array, Table, Value};
+pub(crate) use self::time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp, duration};
+pub(crate) use self::topic::topic_matches;

@@ -1,0 +1,41 @@
+//! The protocols that records can come from, and the two parties to a connection.
+
+/// One of the two parties to a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Peer {
+    Client,
+    Broker,
+}
+
+impl Peer {
+    pub(crate) fn other(self) -> Peer {
+        match self {
+            Peer::Client => Peer::Broker,
+            Peer::Broker => Peer::Client,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Peer::Client => "client",
+            Peer::Broker => "broker",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    V08,
+    V091,
+    V10,
+}
+
+impl Protocol {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Protocol::V08 => "0-8",
+            Protocol::V091 => "0-9-1",
+            Protocol::V10 => "1.0",
+        }
+    }
+}

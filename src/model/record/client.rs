@@ -1,0 +1,71 @@
+//! Who is on a connection. All of its records share one of these.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use crate::model::{Name, Protocol, Timestamp};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Client {
+    /// Counts AMQP connections from 1.
+    pub(crate) connection: u64,
+    pub(crate) protocol: Protocol,
+    /// The true client, also behind a proxy.
+    pub(crate) address: SocketAddr,
+    pub(crate) server: SocketAddr,
+    pub(crate) proxy: Option<SocketAddr>,
+    /// The client's and the server's end as they are in the packets.
+    pub(crate) packet_ends: [SocketAddr; 2],
+    pub(crate) tcp_stream: u64,
+    pub(crate) user: Option<Name>,
+    pub(crate) vhost: Option<Name>,
+    /// What the application calls the connection.
+    pub(crate) name: Option<Name>,
+    /// The client library and its version.
+    pub(crate) library: Option<Name>,
+    pub(crate) cluster: Option<Name>,
+    pub(crate) node: Option<Name>,
+    pub(crate) joined_late: bool,
+    pub(crate) first_seen: Timestamp,
+}
+
+/// A client that moves messages from one broker to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Federation,
+    Shovel,
+}
+
+impl Role {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Role::Federation => "federation",
+            Role::Shovel => "shovel",
+        }
+    }
+}
+
+impl Client {
+    /// Recognised by the names that RabbitMQ's plugins give their connections and queues.
+    pub(crate) fn role(&self, queue: Option<&[u8]>) -> Option<Role> {
+        let name = self.name.as_deref().unwrap_or_default();
+        if name.starts_with(b"Federation link") || queue.is_some_and(|queue| queue.starts_with(b"federation: ")) {
+            Some(Role::Federation)
+        } else {
+            name.starts_with(b"Shovel ").then_some(Role::Shovel)
+        }
+    }
+}
+
+/// `user@address:port`, safe for a terminal.
+impl fmt::Display for Client {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.user {
+            Some(user) => write!(out, "{user}@{}", self.address),
+            None => write!(out, "?@{}", self.address),
+        }
+    }
+}
+
+/// The connection name and the `app_id` under which this tool publishes.
+pub(crate) const OWN_NAME: &str = "amqp-pcap";

@@ -1,0 +1,113 @@
+//! A record: when and on which connection something happened, and what.
+
+use std::sync::Arc;
+
+use super::client::Client;
+use super::command::{Category, Command};
+use super::id::Id;
+use super::message::Message;
+use super::outcome::Outcome;
+use crate::model::prefetch::{PREFETCH_DISTANCE, claim, prefetch};
+use crate::model::protocol::{Peer, Protocol};
+use crate::model::time::{Nanos, Stamp};
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    /// Given before any filter. 0 for outcomes and frames, so that they renumber nothing.
+    pub(crate) id: Id,
+    pub(crate) stamp: Stamp,
+    pub(crate) client: Arc<Client>,
+    pub(crate) event: Event,
+    /// It passes the user's filters.
+    pub(crate) selected: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    Message(Box<Message>),
+    Outcome(Settled),
+    Command(Box<Command>),
+    Frame(Box<Frame>),
+}
+
+/// What became of a message whose own record could not wait for it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settled {
+    pub(crate) of: Id,
+    pub(crate) outcome: Outcome,
+    pub(crate) after: Option<Nanos>,
+}
+
+/// A whole frame, for the frame-by-frame export. Decoding blanks any secret in it.
+#[derive(Debug)]
+pub(crate) struct Frame {
+    pub(crate) from: Peer,
+    pub(crate) protocol: Protocol,
+    /// A message starts in this frame. Later frames of it can look the same.
+    pub(crate) begins_message: bool,
+    pub(crate) bytes: Box<[u8]>,
+    /// Of the packet that completed it.
+    pub(crate) wire_len: u32,
+}
+
+/// The records in order, each fetched into the cache shortly before its turn.
+pub(crate) fn prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
+    records.iter().enumerate().map(|(place, record)| {
+        records.get(place + PREFETCH_DISTANCE).into_iter().for_each(Record::prefetch);
+        record
+    })
+}
+
+impl Record {
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.message().into_iter().for_each(prefetch);
+    }
+
+    /// As [`Record::prefetch`], for a stage that writes to the message.
+    #[inline(always)]
+    pub(crate) fn claim(&self) {
+        self.message().into_iter().for_each(|message| claim(message, size_of::<Message>()));
+    }
+
+    pub(crate) fn message(&self) -> Option<&Message> {
+        match &self.event {
+            Event::Message(message) => Some(message),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn command(&self) -> Option<&Command> {
+        match &self.event {
+            Event::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn event_name(&self) -> &'static str {
+        match &self.event {
+            Event::Message(message) => message.kind.name(),
+            Event::Outcome(_) => "outcome",
+            Event::Command(command) => command.action.name_in(self.client.protocol),
+            Event::Frame(_) => "frame",
+        }
+    }
+
+    pub(crate) fn category(&self) -> Category {
+        match &self.event {
+            Event::Command(command) => command.category(),
+            _ => Category::Message,
+        }
+    }
+
+    /// What it costs to keep, in logical bytes.
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Record>()
+            + match &self.event {
+                Event::Message(message) => size_of::<Message>() + message.bytes.len().max(448),
+                Event::Outcome(_) => 0,
+                Event::Command(command) => size_of::<Command>() + command.fields.weight(),
+                Event::Frame(frame) => size_of::<Frame>() + frame.bytes.len(),
+            }
+    }
+}

@@ -1,0 +1,25 @@
+//! What a trace consists of. Records are the same for every protocol, compact, and decoded only when printed.
+
+mod body;
+mod client;
+mod command;
+mod deaths;
+mod event;
+mod form;
+mod id;
+mod identity;
+mod link;
+mod message;
+mod outcome;
+
+pub(crate) use self::body::Body;
+pub(crate) use self::client::{Client, OWN_NAME, Role};
+pub(crate) use self::command::{Action, Category, Command, Field, Fields};
+pub(crate) use self::deaths::{deaths, first_death};
+pub(crate) use self::event::{Event, Frame, Record, Settled, prefetched};
+pub(crate) use self::form::{Form, Withholding};
+pub(crate) use self::id::Id;
+pub(crate) use self::identity::{Fingerprint, Identity, Marks, Trait, Traits};
+pub(crate) use self::link::{Candidates, Coverage, Crossing, Hop, Link, Publisher, Routing, Unlinked};
+pub(crate) use self::message::{Kind, Message, Span};
+pub(crate) use self::outcome::Outcome;

@@ -1,0 +1,65 @@
+//! Records wait here, in capture order, for their outcomes.
+
+use std::collections::VecDeque;
+
+use crate::model::{Event, Message, Moment, Record};
+
+/// A record's place in the queue, valid even after it has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket(u64);
+
+struct Waiting {
+    record: Record,
+    /// It leaves then, with whatever outcome it has.
+    until: Moment,
+    weight: usize,
+}
+
+pub(crate) struct Hold {
+    queue: VecDeque<Waiting>,
+    first: u64,
+    bytes: usize,
+    budget: usize,
+    /// Records that the budget pushed out before their time.
+    pub(crate) hurried: u64,
+}
+
+impl Hold {
+    pub(crate) fn new(budget: usize) -> Hold {
+        Hold { queue: VecDeque::new(), first: 0, bytes: 0, budget, hurried: 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, record: Record, until: Moment) -> Ticket {
+        let weight = record.weight();
+        self.bytes += weight;
+        self.queue.push_back(Waiting { record, until, weight });
+        Ticket(self.first + self.queue.len() as u64 - 1)
+    }
+
+    /// The message and its time of leaving, if it still waits.
+    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<(&mut Message, &mut Moment)> {
+        match self.queue.get_mut(ticket.0.checked_sub(self.first)? as usize)? {
+            Waiting { record: Record { event: Event::Message(message), .. }, until, .. } => Some((message, until)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn oldest(&self) -> Option<Moment> {
+        self.queue.front().map(|head| head.record.stamp.moment)
+    }
+
+    pub(crate) fn release(&mut self, now: Moment, out: &mut Vec<Record>) {
+        while let Some(head) = self.queue.front() {
+            if head.until > now {
+                if self.bytes <= self.budget {
+                    break;
+                }
+                self.hurried += 1;
+            }
+            self.bytes -= head.weight;
+            self.first += 1;
+            out.extend(self.queue.pop_front().map(|waiting| waiting.record));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Where connections write their records and, later, the outcomes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::hold::{Hold, Ticket};
+use crate::model::{
+    Action, Client, Command, Event, Fields, Health, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
+    Outcome, Record, SECOND, Settled, Stamp,
+};
+use crate::topology::Roster;
+use crate::transport::tcp::Slot;
+
+/// How long a broker may take to return or refuse a publish that it will not confirm.
+pub(crate) const REFUSAL_TIME: Nanos = 2 * SECOND;
+const ALARM_DELAY: Nanos = 500 * MILLISECOND;
+
+pub(crate) struct Journal {
+    pub(crate) hold: Hold,
+    /// Of the item in hand.
+    pub(crate) stamp: Stamp,
+    /// The latest moment so far. An item that waited behind a hole is older.
+    pub(crate) now: Moment,
+    pub(crate) health: Health,
+    /// Channels to call back, in order of time.
+    pub(crate) alarms: VecDeque<(Moment, Slot, u16)>,
+    pub(crate) roster: Roster,
+    patience: Nanos,
+    last_id: Id,
+    unsettled: usize,
+    limits: Limits,
+}
+
+/// What is kept of a message until it is settled. Every receipt ends in [`Recorder::settle`] or [`Recorder::forget`].
+#[derive(Debug)]
+pub(crate) struct Receipt {
+    ticket: Ticket,
+    pub(crate) id: Id,
+    pub(crate) at: Moment,
+    /// What its record says unless more is learned.
+    pub(crate) provisional: Outcome,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ending {
+    pub(crate) outcome: Outcome,
+    /// When the peer answered, if it did.
+    pub(crate) at: Option<Moment>,
+    pub(crate) inferred: bool,
+    pub(crate) reason: Option<Name>,
+}
+
+impl Ending {
+    pub(crate) fn answered(outcome: Outcome, at: Moment) -> Ending {
+        Ending { at: Some(at), ..Ending::unanswered(outcome) }
+    }
+
+    pub(crate) fn unanswered(outcome: Outcome) -> Ending {
+        Ending { outcome, at: None, inferred: false, reason: None }
+    }
+}
+
+impl Journal {
+    pub(crate) fn new(limits: Limits, patience: Nanos, roster: Roster) -> Journal {
+        Journal {
+            hold: Hold::new(limits.waiting_bytes()),
+            stamp: Stamp::default(),
+            now: Moment::EARLIEST,
+            health: Health::default(),
+            alarms: VecDeque::new(),
+            roster,
+            patience,
+            last_id: 0,
+            unsettled: 0,
+            limits,
+        }
+    }
+}
+
+/// The journal, as one connection writes in it.
+pub(crate) struct Recorder<'a> {
+    pub(crate) journal: &'a mut Journal,
+    pub(crate) client: &'a mut Arc<Client>,
+    pub(crate) slot: Slot,
+}
+
+impl Recorder<'_> {
+    pub(crate) fn moment(&self) -> Moment {
+        self.journal.stamp.moment
+    }
+
+    pub(crate) fn micros_since(&self, earlier: Moment) -> u64 {
+        (self.moment() - earlier).max(0) as u64 / 1000
+    }
+
+    /// Changes what later records say of the client.
+    pub(crate) fn learn(&mut self, change: impl FnOnce(&mut Client)) {
+        change(Arc::make_mut(self.client));
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, event: Event, until: Moment) -> Ticket {
+        let is_numbered = matches!(event, Event::Message(_) | Event::Command(_));
+        self.journal.last_id += Id::from(is_numbered);
+        let id = if is_numbered { self.journal.last_id } else { 0 };
+        let record = Record { id, stamp: self.journal.stamp, client: self.client.clone(), event, selected: true };
+        self.journal.hold.push(record, until)
+    }
+
+    pub(crate) fn command(&mut self, action: Action, channel: Option<u16>, fields: Fields) {
+        self.report(Command { action, channel, asked: self.moment(), trouble: false, fields });
+    }
+
+    pub(crate) fn report(&mut self, command: Command) {
+        self.write(Event::Command(Box::new(command)), Moment::EARLIEST);
+    }
+
+    /// Writes a message whose outcome is already final.
+    pub(crate) fn finished(&mut self, mut message: Box<Message>, outcome: Outcome) {
+        message.outcome = outcome;
+        self.write(Event::Message(message), Moment::EARLIEST);
+    }
+
+    #[inline(always)]
+    pub(crate) fn unfinished(&mut self, mut message: Box<Message>, provisional: Outcome) -> Receipt {
+        message.outcome = provisional;
+        let wait = if provisional == Outcome::Sent { REFUSAL_TIME } else { Nanos::MAX };
+        let ticket = self.write(Event::Message(message), self.moment() + wait.min(self.journal.patience));
+        self.journal.unsettled += 1;
+        Receipt { ticket, id: self.journal.last_id, at: self.moment(), provisional }
+    }
+
+    /// The message, if its record has not left yet.
+    pub(crate) fn peek(&mut self, receipt: &Receipt) -> Option<&mut Message> {
+        self.journal.hold.get(receipt.ticket).map(|(message, _)| message)
+    }
+
+    /// Changes the provisional outcome, if that is still possible.
+    pub(crate) fn revise(&mut self, receipt: &mut Receipt, provisional: Outcome) {
+        if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
+            (message.outcome, receipt.provisional) = (provisional, provisional);
+            if provisional == Outcome::Pending {
+                *until = receipt.at + self.journal.patience;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn settle(&mut self, receipt: Receipt, ending: Ending) {
+        self.journal.unsettled -= 1;
+        let Ending { outcome, at, inferred, reason } = ending;
+        let after = at.map(|at| (at - receipt.at).max(0));
+        let now = self.moment();
+        if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
+            (message.outcome, message.outcome_after, message.outcome_inferred) = (outcome, after, inferred);
+            (message.reason, message.settled_at) = (reason, Some(now));
+            *until = Moment::EARLIEST;
+        // "Sent" was true when it was written, and doubt that came later does not undo it.
+        } else if outcome != receipt.provisional && (receipt.provisional, outcome) != (Outcome::Sent, Outcome::Unknown)
+        {
+            self.write(Event::Outcome(Settled { of: receipt.id, outcome, after }), Moment::EARLIEST);
+        }
+    }
+
+    /// Stops following a message.
+    pub(crate) fn forget(&mut self, receipt: Receipt) {
+        if receipt.provisional == Outcome::Pending {
+            self.journal.health.reached(Limit::UnsettledMessages, 1);
+            return self.settle(receipt, Ending::unanswered(Outcome::Unknown));
+        }
+        self.journal.unsettled -= 1;
+    }
+
+    /// Whether a ledger of this size has to give up an entry. Small ones are spared.
+    pub(crate) fn is_crowded(&self, ledger_len: usize) -> bool {
+        self.journal.unsettled > self.journal.limits.unsettled_messages() && ledger_len > 2
+    }
+
+    pub(crate) fn set_alarm(&mut self, channel: u16) {
+        self.journal.alarms.push_back((
+            self.journal.now + ALARM_DELAY.min(self.journal.patience / 2),
+            self.slot,
+            channel,
+        ));
+    }
+}

@@ -1,0 +1,8 @@
+//! Holds each record until its outcome is known, and revises an outcome that comes later than that.
+
+mod hold;
+mod journal;
+mod ledger;
+
+pub(crate) use self::journal::{Ending, Journal, REFUSAL_TIME, Receipt, Recorder};
+pub(crate) use self::ledger::Ledger;

@@ -1,0 +1,91 @@
+//! AMQP 0-9-1 with RabbitMQ's extensions, and the 0-8 that it grew from.
+
+mod decode;
+mod decoded;
+mod framer;
+mod raw;
+mod session;
+mod wire;
+mod wireshark;
+
+use self::decoded::Decoded;
+use self::raw::Raw;
+use self::wire::frame;
+use super::decoding::Decoding;
+use super::dialect::Dialect;
+use super::probe::{Greeting, Probe};
+use crate::json::Object;
+use crate::model::{Frame, Message, Peer, Protocol, prefetch_start};
+use crate::topology::ListedConsumer;
+use crate::transport::tls;
+
+pub(crate) struct Amqp091;
+
+impl Dialect for Amqp091 {
+    type Raw = Raw;
+    type Decoded = Decoded;
+    type Framer = framer::Framer;
+    type Session = session::Session;
+
+    const USUAL_VERSION: Protocol = Protocol::V091;
+    const IS_SYMMETRIC: bool = false;
+
+    fn greeting(start: &[u8]) -> Option<Greeting> {
+        frame::greeting(start)
+    }
+
+    fn probe(protocol: Protocol, bytes: &[u8]) -> Probe {
+        frame::probe(bytes, protocol)
+    }
+
+    fn framer(protocol: Protocol) -> framer::Framer {
+        framer::Framer::new(protocol)
+    }
+
+    #[inline(always)]
+    fn prefetch(raw: &Raw) {
+        if let Raw::Content(content) = raw {
+            prefetch_start(&content.bytes, 128);
+        }
+    }
+
+    #[inline(always)]
+    fn decode(from: Peer, raw: Raw, decoding: &mut Decoding<'_>) -> Option<Decoded> {
+        match raw {
+            Raw::Method { protocol, channel, payload } => {
+                decode::method(from, protocol, channel, &decoding.bytes[payload], decoding)
+            }
+            Raw::Content(content) => decode::message(from, content, decoding).map(Decoded::Message),
+        }
+    }
+
+    fn message(decoded: &Decoded) -> Option<&Message> {
+        if let Decoded::Message(message) = decoded { Some(message) } else { None }
+    }
+
+    fn message_mut(decoded: &mut Decoded) -> Option<&mut Message> {
+        if let Decoded::Message(message) = decoded { Some(message) } else { None }
+    }
+
+    fn session(tls: tls::Facts, consumers: Vec<ListedConsumer>) -> session::Session {
+        session::Session::new(tls, consumers)
+    }
+
+    fn blank_secrets(frame: &mut Frame) {
+        decode::blank_secrets(&mut frame.bytes);
+    }
+
+    fn dissect(frame: &Frame, object: &mut Object<'_>) {
+        wireshark::dissect(frame, object);
+    }
+}
+
+/// Reads any bytes as the start of a frame, and as a login.
+#[cfg(feature = "internals")]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    frame::probe(bytes, Protocol::V091);
+    frame::probe(bytes, Protocol::V08);
+    for mechanism in [&b"PLAIN"[..], b"AMQPLAIN"] {
+        super::sasl::login(mechanism, bytes, &["sub".into()]);
+    }
+}

@@ -1,0 +1,283 @@
+//! A channel's consumers, and the deliveries that it has not settled.
+
+use memchr::memmem;
+
+use super::publishes::Mode;
+use crate::model::{Action, Fields, HashMap, Message, Moment, Name, Nanos, Outcome, Peer, SECOND};
+use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
+use crate::protocol::amqp091::wire::method::{Settlement, Verdict};
+use crate::protocol::session::Transport;
+use crate::topology::ListedConsumer;
+
+/// A broker that has a message for a free consumer sends it well within this time.
+const IDLE: Nanos = SECOND;
+/// Per channel. More than this are leftovers whose cancellation was not captured.
+const MOST_CONSUMERS: usize = 1 << 16;
+
+const MOST_HELD_SETTLEMENTS: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Deliveries {
+    consumers: HashMap<Name, Consumer>,
+    unsettled: Ledger<Delivery>,
+    last_tag: u64,
+    /// Deliveries up to this tag may have been settled in a gap.
+    doubted: u64,
+    /// Since when no delivery has come or been unsettled.
+    idle_since: Option<Moment>,
+    /// Settlements that take effect at the next commit, and those of the transaction that is ending.
+    uncommitted: Vec<Answer>,
+    committing: Vec<Answer>,
+    /// From this tag on, a delivery that is not in the ledger is not outstanding.
+    accounted_from: Option<u64>,
+    standing: Standing,
+}
+
+/// RabbitMQ closes a channel over a settlement of what is not outstanding, and ignores that one and all after it.
+#[derive(Default)]
+enum Standing {
+    #[default]
+    Good,
+    /// That one and those after it, with their times, until it shows what the broker does.
+    Erred(Vec<(Settlement, Moment)>),
+    /// This broker lets it pass.
+    Forgiven,
+}
+
+struct Consumer {
+    queue: Option<Name>,
+    auto_ack: Option<bool>,
+}
+
+struct Delivery {
+    receipt: Receipt,
+    /// Whether it needs an ack at all is unknown. Holds the consumer's tag, which an ack would tell about.
+    unsure_of: Option<Name>,
+}
+
+struct Answer {
+    tag: u64,
+    delivery: Delivery,
+    ending: Ending,
+}
+
+impl Deliveries {
+    pub(super) fn list(&mut self, listed: ListedConsumer) {
+        self.consumers.insert(listed.tag, Consumer { queue: Some(listed.queue), auto_ack: listed.auto_ack });
+    }
+
+    pub(super) fn consume(&mut self, fields: &Fields, now: Moment) {
+        let Some(tag) = fields.text("consumer_tag").filter(|tag| !tag.is_empty()) else { return };
+        let auto_ack = (!fields.flag("unasked")).then(|| fields.flag("no_ack"));
+        self.remember(tag.clone(), Consumer { queue: fields.text("queue").cloned(), auto_ack });
+        self.idle_since = self.idle_since.map(|_| now).or((self.unsettled.len() == 0).then_some(now));
+    }
+
+    fn remember(&mut self, tag: Name, consumer: Consumer) {
+        if self.consumers.len() == MOST_CONSUMERS {
+            self.consumers.clear();
+        }
+        self.consumers.insert(tag, consumer);
+    }
+
+    /// Gives the consumer's queue.
+    pub(super) fn cancel(&mut self, tag: &[u8]) -> Option<Name> {
+        self.consumers.remove(tag)?.queue
+    }
+
+    pub(super) fn deliver(&mut self, mut message: Box<Message>, transport: &Transport, recorder: &mut Recorder<'_>) {
+        if let Some(tag) =
+            message.consumer_tag().filter(|tag| recorder.client.joined_late && !self.consumers.contains_key(*tag))
+            && let Some(listed) = recorder.journal.roster.consumer_by_tag(tag)
+        {
+            self.list(listed);
+        }
+        let consumer = message.consumer_tag().and_then(|tag| self.consumers.get(tag));
+        let auto_ack = consumer.and_then(|consumer| consumer.auto_ack);
+        message.queue = consumer.and_then(|consumer| consumer.queue.clone());
+        message.to_idle_consumer = auto_ack.is_some()
+            && !transport.client_stalled
+            && self.idle_since.is_some_and(|since| recorder.moment() - since >= IDLE);
+        self.get(message, auto_ack, transport, recorder);
+    }
+
+    pub(super) fn get(
+        &mut self,
+        message: Box<Message>,
+        auto_ack: Option<bool>,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
+        self.idle_since = None;
+        let Some(tag) = message.delivery_tag else {
+            self.accounted_from = None;
+            return recorder.finished(message, Outcome::Unknown);
+        };
+        if tag <= self.last_tag {
+            // The channel was closed and opened again, unseen.
+            self.doubted = u64::MAX;
+            self.abandon(transport, recorder);
+            (self.doubted, self.accounted_from, self.standing) = (0, None, Standing::Good);
+        }
+        self.last_tag = tag;
+        self.accounted_from.get_or_insert(tag);
+        if auto_ack == Some(true) {
+            self.note_if_idle(recorder.moment());
+            return recorder.finished(message, Outcome::AutoAcked);
+        }
+        if transport.unheard == Some(Peer::Client) {
+            self.doubted = tag;
+        }
+        let unsure_of = auto_ack.is_none().then(|| message.consumer_tag().unwrap_or_default().into());
+        let provisional =
+            if auto_ack.is_none() || transport.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
+        self.unsettled.insert(tag, Delivery { receipt: recorder.unfinished(message, provisional), unsure_of });
+        if recorder.is_crowded(self.unsettled.len())
+            && let Some((tag, oldest)) = self.unsettled.take_first(u64::MAX)
+        {
+            self.accounted_from = self.accounted_from.max(Some(tag.saturating_add(1)));
+            recorder.forget(oldest.receipt);
+        }
+    }
+
+    fn note_if_idle(&mut self, now: Moment) {
+        self.idle_since = (self.unsettled.len() == 0 && self.uncommitted.is_empty()).then_some(now);
+    }
+
+    pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, recorder: &mut Recorder<'_>) {
+        self.forgive_if_due(recorder);
+        let Settlement { tag, .. } = settlement;
+        let is_accounted =
+            mode != Mode::Transactions && tag > 0 && self.accounted_from.is_some_and(|first| first <= tag);
+        match &mut self.standing {
+            Standing::Erred(held) => held.push((settlement, recorder.moment())),
+            Standing::Good if is_accounted && !self.unsettled.contains(tag) => {
+                self.standing = Standing::Erred(vec![(settlement, recorder.moment())])
+            }
+            _ => self.apply(settlement, recorder.moment(), mode, recorder),
+        }
+    }
+
+    fn forgive_if_due(&mut self, recorder: &mut Recorder<'_>) {
+        let Standing::Erred(held) = &mut self.standing else { return };
+        if recorder.moment() - held[0].1 > REFUSAL_TIME || held.len() == MOST_HELD_SETTLEMENTS {
+            let held = std::mem::take(held);
+            self.standing = Standing::Forgiven;
+            held.into_iter().for_each(|(settlement, at)| self.apply(settlement, at, Mode::Plain, recorder));
+        }
+    }
+
+    /// If the broker's close is over an unknown tag, the held settlements did nothing.
+    pub(super) fn heed_close(&mut self, close: &Fields) {
+        if close.text("reply_text").is_some_and(|text| memmem::find(text, b"unknown delivery tag").is_some()) {
+            self.standing = Standing::Good;
+        }
+    }
+
+    fn apply(&mut self, settlement: Settlement, at: Moment, mode: Mode, recorder: &mut Recorder<'_>) {
+        let outcome = match settlement.verdict {
+            Verdict::Ack => Outcome::Acked,
+            Verdict::Requeue => Outcome::Requeued,
+            Verdict::Discard => Outcome::Rejected,
+        };
+        let named = self.unsettled.take(settlement.tag);
+        if let Some(tag) = named.as_ref().and_then(|named| named.unsure_of.clone()).filter(|tag| !tag.is_empty()) {
+            let queue = self.consumers.remove(&tag).and_then(|consumer| consumer.queue);
+            self.remember(tag, Consumer { queue, auto_ack: Some(false) });
+        }
+        if settlement.multiple {
+            let limit = if settlement.tag == 0 { u64::MAX } else { settlement.tag };
+            while let Some((tag, delivery)) = self.unsettled.take_first(limit) {
+                let outcome = if self.is_surely_open(tag, &delivery) { outcome } else { Outcome::Unknown };
+                self.answer(tag, delivery, (outcome, at), mode, recorder);
+            }
+        }
+        if let Some(delivery) = named {
+            self.answer(settlement.tag, delivery, (outcome, at), mode, recorder);
+        }
+        self.note_if_idle(recorder.moment());
+    }
+
+    fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
+        let acks = |tag: &Name| self.consumers.get(tag).is_some_and(|consumer| consumer.auto_ack == Some(false));
+        tag > self.doubted
+            && !matches!(self.standing, Standing::Erred(_))
+            && delivery.unsure_of.as_ref().is_none_or(acks)
+    }
+
+    fn answer(
+        &mut self,
+        tag: u64,
+        delivery: Delivery,
+        (outcome, at): (Outcome, Moment),
+        mode: Mode,
+        recorder: &mut Recorder<'_>,
+    ) {
+        let ending = Ending { at: outcome.known().map(|_| at), ..Ending::unanswered(outcome) };
+        if mode == Mode::Transactions && !recorder.is_crowded(self.uncommitted.len()) {
+            self.uncommitted.push(Answer { tag, delivery, ending });
+        } else if mode == Mode::Transactions {
+            recorder.forget(delivery.receipt);
+        } else {
+            recorder.settle(delivery.receipt, ending);
+        }
+    }
+
+    pub(super) fn recover(&mut self, recorder: &mut Recorder<'_>) {
+        self.settle(Settlement { tag: 0, multiple: true, verdict: Verdict::Requeue }, Mode::Plain, recorder);
+    }
+
+    /// The client asks to end the transaction; what it settles from here on belongs to the next.
+    pub(super) fn close_transaction(&mut self, action: Action, recorder: &mut Recorder<'_>) {
+        if action != Action::TxSelect {
+            self.finish_transaction(Outcome::Unknown, recorder);
+            self.committing = std::mem::take(&mut self.uncommitted);
+        }
+    }
+
+    /// A rollback requeues nothing: the deliveries are unsettled again.
+    pub(super) fn finish_transaction(&mut self, outcome: Outcome, recorder: &mut Recorder<'_>) -> u64 {
+        let count = self.committing.len() as u64;
+        for Answer { tag, delivery, ending } in self.committing.drain(..) {
+            match outcome {
+                Outcome::Committed if tag > self.doubted => recorder.settle(delivery.receipt, ending),
+                Outcome::RolledBack => {
+                    self.unsettled.insert(tag, delivery).into_iter().for_each(|other| recorder.forget(other.receipt));
+                }
+                _ => recorder.settle(delivery.receipt, Ending::unanswered(Outcome::Unknown)),
+            }
+        }
+        count
+    }
+
+    pub(super) fn lose_client_frames(&mut self) {
+        self.doubted = self.last_tag;
+        self.idle_since = None;
+    }
+
+    pub(super) fn lose_broker_frames(&mut self) {
+        (self.idle_since, self.accounted_from) = (None, None);
+        // The broker's close may have been in the gap.
+        if matches!(self.standing, Standing::Erred(_)) {
+            (self.standing, self.doubted) = (Standing::Good, self.last_tag);
+        }
+    }
+
+    /// Nothing more will be settled. Counts the deliveries that are known to be unacked.
+    pub(super) fn abandon(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) -> u64 {
+        self.forgive_if_due(recorder);
+        self.finish_transaction(Outcome::Unknown, recorder);
+        self.committing = std::mem::take(&mut self.uncommitted);
+        self.finish_transaction(Outcome::RolledBack, recorder);
+        let mut unacked = 0;
+        while let Some((tag, delivery)) = self.unsettled.take_first(u64::MAX) {
+            let is_sure = self.is_surely_open(tag, &delivery) && transport.unheard.is_none();
+            unacked += u64::from(is_sure);
+            recorder.settle(
+                delivery.receipt,
+                Ending::unanswered(if is_sure { Outcome::Unacked } else { Outcome::Unknown }),
+            );
+        }
+        unacked
+    }
+}

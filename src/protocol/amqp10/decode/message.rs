@@ -1,0 +1,110 @@
+//! A 1.0 message as a record, less what only its link can tell.
+
+use super::properties::Sections;
+use super::tables;
+use super::tables::name;
+use crate::correlate::fingerprint;
+use crate::model;
+use crate::model::{Kind, Message, Peer, Properties, Span, Withholding};
+use crate::protocol::amqp10::decoded::{Control, Transfer};
+use crate::protocol::amqp10::raw::{BodyKind, Transferred};
+use crate::protocol::amqp10::wire::spec::Composite;
+use crate::protocol::amqp10::wire::value::{Head, Item, Value};
+use crate::protocol::decoding::Decoding;
+
+/// A larger list or map is shown as it is encoded.
+const LARGEST_AS_JSON: usize = 256 << 10;
+/// Beside the sections, for the names that the link adds.
+const SPARE_BYTES: usize = 128;
+
+fn control(value: Item<'_>) -> Option<Control> {
+    let [first, second] = value.fields();
+    match value.composite() {
+        Some(Composite::Declare) => Some(Control::Declare),
+        Some(Composite::Discharge) => Some(Control::Discharge { transaction: name(first)?, fail: second.is_true() }),
+        _ => matches!(value.value, Value::Map(_)).then(|| Control::Map(tables::entries(value)[..].into())),
+    }
+}
+
+/// The items of all sequence sections, or the one value.
+fn as_json(kind: BodyKind, mut encoded: &[u8]) -> Option<Vec<u8>> {
+    let mut contents = Vec::new();
+    while !encoded.is_empty() {
+        let (content, rest) = Item::parse_content(encoded)?;
+        contents.push(content);
+        encoded = rest;
+    }
+    let mut json = Vec::new();
+    let written = match kind {
+        BodyKind::Sequence => serde::Serializer::collect_seq(
+            &mut serde_json::Serializer::new(&mut json),
+            contents.iter().flat_map(Item::items),
+        ),
+        _ => serde_json::to_writer(&mut json, contents.first()?),
+    };
+    written.ok().map(|()| json)
+}
+
+/// Strings and bytes are shown as they are, and other values as JSON.
+fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
+    let is_whole = message.body_size == Some(encoded.len() as u64);
+    match Head::parse(encoded) {
+        Ok(Some(head)) if kind == BodyKind::Value && matches!(head.format >> 4, 0xa | 0xb) => {
+            message.body_size = Some(head.data_len as u64);
+            message.replace_body(&encoded[head.len..]);
+        }
+        _ => {
+            let json = (is_whole && encoded.len() <= LARGEST_AS_JSON).then(|| as_json(kind, encoded)).flatten();
+            message.decoded_size = json.as_ref().map(|json| json.len() as u64);
+            message.replace_body(json.as_deref().unwrap_or(encoded));
+        }
+    }
+}
+
+pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Decoding<'_>) -> Box<Transfer> {
+    let Transferred { channel, transfer: frame, bytes, body_start, body_kind, body_size, body_hash, is_secret, .. } =
+        transferred;
+    let (sections, body) = bytes.split_at(body_start);
+    let sections = Sections::parse(sections);
+    let (properties, mut extras) = sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
+    let (identity, marks, _) =
+        fingerprint::identify(body_hash.unwrap_or(0), Properties::new(&properties), &mut decoding.scratch);
+
+    let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
+    let mut message = decoding.boxed(Message::new(kind, channel, properties));
+    // All the sections that matter come before the body.
+    if body_size.is_some() {
+        message.properties = Span::within(&message.bytes, &message.bytes);
+    }
+    (message.identity, message.marks, message.body_size) = (body_hash.map(|_| identity), marks, body_size);
+    if is_secret {
+        message.withhold(Withholding::Token);
+    }
+    if kind == Kind::Deliver {
+        let [.., first_acquirer] = sections.header.fields::<4>();
+        message.delivery_tag = frame.delivery_id.map(u64::from);
+        message.redelivered = (body_size.is_some() || !sections.header.is_null()).then_some(!first_acquirer.is_true());
+        if let [Some(exchange), Some(key)] =
+            [&b"x-exchange"[..], b"x-routing-key"].map(|name| sections.annotations.get(name).text())
+        {
+            message.set_route(exchange, key);
+        }
+    }
+    if frame.message_format != 0 {
+        model::Value::from(i64::from(frame.message_format)).write_entry(b"message_format", &mut extras);
+    }
+    if body_kind != BodyKind::Data {
+        let section: &[u8] = if body_kind == BodyKind::Value { b"value" } else { b"sequence" };
+        model::Value::Text(section).write_entry(b"body_section", &mut extras);
+    }
+    message.extras = message.store(&extras);
+
+    if body_kind == BodyKind::Data {
+        message.replace_body(body);
+    } else {
+        show_value(body_kind, body, &mut message);
+    }
+    let value =
+        (body_kind == BodyKind::Value && body.len() <= LARGEST_AS_JSON).then(|| Item::parse_content(body)).flatten();
+    Box::new(Transfer { frame, message, control: value.and_then(|(value, _)| control(value)) })
+}

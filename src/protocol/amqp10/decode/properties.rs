@@ -1,0 +1,177 @@
+//! The sections of a 1.0 message as the basic properties of 0-9-1, by RabbitMQ's own conversion. So a
+//! message has one fingerprint in both protocols.
+
+use super::tables;
+use super::tables::{put, put_some};
+use crate::model;
+use crate::model::{Property, Table};
+use crate::protocol::amqp10::wire::address;
+use crate::protocol::amqp10::wire::address::Node;
+use crate::protocol::amqp10::wire::spec::Composite;
+use crate::protocol::amqp10::wire::value::{Item, Value};
+
+/// Null where a message has none.
+#[derive(Default)]
+pub(super) struct Sections<'a> {
+    pub(super) header: Item<'a>,
+    pub(super) annotations: Item<'a>,
+    pub(super) properties: Item<'a>,
+    application: Item<'a>,
+    delivery_annotations: Item<'a>,
+    footer: Item<'a>,
+}
+
+struct Encoder {
+    bytes: Vec<u8>,
+    flags: u16,
+    /// A table of what has no place among the properties.
+    extras: Vec<u8>,
+}
+
+impl Encoder {
+    /// They must come in the order of their flags.
+    fn put(&mut self, property: Property, encoded: &[u8]) {
+        self.flags |= property.flag();
+        self.bytes.extend_from_slice(encoded);
+    }
+
+    fn text(&mut self, property: Property, text: Option<&[u8]>) {
+        let Some(text) = text else { return };
+        match u8::try_from(text.len()) {
+            Ok(len) => {
+                self.put(property, &[len]);
+                self.bytes.extend_from_slice(text);
+            }
+            Err(_) => model::Value::Text(text).write_entry(property.name().as_bytes(), &mut self.extras),
+        }
+    }
+
+    fn id(&mut self, property: Property, id: Item<'_>) {
+        match id.value {
+            Value::String(text) => self.text(property, Some(text)),
+            Value::Unsigned(number) => self.text(property, Some(itoa::Buffer::new().format(number).as_bytes())),
+            Value::Uuid(uuid) => {
+                self.text(property, Some(uuid.urn().encode_lower(&mut uuid::Uuid::encode_buffer()).as_bytes()))
+            }
+            _ => put_some(&mut self.extras, property.name().as_bytes(), id),
+        }
+    }
+}
+
+impl<'a> Sections<'a> {
+    pub(super) fn parse(mut bytes: &'a [u8]) -> Sections<'a> {
+        let mut sections = Sections::default();
+        while let Some((item, rest)) = Item::parse(bytes) {
+            bytes = rest;
+            *match item.composite() {
+                Some(Composite::Header) => &mut sections.header,
+                Some(Composite::DeliveryAnnotations) => &mut sections.delivery_annotations,
+                Some(Composite::MessageAnnotations) => &mut sections.annotations,
+                Some(Composite::Properties) => &mut sections.properties,
+                Some(Composite::ApplicationProperties) => &mut sections.application,
+                _ => &mut sections.footer,
+            } = item;
+        }
+        sections
+    }
+
+    /// Appends the entries of the headers table, and gives the message's type.
+    fn write_headers(&self, Encoder { bytes: headers, extras, .. }: &mut Encoder) -> Option<&'a [u8]> {
+        let (mut kind, mut others) = (None, Vec::new());
+        for (key, item) in self.application.entries() {
+            match key.text().unwrap_or_default() {
+                name @ b"security_token" => model::Value::Text(b"(masked)").write_entry(name, headers),
+                name => put(headers, name, item),
+            }
+        }
+        for (key, item) in self.annotations.entries() {
+            match key.text().unwrap_or_default() {
+                b"x-exchange" | b"x-routing-key" => {}
+                b"x-basic-type" => kind = item.text(),
+                b"x-cc" => put(headers, b"CC", item),
+                b"x-opt-deaths" => put(headers, b"x-death", item),
+                b"x-opt-rabbitmq-received-time" => {
+                    let millis =
+                        if let Value::Timestamp(millis) = item.value { Value::Signed(millis) } else { item.value };
+                    put(headers, b"timestamp_in_ms", Item { value: millis, ..item });
+                }
+                name if name.starts_with(b"x-") => put(headers, name, item),
+                name => put(&mut others, name, item),
+            }
+        }
+        let tables = [
+            (&b"message_annotations"[..], others),
+            (b"delivery_annotations", tables::entries(self.delivery_annotations)),
+            (b"footer", tables::entries(self.footer)),
+        ];
+        for (name, entries) in tables.iter().filter(|(_, entries)| !entries.is_empty()) {
+            model::Value::Table(Table(entries)).write_entry(name, extras);
+        }
+        kind
+    }
+
+    /// Gives the flags and values of a content header in `buffer`, and a table of all the rest.
+    pub(super) fn convert(&self, buffer: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
+        let [durable, priority, ttl, _, delivery_count] = self.header.fields();
+        let [
+            id,
+            user_id,
+            to,
+            subject,
+            reply_to,
+            correlation_id,
+            content_type,
+            encoding,
+            expiry,
+            created,
+            group,
+            group_sequence,
+            reply_to_group,
+        ] = self.properties.fields();
+        let mut out = Encoder { bytes: buffer, flags: 0, extras: Vec::new() };
+        out.bytes.extend_from_slice(&[0; 2]);
+        out.text(Property::ContentType, content_type.text());
+        out.text(Property::ContentEncoding, encoding.text());
+
+        let table = out.bytes.len();
+        out.bytes.extend_from_slice(&[0; 4]);
+        let kind = self.write_headers(&mut out);
+        match out.bytes.len() - table - 4 {
+            0 => out.bytes.truncate(table),
+            len => {
+                out.bytes[table..table + 4].copy_from_slice(&(len as u32).to_be_bytes());
+                out.put(Property::Headers, &[]);
+            }
+        }
+
+        if let Value::Bool(durable) = durable.value {
+            out.put(Property::DeliveryMode, &[1 + u8::from(durable)]);
+        }
+        priority.number().into_iter().for_each(|priority| out.put(Property::Priority, &[priority as u8]));
+        out.id(Property::CorrelationId, correlation_id);
+        match reply_to.text().and_then(|address| address::node(address, false)) {
+            Some(Node::Queue(queue)) => out.text(Property::ReplyTo, Some(&queue)),
+            _ => out.text(Property::ReplyTo, reply_to.text()),
+        }
+        out.id(Property::Expiration, ttl);
+        out.id(Property::MessageId, id);
+        if let Value::Timestamp(millis @ 1..) = created.value {
+            out.put(Property::Timestamp, &(millis / 1000).to_be_bytes());
+        }
+        out.text(Property::Type, kind);
+        out.text(Property::UserId, user_id.text());
+        out.text(Property::AppId, group.text());
+
+        let rest = [
+            (&b"to"[..], to),
+            (b"subject", subject),
+            (b"absolute_expiry_time", expiry),
+            (b"group_sequence", group_sequence),
+            (b"reply_to_group_id", reply_to_group),
+            (b"delivery_count", delivery_count),
+        ];
+        rest.into_iter().for_each(|(name, item)| put_some(&mut out.extras, name, item));
+        out.bytes[..2].copy_from_slice(&out.flags.to_be_bytes());
+        (out.bytes, out.extras)
+    }
+}

@@ -1,0 +1,146 @@
+//! Cuts one direction of an AMQP 1.0 connection into frames. A performative is gathered when it spans
+//! segments; the message after it streams through.
+
+mod sections;
+mod transfers;
+
+use self::transfers::Transfers;
+use super::raw::Raw;
+use super::wire::frame;
+use super::wire::frame::{HEADER_LEN, Header, Start, Transfer};
+use super::wire::spec::Composite;
+use crate::model::{Limits, Protocol};
+use crate::protocol::framer;
+use crate::protocol::framer::Output;
+use crate::transport::tcp::Gap;
+
+#[derive(Default)]
+pub(crate) struct Framer {
+    /// The start of the current frame.
+    gathered: Vec<u8>,
+    /// What the current frame has left after its performative, or after a gap has ruined it.
+    left: usize,
+    /// For the export: the current transfer frame, and where its performative ends.
+    copy: Option<(Vec<u8>, usize)>,
+    transfers: Transfers,
+}
+
+/// How many bytes it takes to act on a frame that begins so.
+fn needed(start: Start) -> usize {
+    match start {
+        Start::Short(len) | Start::Frame { end: len, .. } | Start::Heartbeat(Header { len, .. }) => len,
+        Start::Greeting => HEADER_LEN,
+    }
+}
+
+impl Framer {
+    fn act(&mut self, start: Start, bytes: &[u8], out: &mut Output<'_, Raw>) -> Result<(), &'static str> {
+        match start {
+            Start::Frame { header, performative: Composite::Transfer, end } => {
+                let transfer = Transfer::parse(&bytes[header.offset..]).ok_or("its transfer names no link")?;
+                self.transfers.begin_frame(header.channel, transfer, out);
+                self.copy =
+                    (out.origin.copies_frames && header.len <= Limits::BUFFERED_FRAME).then(|| (bytes.into(), end));
+                self.left = header.len - end;
+                self.pass(0, out);
+                return Ok(());
+            }
+            Start::Frame { header: Header { channel, offset, .. }, performative, .. } => {
+                self.transfers.note(channel, performative, &bytes[offset..], out);
+                let payload = out.batch.store(&bytes[offset..]);
+                out.frame(Raw::Performative { channel, payload });
+            }
+            Start::Heartbeat(_) => out.heartbeat(),
+            Start::Greeting | Start::Short(_) => {}
+        }
+        out.copy(Protocol::V10, false, &[bytes]);
+        Ok(())
+    }
+
+    fn pass(&mut self, len: usize, out: &mut Output<'_, Raw>) {
+        self.left -= len;
+        if self.left > 0 {
+            return;
+        }
+        if let Some((copy, end)) = self.copy.take() {
+            let shown = if self.transfers.may_be_shown() { &copy[..] } else { &copy[..end] };
+            out.copy(Protocol::V10, self.transfers.is_in_first_frame(), &[shown]);
+        }
+        self.transfers.end_frame(out);
+    }
+}
+
+impl framer::Framer for Framer {
+    type Raw = Raw;
+
+    fn step(&mut self, data: &[u8], out: &mut Output<'_, Raw>) -> Result<usize, &'static str> {
+        if self.left > 0 {
+            let piece = &data[..data.len().min(self.left)];
+            self.transfers.payload(piece, out);
+            self.copy.iter_mut().for_each(|(copy, _)| copy.extend_from_slice(piece));
+            self.pass(piece.len(), out);
+            return Ok(piece.len());
+        }
+        if self.gathered.is_empty() {
+            let start = frame::start(data)?;
+            if let Some(bytes) = data.get(..needed(start)) {
+                self.act(start, bytes, out)?;
+                return Ok(bytes.len());
+            }
+        }
+        let before = self.gathered.len();
+        let used = data.len().min(needed(frame::start(&self.gathered)?) - before);
+        let mut gathered = std::mem::take(&mut self.gathered);
+        gathered.extend_from_slice(&data[..used]);
+        let is_done = frame::start(&gathered).and_then(|start| match needed(start) <= gathered.len() {
+            true => self.act(start, &gathered, out).map(|()| true),
+            false => Ok(false),
+        });
+        if is_done != Ok(true) {
+            gathered.truncate(if is_done.is_err() { before } else { before + used });
+            self.gathered = gathered;
+        }
+        is_done.map(|_| used)
+    }
+
+    fn take_gathered(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.gathered)
+    }
+
+    fn gap(&mut self, gap: Gap, out: &mut Output<'_, Raw>) -> bool {
+        let len = usize::try_from(gap.len).unwrap_or(usize::MAX);
+        if self.left > 0 && len <= self.left {
+            out.gap(gap, false);
+            self.copy = None;
+            self.transfers.lose(len);
+            self.pass(len, out);
+            return true;
+        }
+        let has_size = self.gathered.len() >= HEADER_LEN;
+        let left = self.shortfall().checked_sub(len).filter(|_| has_size);
+        self.abandon(out);
+        out.gap(gap, true);
+        self.left = left.unwrap_or(0);
+        left.is_some()
+    }
+
+    fn resume(&mut self) {
+        self.transfers.expect_orphans();
+    }
+
+    fn abandon(&mut self, out: &mut Output<'_, Raw>) {
+        self.transfers.abandon(out);
+        (self.gathered, self.left, self.copy) = (Vec::new(), 0, None);
+    }
+
+    fn shortfall(&self) -> usize {
+        match self.gathered.len() {
+            0 => self.left,
+            len => Header::parse(&self.gathered).map_or(HEADER_LEN, |header| header.len) - len,
+        }
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.gathered.len() + self.copy.as_ref().map_or(0, |(copy, _)| copy.len()) + self.transfers.buffered_bytes()
+    }
+}

@@ -1,0 +1,204 @@
+//! What all connections have in common: their client, what the capture lacks of them, and their end.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::item::{Notice, Obstacle, Opening};
+use super::session::Transport;
+use super::table::{Decoded, Session};
+use crate::model::{Action, Client, Command, Event, Fields, Frame, Moment, Peer, Timestamp};
+use crate::outcome::{Journal, Recorder};
+use crate::transport::tcp::{Cause, Gap, Slot};
+
+pub(super) struct Connection {
+    slot: Slot,
+    client: Arc<Client>,
+    transport: Transport,
+    session: Session,
+    /// The client has sent more than a protocol header.
+    has_spoken: bool,
+    has_greeted: bool,
+    warned_of_malformed: bool,
+}
+
+/// `ends` are those of the connection that a proxy has made for this one.
+fn relay(client: &mut Client, ends: Option<[SocketAddr; 2]>) {
+    let [near, far] = client.packet_ends;
+    client.server = ends.map_or(far, |[_, broker]| broker);
+    client.proxy = ends.map(|[proxy, _]| proxy).or((client.address != near).then_some(near));
+}
+
+fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Client {
+    let proxied = opening.wrapping.proxied_client;
+    Client {
+        connection,
+        protocol: opening.protocol,
+        address: proxied.unwrap_or(opening.client),
+        server: opening.server,
+        proxy: proxied.map(|_| opening.client),
+        packet_ends: [opening.client, opening.server],
+        tcp_stream: opening.tcp_stream,
+        user: None,
+        vhost: None,
+        name: None,
+        library: None,
+        cluster: None,
+        node: None,
+        joined_late: opening.joined_late,
+        first_seen,
+    }
+}
+
+pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacle, journal: &mut Journal) {
+    let (action, fields, count) = match obstacle {
+        Obstacle::Unsupported(name) => {
+            (Action::Unsupported, Fields::default().with("reason", name), &mut journal.health.unsupported_connections)
+        }
+        Obstacle::Encrypted(why) => {
+            let fields =
+                Fields::default().with("reason", why).with("server_name", opening.wrapping.tls.server_name.clone());
+            (Action::Encrypted, fields, &mut journal.health.encrypted_connections)
+        }
+    };
+    *count += 1;
+    Recorder { client: &mut Arc::new(client_of(number, &opening, journal.stamp.time)), journal, slot: 0 }
+        .command(action, None, fields);
+}
+
+impl Connection {
+    pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
+        let mut client = client_of(number, &opening, journal.stamp.time);
+        let consumers = journal.roster.identify(&mut client, journal.stamp.time);
+        let (mut client, now) = (Arc::new(client), journal.stamp.moment);
+        if opening.joined_late {
+            let fields = Fields::default().with("connection_name", client.name.clone());
+            Recorder { journal, client: &mut client, slot }.command(Action::ConnectionJoined, None, fields);
+        }
+        Connection {
+            slot,
+            client,
+            transport: Transport {
+                unheard: opening.unheard,
+                client_stalled: false,
+                opened_at: now,
+                client_heard_at: now,
+                ended: false,
+            },
+            session: Session::new(opening.protocol, opening.wrapping.tls, consumers),
+            has_spoken: opening.joined_late,
+            has_greeted: opening.client_greeted,
+            warned_of_malformed: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn frame(&mut self, from: Peer, decoded: Decoded, journal: &mut Journal) {
+        self.hear(from, journal);
+        let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+        self.session.handle(from, decoded, &mut self.transport, recorder);
+    }
+
+    pub(super) fn copy(&mut self, frame: Box<Frame>, journal: &mut Journal) {
+        Recorder { journal, client: &mut self.client, slot: self.slot }.write(Event::Frame(frame), Moment::EARLIEST);
+    }
+
+    pub(super) fn hear(&mut self, from: Peer, journal: &Journal) {
+        if from == Peer::Client {
+            (self.transport.client_heard_at, self.has_spoken) = (journal.stamp.moment, true);
+        }
+    }
+
+    /// All are counted, and a connection's first gets a record.
+    fn report_malformed(&mut self, from: Peer, reason: &'static str, journal: &mut Journal) {
+        journal.health.malformed_frames += 1;
+        if !std::mem::replace(&mut self.warned_of_malformed, true) {
+            let fields = Fields::default().with("from", from.name()).with("reason", reason);
+            Recorder { journal, client: &mut self.client, slot: self.slot }.command(Action::Malformed, None, fields);
+        }
+    }
+
+    pub(super) fn notice(&mut self, notice: Notice, journal: &mut Journal) {
+        if let Notice::Gap { from, .. } | Notice::Malformed { from, .. } = notice {
+            self.hear(from, journal);
+        }
+        let Connection { slot, client, transport, session, has_spoken, has_greeted, .. } = self;
+        let recorder = &mut Recorder { journal, client, slot: *slot };
+        match notice {
+            Notice::Malformed { from, reason, hides_frames } => {
+                self.report_malformed(from, reason, journal);
+                if hides_frames {
+                    self.session
+                        .lose_frames(from, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
+                }
+            }
+            Notice::Gap { from, gap, hides_frames } => {
+                report_gap(from, gap, recorder);
+                if hides_frames && gap.cause != Cause::Ended {
+                    session.lose_frames(from, recorder);
+                }
+            }
+            Notice::TwoWay => {
+                transport.unheard = None;
+                session.hear_both(recorder);
+            }
+            Notice::Window { peer, closed } => transport.client_stalled |= closed && peer == Peer::Client,
+            Notice::Relayed(ends) => recorder.learn(|client| relay(client, ends.map(|ends| *ends))),
+            // A health check. A client that the broker turns away after its greeting is none.
+            Notice::Closed { by, .. }
+                if !transport.ended
+                    && !*has_spoken
+                    && transport.unheard.is_none()
+                    && (by == Peer::Client || !*has_greeted) =>
+            {
+                transport.ended = true;
+            }
+            Notice::Closed { by, reset } if !transport.ended => {
+                (*has_spoken, transport.ended) = (true, true);
+                let fields = Fields::default()
+                    .with("by", by.name())
+                    .with("transport", if reset { "reset" } else { "closed" })
+                    .with("client_silent_us", recorder.micros_since(transport.client_heard_at));
+                let (action, trouble) = (Action::ConnectionClose, by == Peer::Broker);
+                session.hang_up(
+                    Command { action, channel: None, asked: recorder.moment(), trouble, fields },
+                    transport,
+                    recorder,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn wake(&mut self, channel: u16, journal: &mut Journal) {
+        self.session.wake(channel, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
+    }
+
+    pub(super) fn forget(mut self, journal: &mut Journal) {
+        let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+        self.session.finish(&self.transport, recorder);
+        let health = &mut journal.health;
+        if self.transport.ended && !self.has_spoken && !self.session.was_used() {
+            return health.health_checks += 1;
+        }
+        health.amqp_connections += 1;
+        health.joined_late += u64::from(self.client.joined_late);
+        health.unnamed_connections += u64::from(self.client.user.is_none() && self.session.was_used());
+        health.one_way_connections += u64::from(self.transport.unheard.is_some());
+    }
+}
+
+fn report_gap(from: Peer, gap: Gap, recorder: &mut Recorder<'_>) {
+    let cause = match gap.cause {
+        // The rest of a frame that began before the capture is no loss.
+        Cause::Joining => return,
+        Cause::Lost => "lost",
+        Cause::SnapLength => "snap-length",
+        Cause::Unreadable => "unreadable",
+        Cause::Ended => "ended",
+        Cause::Limit => "limit",
+    };
+    recorder.journal.health.gaps += 1;
+    recorder.journal.health.gap_bytes = recorder.journal.health.gap_bytes.saturating_add(gap.len);
+    let fields = Fields::default().with("from", from.name()).with("bytes", gap.len).with("cause", cause);
+    recorder.command(Action::Gap, None, fields);
+}

@@ -1,0 +1,117 @@
+//! Follows each connection as the broker does: who is logged in, what is consumed from where, and what
+//! becomes of each message. Records leave in capture order, once their outcome is known.
+
+use super::connection;
+use super::connection::Connection;
+use super::decode::DecodedBatch;
+use super::item::{Item, Notice, What};
+use super::table::Decoded;
+use crate::model::{Health, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, prefetch, prefetch_start};
+use crate::outcome::Journal;
+use crate::topology::Roster;
+use crate::transport::tcp::Slot;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ConnectionOptions {
+    pub(crate) limits: Limits,
+    /// How long a record waits for its outcome.
+    pub(crate) patience: Nanos,
+    pub(crate) roster: Roster,
+}
+
+pub(crate) struct Connections {
+    by_slot: Vec<Option<Box<Connection>>>,
+    opened: u64,
+    journal: Journal,
+}
+
+/// A message first, and when that has come, the names at the start of its bytes.
+fn prefetch_ahead(coming: &[Item<Decoded>]) {
+    let message = |place: usize| match &coming.get(place)?.what {
+        What::Frame(_, decoded) => decoded.message(),
+        _ => None,
+    };
+    message(2 * PREFETCH_DISTANCE).into_iter().for_each(prefetch);
+    message(PREFETCH_DISTANCE).into_iter().for_each(|message| prefetch_start(&message.bytes, 128));
+}
+
+impl Connections {
+    pub(crate) fn new(options: ConnectionOptions) -> Connections {
+        Connections {
+            by_slot: Vec::new(),
+            opened: 0,
+            journal: Journal::new(options.limits, options.patience, options.roster),
+        }
+    }
+
+    /// All records from before this have left.
+    pub(crate) fn horizon(&self) -> Moment {
+        self.journal.hold.oldest().unwrap_or(self.journal.now)
+    }
+
+    pub(crate) fn process(&mut self, events: DecodedBatch, out: &mut Vec<Record>) {
+        self.journal.health.absorb(events.health);
+        let mut items = events.items.into_iter();
+        while let Some(item) = items.next() {
+            prefetch_ahead(items.as_slice());
+            if !matches!(item.what, What::Notice(Notice::Relayed(_))) {
+                self.journal.stamp = item.stamp;
+            }
+            self.journal.now = self.journal.now.max(self.journal.stamp.moment);
+            self.ring_alarms();
+            match (item.what, self.by_slot.get_mut(item.slot)) {
+                (What::Frame(from, decoded), Some(Some(connection))) => {
+                    connection.frame(from, decoded, &mut self.journal)
+                }
+                (What::Heartbeat(from), Some(Some(connection))) => connection.hear(from, &self.journal),
+                (What::Copy(frame), Some(Some(connection))) => connection.copy(frame, &mut self.journal),
+                (What::Frame(..) | What::Heartbeat(_) | What::Copy(_), _) => {}
+                (What::Notice(notice), _) => self.notice(item.slot, notice),
+            }
+            self.journal.hold.release(self.journal.now, out);
+        }
+    }
+
+    fn ring_alarms(&mut self) {
+        while let Some((_, slot, channel)) = self.journal.alarms.pop_front_if(|(due, ..)| *due <= self.journal.now) {
+            if let Some(connection) = &mut self.by_slot[slot] {
+                connection.wake(channel, &mut self.journal);
+            }
+        }
+    }
+
+    fn notice(&mut self, slot: Slot, notice: Notice) {
+        let journal = &mut self.journal;
+        match notice {
+            Notice::Tick => {}
+            Notice::Opened(opening) => {
+                self.opened += 1;
+                self.by_slot.resize_with(self.by_slot.len().max(slot + 1), || None);
+                self.by_slot[slot] = Some(Box::new(Connection::open(self.opened, slot, *opening, journal)));
+            }
+            Notice::Unreadable(opening, obstacle) => {
+                self.opened += 1;
+                connection::report_unreadable(self.opened, *opening, obstacle, journal);
+            }
+            Notice::Forgotten => {
+                if let Some(connection) = self.by_slot.get_mut(slot).and_then(Option::take) {
+                    connection.forget(journal);
+                }
+            }
+            notice => {
+                if let Some(Some(connection)) = self.by_slot.get_mut(slot) {
+                    connection.notice(notice, journal);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
+        for connection in self.by_slot.into_iter().flatten() {
+            connection.forget(&mut self.journal);
+        }
+        self.journal.hold.release(Moment::NEVER, out);
+        self.journal.health.reached(Limit::WaitingRecords, self.journal.hold.hurried);
+        self.journal.health
+    }
+}

@@ -1,0 +1,67 @@
+//! The parallel parsing stage: a pure function from a batch of frames to owned values.
+
+use super::decoding::{Decoding, Fault};
+use super::item::{Item, Notice, What};
+use super::table::{Decoded, RawBatch};
+use crate::filter::Inspection;
+use crate::model::{Health, PREFETCH_DISTANCE};
+use crate::protocol::table::{self};
+
+#[derive(Clone, Debug)]
+pub(crate) struct DecodeOptions {
+    /// The claims that name an OAuth 2 token's user, best first.
+    pub(crate) user_claims: Vec<String>,
+    pub(crate) inspection: Inspection,
+}
+
+impl DecodeOptions {
+    pub(crate) const USER_CLAIMS: [&str; 3] = ["preferred_username", "sub", "client_id"];
+}
+
+impl Default for DecodeOptions {
+    fn default() -> DecodeOptions {
+        DecodeOptions {
+            user_claims: DecodeOptions::USER_CLAIMS.map(String::from).into(),
+            inspection: Inspection::default(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct DecodedBatch {
+    pub(crate) items: Vec<Item<Decoded>>,
+    pub(crate) health: Health,
+}
+
+pub(crate) fn decode(batch: RawBatch, options: &DecodeOptions) -> DecodedBatch {
+    let mut decoded = DecodedBatch { items: Vec::with_capacity(batch.items.len()), health: Health::default() };
+    let mut decoding = Decoding::new(&batch.bytes, &options.user_claims);
+    let mut items = batch.items.into_iter();
+    while let Some(Item { slot, stamp, what }) = items.next() {
+        if let Some(Item { what: What::Frame(_, soon), .. }) = items.as_slice().get(PREFETCH_DISTANCE) {
+            soon.prefetch();
+        }
+        let what = match what {
+            What::Frame(from, raw) => {
+                let frame = raw.decode(from, &mut decoding);
+                if let Some(Fault { reason, hides_frames }) = decoding.fault.take() {
+                    let what = What::Notice(Notice::Malformed { from, reason, hides_frames });
+                    decoded.items.push(Item { slot, stamp, what });
+                }
+                let Some(mut frame) = frame else { continue };
+                if let Some(message) = frame.message_mut() {
+                    options.inspection.apply(message, &mut decoded.health);
+                }
+                What::Frame(from, frame)
+            }
+            What::Heartbeat(from) => What::Heartbeat(from),
+            What::Copy(mut frame) => {
+                table::blank_secrets(&mut frame);
+                What::Copy(frame)
+            }
+            What::Notice(notice) => What::Notice(notice),
+        };
+        decoded.items.push(Item { slot, stamp, what });
+    }
+    decoded
+}

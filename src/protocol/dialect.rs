@@ -1,0 +1,52 @@
+//! What a protocol's folder has to provide.
+
+use super::decoding::Decoding;
+use super::framer::Framer;
+use super::probe::{Greeting, Probe};
+use super::session::Session;
+use crate::json::Object;
+use crate::model::{Frame, Message, Peer, Protocol};
+use crate::topology::ListedConsumer;
+use crate::transport::tls;
+
+/// A protocol, or a family of versions that share their code. `protocol` is the version in hand.
+pub(crate) trait Dialect {
+    /// A frame or a whole message, as the framer cuts it from the stream.
+    type Raw;
+    /// The same once it is parsed. It holds no password or token.
+    type Decoded;
+    type Framer: Framer<Raw = Self::Raw>;
+    type Session: Session<Decoded = Self::Decoded>;
+
+    /// This version is looked for in a connection whose start was not captured.
+    const USUAL_VERSION: Protocol;
+    /// Both peers send the same kinds of frame, so only the ports can tell which is the client.
+    const IS_SYMMETRIC: bool;
+
+    /// Reads the first bytes of one side. It gives `None` if they are not of this protocol.
+    fn greeting(start: &[u8]) -> Option<Greeting>;
+
+    /// Says whether a frame begins here. It is asked at every offset after a gap, and any doubt says no.
+    fn probe(protocol: Protocol, bytes: &[u8]) -> Probe;
+
+    fn framer(protocol: Protocol) -> Self::Framer;
+
+    /// Asks for the memory that decoding will soon read.
+    fn prefetch(_raw: &Self::Raw) {}
+
+    /// Parses a frame. This runs in parallel, so it can know nothing of earlier frames.
+    fn decode(from: Peer, raw: Self::Raw, decoding: &mut Decoding<'_>) -> Option<Self::Decoded>;
+
+    fn message(decoded: &Self::Decoded) -> Option<&Message>;
+
+    fn message_mut(decoded: &mut Self::Decoded) -> Option<&mut Message>;
+
+    /// `consumers` are those that the broker's lists give for a connection from before the capture.
+    fn session(tls: tls::Facts, consumers: Vec<ListedConsumer>) -> Self::Session;
+
+    /// Overwrites any password or token in a copied frame.
+    fn blank_secrets(frame: &mut Frame);
+
+    /// Writes the fields of a copied frame under tshark's names.
+    fn dissect(frame: &Frame, object: &mut Object<'_>);
+}

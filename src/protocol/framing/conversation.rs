@@ -1,0 +1,335 @@
+//! A cleartext connection: whether it is AMQP, which side is the client, and where its frames begin.
+
+use std::ops::ControlFlow;
+
+use super::OutOfStep;
+use super::context::{Context, is_amqp_port};
+use super::hunt::{Chain, Hunt};
+use super::search::Search;
+use crate::model::{Peer, Protocol};
+use crate::protocol::item::{Notice, Obstacle, Opening};
+use crate::protocol::probe::{Greeting, LONGEST_GREETING, Probe};
+use crate::protocol::table;
+use crate::protocol::table::Framer;
+use crate::transport::tcp::{Arrival, Cause, Chunk, Close, Flow, Gap, Side};
+use crate::transport::wrapping::Wrapping;
+
+/// The one usual broker port that is above those of clients.
+const ARTEMIS_PORT: u16 = 61616;
+
+pub(super) struct Conversation {
+    pub(super) flow: Flow,
+    pub(super) wrapping: Wrapping,
+    pub(super) two_way: bool,
+    client: Option<Side>,
+    protocol: Option<Protocol>,
+    greeted: bool,
+    /// Not AMQP, or a version that cannot be read.
+    pub(super) foreign: bool,
+    positions: [Position; 2],
+    /// There from the first frame on, which is when the connection is announced.
+    framers: Option<Box<[Framer; 2]>>,
+    search: Option<Box<Search>>,
+    searched_bytes: u64,
+    /// Gaps before the first frame, by side; they are reported if this turns out to be AMQP.
+    early_gaps: [Option<Gap>; 2],
+}
+
+enum Position {
+    /// What there is of a possible protocol header.
+    Start(Vec<u8>),
+    InStep,
+    /// With how many of the next bytes belong to a message that a gap has cut.
+    Lost(u64),
+}
+
+impl Position {
+    fn due(&self) -> u64 {
+        if let Position::Lost(due) = self { *due } else { 0 }
+    }
+}
+
+impl Conversation {
+    pub(super) fn new(flow: Flow) -> Conversation {
+        Conversation {
+            flow,
+            wrapping: Wrapping::default(),
+            two_way: false,
+            client: flow.caller,
+            protocol: None,
+            greeted: false,
+            foreign: false,
+            positions: [Position::Start(Vec::new()), Position::Start(Vec::new())],
+            framers: None,
+            search: None,
+            searched_bytes: 0,
+            early_gaps: [None; 2],
+        }
+    }
+
+    pub(super) fn is_announced(&self) -> bool {
+        self.framers.is_some()
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        let framed =
+            self.framers.as_deref().map_or(0, |[first, second]| first.buffered_bytes() + second.buffered_bytes());
+        framed + self.search.as_ref().map_or(0, |search| search.buffered_bytes())
+    }
+
+    pub(super) fn peer(&self, side: Side) -> Peer {
+        if side == self.client.unwrap_or_else(|| self.likely_client()) { Peer::Client } else { Peer::Broker }
+    }
+
+    pub(super) fn set_client(&mut self, side: Side) {
+        self.client.get_or_insert(side);
+    }
+
+    fn client_by_port(&self) -> Option<Side> {
+        Side::BOTH.into_iter().find(|side| is_amqp_port(self.flow.ends[side.other() as usize].port()))
+    }
+
+    fn likely_client(&self) -> Side {
+        let rank = self.flow.ends.map(|end| if end.port() == ARTEMIS_PORT { 0 } else { end.port() });
+        let higher_port = if rank[0] > rank[1] { Side::First } else { Side::Second };
+        self.client_by_port().unwrap_or(higher_port)
+    }
+
+    pub(super) fn feed(&mut self, side: Side, chunk: Chunk<'_>, arrival: &Arrival, context: &mut Context<'_>) {
+        match chunk {
+            _ if self.foreign => {}
+            Chunk::Bytes { data, pushed } => self.bytes(side, data, pushed, arrival, context),
+            Chunk::Gap(gap) => {
+                self.end_search(context);
+                self.gap(side, gap, arrival, context);
+            }
+        }
+    }
+
+    fn bytes(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        if self.search.is_some() {
+            return self.search_on(side, data, pushed, arrival, context);
+        }
+        match self.positions[side as usize] {
+            _ if self.foreign || data.is_empty() => {}
+            Position::Start(_) => self.start(side, data, pushed, arrival, context),
+            Position::InStep => {
+                if let Err(OutOfStep { rest }) = self.frames(side, data, arrival, context) {
+                    self.positions[side as usize] = Position::Lost(0);
+                    self.begin_search(side, &rest, pushed, arrival, context);
+                }
+            }
+            Position::Lost(_) => self.begin_search(side, data, pushed, arrival, context),
+        }
+    }
+
+    fn frames(
+        &mut self,
+        side: Side,
+        data: &[u8],
+        arrival: &Arrival,
+        context: &mut Context<'_>,
+    ) -> Result<(), OutOfStep> {
+        self.announce(arrival, context);
+        let origin = context.origin(self.peer(side), arrival);
+        let Some(framers) = &mut self.framers else { return Ok(()) };
+        framers[side as usize].feed(data, origin, context.items)
+    }
+
+    fn start(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let Position::Start(seen) = &mut self.positions[side as usize] else { return };
+        let (head, rest) = data.split_at(data.len().min(LONGEST_GREETING - seen.len()));
+        seen.extend_from_slice(head);
+        let greeting = table::greeting(seen);
+        if greeting == Some(Greeting::Unfinished) {
+            return;
+        }
+        let seen = std::mem::take(seen);
+        let from_start = self.flow.caller.is_some();
+        let is_client = self.client == Some(side);
+        let mut in_step = from_start;
+        let is_other = |own: Protocol| !matches!(greeting, Some(Greeting::Speaks { protocol, .. }) if protocol == own);
+        let skip = match greeting {
+            // A broker that refuses a client's header answers with its own.
+            Some(_) if self.greeted && self.protocol.is_some_and(is_other) => {
+                return self.refuse("a version of AMQP that the broker refused", arrival, context);
+            }
+            Some(Greeting::Unsupported(protocol)) => return self.refuse(protocol, arrival, context),
+            Some(Greeting::Speaks { protocol, skip }) => {
+                self.protocol.get_or_insert(protocol);
+                self.greeted = true;
+                self.set_client(self.client_by_port().unwrap_or(side));
+                skip
+            }
+            None if from_start && is_client => {
+                self.foreign = true;
+                return;
+            }
+            None | Some(Greeting::Unfinished) => {
+                in_step &= self.greeted;
+                0
+            }
+        };
+        self.positions[side as usize] = if in_step { Position::InStep } else { Position::Lost(0) };
+        self.bytes(side, &[&seen[skip..], rest].concat(), pushed, arrival, context);
+    }
+
+    fn refuse(&mut self, protocol: &'static str, arrival: &Arrival, context: &mut Context<'_>) {
+        self.foreign = true;
+        context.notice(arrival, Notice::Unreadable(self.opening(), Obstacle::Unsupported(protocol)));
+    }
+
+    pub(super) fn opening(&self) -> Box<Opening> {
+        let client = self.client.unwrap_or_else(|| self.likely_client());
+        Box::new(Opening {
+            protocol: self.protocol.unwrap_or(Protocol::V091),
+            client: self.flow.ends[client as usize],
+            server: self.flow.ends[client.other() as usize],
+            tcp_stream: self.flow.number,
+            joined_late: !self.greeted && self.flow.caller.is_none(),
+            client_greeted: !matches!(self.positions[client as usize], Position::Start(_)),
+            unheard: (!self.two_way).then(|| self.peer(Side::Second)),
+            wrapping: self.wrapping.clone(),
+        })
+    }
+
+    fn announce(&mut self, arrival: &Arrival, context: &mut Context<'_>) {
+        if self.framers.is_some() {
+            return;
+        }
+        let opening = self.opening();
+        self.framers = Some(Box::new([opening.protocol; 2].map(Framer::new)));
+        context.notice(arrival, Notice::Opened(opening));
+        for side in Side::BOTH {
+            if let Some(gap) = self.early_gaps[side as usize] {
+                context.gap(self.peer(side), gap, arrival);
+            }
+        }
+    }
+
+    fn gap(&mut self, side: Side, gap: Gap, arrival: &Arrival, context: &mut Context<'_>) {
+        let origin = context.origin(self.peer(side), arrival);
+        let position = &mut self.positions[side as usize];
+        let due = match (&position, &self.framers) {
+            _ if self.wrapping.tls.version.is_some() => 0,
+            (Position::InStep, Some(framers)) => framers[side as usize].due_after(gap.len),
+            _ => position.due().saturating_sub(gap.len),
+        };
+        match (&position, self.framers.as_mut()) {
+            // How much cleartext a gap in TLS hides is unknown.
+            (Position::InStep, Some(framers)) if self.wrapping.tls.version.is_some() => {
+                framers[side as usize].abandon(origin, context.items);
+                context.gap(origin.from, gap, arrival);
+            }
+            (Position::InStep, Some(framers)) => {
+                if framers[side as usize].gap(gap, origin, context.items) {
+                    return;
+                }
+            }
+            (_, Some(_)) => context.gap(origin.from, gap, arrival),
+            (_, None) => {
+                let earlier = self.early_gaps[side as usize].map_or(0, |earlier| earlier.len);
+                self.early_gaps[side as usize] = Some(Gap { len: gap.len + earlier, ..gap });
+            }
+        }
+        *position = Position::Lost(due);
+    }
+
+    pub(super) fn close(&mut self, close: Close, arrival: &Arrival, context: &mut Context<'_>) {
+        self.end_search(context);
+        if self.is_announced() {
+            context.notice(arrival, Notice::Closed { by: self.peer(close.by), reset: close.reset });
+        }
+    }
+
+    /// Reports every unfinished frame and message as cut short.
+    pub(super) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, context: &mut Context<'_>) {
+        self.end_search(context);
+        for side in Side::BOTH {
+            let origin = context.origin(self.peer(side), arrival);
+            if let Some(framers) = self.framers.as_mut() {
+                let framer = &mut framers[side as usize];
+                let len = framer.shortfall() as u64;
+                framer.abandon(origin, context.items);
+                if len > 0 {
+                    context.gap(origin.from, Gap { len, cause }, arrival);
+                    self.positions[side as usize] = Position::Lost(0);
+                }
+            }
+        }
+    }
+}
+
+/// After this much without a frame, a connection is probably something else, and only the start of
+/// each segment is looked at.
+const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
+
+/// Finds the next frame of a side that is out of step.
+impl Conversation {
+    fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let protocols = self.protocol.as_ref().map_or(table::USUAL_VERSIONS, std::slice::from_ref);
+        self.searched_bytes += data.len() as u64;
+        let starts_with_frame =
+            |&protocol: &Protocol| matches!(table::probe(protocol, data), Probe::Frame { distinctive: true, .. });
+        let doubtful = self.protocol.is_none() && self.client_by_port().is_none();
+        if doubtful && self.searched_bytes > THOROUGH_SEARCH_BYTES && !protocols.iter().any(starts_with_frame) {
+            return;
+        }
+        let hunt = Hunt::new(protocols, self.positions[side as usize].due());
+        self.search = Some(Box::new(Search::new(side, hunt, arrival.stamp.moment)));
+        self.search_on(side, data, pushed, arrival, context);
+    }
+
+    fn search_on(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        let Some(search) = &mut self.search else { return };
+        if let ControlFlow::Break(chain) = search.add(side, data, pushed, arrival) {
+            self.conclude_search(chain, context);
+        }
+    }
+
+    fn end_search(&mut self, context: &mut Context<'_>) {
+        while let Some(search) = &self.search {
+            self.conclude_search(search.hunt.best(), context);
+        }
+    }
+
+    /// Replays what was held: the hunted side from the chain's start on, or not at all.
+    fn conclude_search(&mut self, chain: Option<Chain>, context: &mut Context<'_>) {
+        let Some(search) = self.search.take() else { return };
+        let hunted = search.side;
+        let position = &mut self.positions[hunted as usize];
+        *position = Position::Lost(position.due().saturating_sub(search.hunt.bytes.len() as u64));
+        let chain = chain.filter(|chain| self.adopt(hunted, chain));
+        let mut skip = chain.map_or(usize::MAX, |chain| chain.start);
+        let mut resumed = false;
+        for stored in &search.held {
+            let (side, arrival) = (stored.side, stored.arrival);
+            let Chunk::Bytes { data, pushed } = stored.chunk() else { continue };
+            let skipped = if side == hunted { skip.min(data.len()) } else { 0 };
+            skip -= skipped;
+            if side == hunted && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
+                self.announce(&arrival, context);
+                self.positions[side as usize] = Position::InStep;
+                self.framers.iter_mut().for_each(|framers| framers[side as usize].resume());
+            }
+            if skipped < data.len() {
+                self.bytes(side, &data[skipped..], pushed, &arrival, context);
+            }
+        }
+    }
+
+    /// Whether the chain is enough to go on: it must show that this is AMQP, and who the client is.
+    fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
+        if self.protocol.is_none() && !chain.distinctive {
+            return false;
+        }
+        let by_frames = chain.sender.map(|sender| if sender == Peer::Client { side } else { side.other() });
+        // Where frames can tell, all that comes before a telling one is heartbeats and acks of older messages.
+        let by_ports =
+            if table::is_symmetric(chain.protocol) { Some(self.likely_client()) } else { self.client_by_port() };
+        let Some(client) = self.client.or(by_frames).or(by_ports) else { return false };
+        self.client = Some(client);
+        self.protocol.get_or_insert(chain.protocol);
+        true
+    }
+}

@@ -1,0 +1,73 @@
+//! From packets to frames: the serial front of the pipeline. It finds AMQP on any port, follows it
+//! through gaps, and hashes bodies as they pass. Reading the frames is left to the parallel stage.
+
+mod context;
+mod conversation;
+mod hunt;
+mod reader;
+mod readers;
+mod search;
+
+pub(crate) use self::context::FramingOptions;
+use self::readers::Readers;
+use super::framer::OutOfStep;
+use super::item::{Item, Notice, What};
+use super::table::RawBatch;
+use crate::capture::Batch;
+use crate::model::{Clock, Health, Stamp, prefetch_start};
+use crate::transport::packet::Unwrapper;
+use crate::transport::tcp::{Arrival, Event, Reassembler, Slot};
+
+pub(crate) struct Framing {
+    clock: Clock,
+    unwrapper: Unwrapper,
+    reassembler: Reassembler,
+    readers: Readers,
+}
+
+impl Framing {
+    pub(crate) fn new(options: FramingOptions) -> Framing {
+        Framing {
+            clock: Clock::default(),
+            unwrapper: Unwrapper::default(),
+            reassembler: Reassembler::new(options.limits),
+            readers: Readers::new(options),
+        }
+    }
+
+    pub(crate) fn process(&mut self, batch: &Batch) -> RawBatch {
+        let Framing { clock, unwrapper, reassembler, readers } = self;
+        readers.items.items.reserve(batch.packets.len() * 2);
+        readers.learn_keys(&batch.secrets, reassembler.passed_until());
+        let mut listener = |slot: Slot, arrival: &Arrival, event: Event<'_>| readers.handle(slot, arrival, event);
+        for (place, packet) in batch.packets.iter().enumerate() {
+            if let Some(soon) = batch.packets.get(place + 4) {
+                prefetch_start(&batch.bytes[soon.range.start..], 512);
+            }
+            let moment = clock.advance(packet.corrected_time());
+            let stamp = Stamp { time: packet.time, moment, packet: packet.number, file: packet.file };
+            let (arrival, data) = (Arrival { stamp, wire_len: packet.wire_len }, &batch.bytes[packet.range.clone()]);
+            unwrapper.unwrap(packet.link, data, packet.wire_len, moment, &mut |segment, payload| {
+                reassembler.receive(segment, payload, &arrival, &mut listener);
+            });
+        }
+        if let Some(time) = batch.idle_until {
+            reassembler.idle(clock.idle(time), &mut listener);
+            let stamp = Stamp { time, moment: reassembler.passed_until(), ..Stamp::default() };
+            readers.items.items.push(Item { slot: 0, stamp, what: What::Notice(Notice::Tick) });
+        }
+        std::mem::take(&mut readers.items)
+    }
+
+    pub(crate) fn finish(self) -> (RawBatch, Health) {
+        let mut readers = self.readers;
+        let mut health = self
+            .reassembler
+            .finish(&mut |slot: Slot, arrival: &Arrival, event: Event<'_>| readers.handle(slot, arrival, event));
+        health.absorb(self.unwrapper.finish());
+        let (items, own) = readers.finish();
+        health.absorb(own);
+        health.clock_steps = self.clock.steps_back;
+        (items, health)
+    }
+}

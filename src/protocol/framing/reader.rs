@@ -1,0 +1,251 @@
+//! The layers of one TCP connection, outermost first: its wrapping, its part in a proxy, and its AMQP.
+
+use std::net::SocketAddr;
+
+use super::context::{Context, is_amqp_port};
+use super::conversation::Conversation;
+use crate::model::Recent;
+use crate::model::rabbitmq::AMQPS_PORT;
+use crate::protocol::item::{Notice, Obstacle};
+use crate::protocol::table;
+use crate::transport::legs::{Legs, Verdict};
+use crate::transport::stored::StoredChunk;
+use crate::transport::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest, Side};
+use crate::transport::tls;
+use crate::transport::tls::Vault;
+use crate::transport::wrapping::{Stack, Wrapping};
+
+/// What readers have in common.
+pub(super) struct Shared {
+    pub(super) vault: Vault,
+    pub(super) legs: Legs,
+    /// Servers that are known to speak AMQP inside TLS.
+    pub(super) tls_brokers: Recent<SocketAddr, ()>,
+    pub(super) other_tls_connections: u64,
+}
+
+pub(super) struct Reader {
+    wrappings: Stack,
+    cleartext: Cleartext,
+    pub(super) accounted_bytes: usize,
+}
+
+struct Cleartext {
+    conversation: Conversation,
+    pairing: Pairing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pairing {
+    Silent,
+    /// It may be either leg of a proxy.
+    Open,
+    Settled,
+}
+
+impl Cleartext {
+    fn reader<'a>(
+        &'a mut self,
+        legs: &'a mut Legs,
+        context: &'a mut Context<'_>,
+    ) -> impl FnMut(Side, Chunk<'_>, &Arrival, Option<Wrapping>) {
+        |side: Side, chunk: Chunk<'_>, arrival: &Arrival, wrapping: Option<Wrapping>| {
+            if let Some(wrapping) = wrapping {
+                self.conversation.wrapping = wrapping;
+            }
+            if self.pairing == Pairing::Settled || !self.offer(side, chunk, arrival, legs, context) {
+                self.conversation.feed(side, chunk, arrival, context);
+            }
+        }
+    }
+
+    /// Says whether the chunk is kept back, as a possible repeat of another connection's.
+    fn offer(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        legs: &mut Legs,
+        context: &mut Context<'_>,
+    ) -> bool {
+        match (self.pairing, chunk) {
+            (_, Chunk::Bytes { data: [], .. }) => return true,
+            (Pairing::Silent, Chunk::Bytes { data, .. })
+                if self.conversation.flow.caller == Some(side) && table::greeting(data).is_some() =>
+            {
+                let opening = self.conversation.opening();
+                legs.begin(
+                    context.slot,
+                    [opening.client, opening.server],
+                    opening.wrapping.proxied_client,
+                    arrival.stamp.moment,
+                );
+            }
+            _ => {}
+        }
+        let is_held = legs.see(context.slot, self.conversation.peer(side), || StoredChunk::new(side, chunk, arrival));
+        self.pairing = if is_held.is_some() { Pairing::Open } else { Pairing::Settled };
+        self.accept_own(legs, context);
+        is_held == Some(true)
+    }
+
+    /// Its own verdicts cannot wait, as its next chunk would overtake those that were held.
+    fn accept_own(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
+        let own = context.slot;
+        legs.verdicts.extract_if(.., |(slot, _)| *slot == own).for_each(|(_, verdict)| self.accept(verdict, context));
+    }
+
+    fn accept(&mut self, verdict: Verdict, context: &mut Context<'_>) {
+        match verdict {
+            Verdict::Own(held) => {
+                held.iter().for_each(|held| self.conversation.feed(held.side, held.chunk(), &held.arrival, context));
+            }
+            Verdict::Repeat => self.conversation.foreign = true,
+            Verdict::Relayed(ends) => context.notice(&Arrival::default(), Notice::Relayed(ends.map(Box::new))),
+        }
+    }
+
+    fn settle(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
+        if std::mem::replace(&mut self.pairing, Pairing::Settled) == Pairing::Open {
+            legs.decide(context.slot);
+            self.accept_own(legs, context);
+        }
+    }
+}
+
+impl Reader {
+    pub(super) fn new(flow: Flow) -> Reader {
+        let cleartext = Cleartext { conversation: Conversation::new(flow), pairing: Pairing::Silent };
+        Reader { wrappings: Stack::default(), cleartext, accounted_bytes: 0 }
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.wrappings.buffered_bytes() + self.cleartext.conversation.buffered_bytes()
+    }
+
+    pub(super) fn awaits_key(&self) -> bool {
+        self.wrappings.awaits_key()
+    }
+
+    pub(super) fn accept(&mut self, verdict: Verdict, context: &mut Context<'_>) {
+        self.cleartext.accept(verdict, context);
+    }
+
+    pub(super) fn handle(
+        &mut self,
+        event: Event<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) -> Interest {
+        let conversation = &mut self.cleartext.conversation;
+        let announced = conversation.is_announced();
+        match event {
+            Event::Data(side, chunk) if announced => self.feed(side, chunk, arrival, shared, context),
+            Event::Data(side, chunk) => self.feed_unknown(side, chunk, arrival, shared, context),
+            Event::TwoWay => {
+                conversation.two_way = true;
+                if announced {
+                    context.notice(arrival, Notice::TwoWay);
+                }
+            }
+            Event::Window { side, closed } if announced => {
+                context.notice(arrival, Notice::Window { peer: conversation.peer(side), closed });
+            }
+            Event::Closed(close) => {
+                self.check_keys(true, arrival, shared, context);
+                self.cleartext.settle(&mut shared.legs, context);
+                self.cleartext.conversation.close(close, arrival, context);
+            }
+            Event::Forgotten => {
+                self.check_keys(true, arrival, shared, context);
+                self.cut_short(Cause::Ended, arrival, shared, context);
+                if self.cleartext.conversation.is_announced() {
+                    context.notice(arrival, Notice::Forgotten);
+                }
+            }
+            Event::Opened(_) | Event::Window { .. } => {}
+        }
+        if self.cleartext.conversation.foreign { Interest::Ignore } else { Interest::Keep }
+    }
+
+    fn feed(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        let inner = &mut self.cleartext.reader(&mut shared.legs, context);
+        self.wrappings.feed(side, chunk, arrival, Some(&mut shared.vault), inner);
+    }
+
+    /// Until the first frame, it may turn out to be TLS that cannot be opened.
+    fn feed_unknown(
+        &mut self,
+        side: Side,
+        chunk: Chunk<'_>,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        let Cleartext { conversation, pairing } = &self.cleartext;
+        // Elsewhere, a later segment that looks like TLS may lie inside a message.
+        let may_be_tls =
+            *pairing == Pairing::Silent || conversation.flow.ends.iter().any(|end| end.port() == AMQPS_PORT);
+        if may_be_tls && !self.wrappings.is_tls() && matches!(chunk, Chunk::Bytes { data, .. } if tls::is_traffic(data))
+        {
+            return self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
+        }
+        self.feed(side, chunk, arrival, shared, context);
+        if self.wrappings.is_tls() && self.cleartext.conversation.is_announced() {
+            shared.tls_brokers.insert(self.cleartext.conversation.opening().server, ());
+        }
+        self.check_keys(false, arrival, shared, context);
+    }
+
+    pub(super) fn retry(&mut self, now: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        self.wrappings.retry(now, &mut shared.vault, &mut self.cleartext.reader(&mut shared.legs, context));
+    }
+
+    fn check_keys(&mut self, has_ended: bool, arrival: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        if let Some((client, why)) = self.wrappings.obstacle(has_ended) {
+            self.cleartext.conversation.set_client(client);
+            self.give_up(why, arrival, shared, context);
+        }
+    }
+
+    /// Most TLS is not AMQP, so only that to a broker is listed.
+    fn give_up(&mut self, why: &'static str, arrival: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
+        let conversation = &mut self.cleartext.conversation;
+        if std::mem::replace(&mut conversation.foreign, true) {
+            return;
+        }
+        conversation.wrapping = self.wrappings.wrapping();
+        let opening = conversation.opening();
+        if is_amqp_port(opening.server.port()) || shared.tls_brokers.get(&opening.server).is_some() {
+            context.notice(arrival, Notice::Unreadable(opening, Obstacle::Encrypted(why)));
+        } else {
+            shared.other_tls_connections += 1;
+        }
+    }
+
+    /// Reports every unfinished record, frame and message as cut short.
+    pub(super) fn cut_short(
+        &mut self,
+        cause: Cause,
+        arrival: &Arrival,
+        shared: &mut Shared,
+        context: &mut Context<'_>,
+    ) {
+        self.wrappings.cut_short(
+            cause,
+            arrival,
+            &mut shared.vault,
+            &mut self.cleartext.reader(&mut shared.legs, context),
+        );
+        self.cleartext.settle(&mut shared.legs, context);
+        self.cleartext.conversation.cut_short(cause, arrival, context);
+    }
+}

@@ -1,0 +1,109 @@
+//! All TCP connections, within the memory that their unfinished parts may take.
+
+use std::collections::BTreeSet;
+
+use super::FramingOptions;
+use super::context::Context;
+use super::reader::{Reader, Shared};
+use crate::model::{Health, Limit, Moment, Recent, Stamp};
+use crate::protocol::table::RawBatch;
+use crate::transport::legs::Legs;
+use crate::transport::tcp::{Arrival, Cause, Event, Interest, Slot};
+use crate::transport::tls::Vault;
+
+pub(super) struct Readers {
+    by_slot: Vec<Option<Box<Reader>>>,
+    /// Their keys may yet appear in a key log that is being written.
+    keyless: BTreeSet<Slot>,
+    buffered_bytes: usize,
+    options: FramingOptions,
+    shared: Shared,
+    pub(super) items: RawBatch,
+    health: Health,
+}
+
+impl Readers {
+    pub(super) fn new(mut options: FramingOptions) -> Readers {
+        let limits = options.limits;
+        let shared = Shared {
+            vault: Vault::new(std::mem::take(&mut options.keys), options.naming, limits),
+            legs: Legs::new(limits.pairing_bytes()),
+            tls_brokers: Recent::new(limits.connections()),
+            other_tls_connections: 0,
+        };
+        let (by_slot, keyless, items, health) = Default::default();
+        Readers { by_slot, keyless, buffered_bytes: 0, options, shared, items, health }
+    }
+
+    /// Takes the `embedded` keys and those that were logged meanwhile, and opens what waited for them.
+    pub(super) fn learn_keys(&mut self, embedded: &[u8], moment: Moment) {
+        self.shared.vault.log.add(embedded);
+        self.shared.vault.log.catch_up();
+        let now = Arrival { stamp: Stamp { moment, ..Stamp::default() }, wire_len: 0 };
+        for slot in std::mem::take(&mut self.keyless) {
+            self.update(slot, |reader, shared, context| reader.retry(&now, shared, context));
+        }
+        self.apply_verdicts();
+    }
+
+    #[inline(always)]
+    pub(super) fn handle(&mut self, slot: Slot, arrival: &Arrival, event: Event<'_>) -> Interest {
+        let is_last = matches!(event, Event::Forgotten);
+        match event {
+            Event::Opened(flow) => {
+                self.by_slot.resize_with(self.by_slot.len().max(slot + 1), || None);
+                self.by_slot[slot] = Some(Box::new(Reader::new(flow)));
+            }
+            // A short connection can be over before its key has been read.
+            Event::Closed(_) | Event::Forgotten if self.keyless.contains(&slot) => {
+                self.learn_keys(&[], arrival.stamp.moment);
+            }
+            _ => {}
+        }
+        let (limit, connections) = (self.options.limits.unfinished_bytes(), self.options.limits.connections());
+        let outcome = self.update(slot, |reader, shared, context| reader.handle(event, arrival, shared, context));
+        let Some((interest, own_bytes)) = outcome else { return Interest::Ignore };
+        if is_last {
+            self.buffered_bytes -= own_bytes;
+            self.by_slot[slot] = None;
+            self.keyless.remove(&slot);
+        } else if self.buffered_bytes > limit && own_bytes > limit / connections {
+            // Whoever holds more than an equal share pays, so that ordinary connections go on.
+            self.update(slot, |reader, shared, context| reader.cut_short(Cause::Limit, arrival, shared, context));
+            self.health.reached(Limit::UnfinishedBytes, 1);
+        }
+        if !self.shared.legs.verdicts.is_empty() {
+            self.apply_verdicts();
+        }
+        interest
+    }
+
+    pub(super) fn finish(self) -> (RawBatch, Health) {
+        let Shared { other_tls_connections, legs, .. } = self.shared;
+        (self.items, Health { other_tls_connections, paired_legs: legs.paired, ..self.health })
+    }
+
+    fn apply_verdicts(&mut self) {
+        for (slot, verdict) in std::mem::take(&mut self.shared.legs.verdicts) {
+            self.update(slot, |reader, _, context| reader.accept(verdict, context));
+        }
+    }
+
+    /// Every change to a reader goes through here. Also gives the bytes that it then holds.
+    #[inline]
+    fn update<T>(
+        &mut self,
+        slot: Slot,
+        change: impl FnOnce(&mut Reader, &mut Shared, &mut Context<'_>) -> T,
+    ) -> Option<(T, usize)> {
+        let reader = self.by_slot[slot].as_mut()?;
+        let result =
+            change(reader, &mut self.shared, &mut Context { slot, options: &self.options, items: &mut self.items });
+        let own = reader.buffered_bytes();
+        self.buffered_bytes = self.buffered_bytes + own - std::mem::replace(&mut reader.accounted_bytes, own);
+        if reader.awaits_key() {
+            self.keyless.insert(slot);
+        }
+        Some((result, own))
+    }
+}

@@ -1,0 +1,33 @@
+//! What the first bytes of a connection, or any bytes in the middle of one, can show of its protocol.
+
+use crate::model::{Peer, Protocol};
+
+/// No protocol needs more bytes than this to be recognised by its greeting.
+pub(super) const LONGEST_GREETING: usize = 8;
+
+/// What a protocol makes of the first bytes that one side sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Greeting {
+    /// They may become its greeting.
+    Unfinished,
+    /// The first `skip` bytes are not for the framer.
+    Speaks { protocol: Protocol, skip: usize },
+    /// They ask for a version of it that cannot be read, which this names.
+    Unsupported(&'static str),
+}
+
+/// Whether a frame can begin at the start of some bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Probe {
+    No,
+    /// Nothing speaks against it, but its end is not there yet.
+    Partial {
+        distinctive: bool,
+    },
+    /// `distinctive` if other data would hardly look like it; `sender` if only one peer sends it.
+    Frame {
+        len: usize,
+        distinctive: bool,
+        sender: Option<Peer>,
+    },
+}

@@ -1,0 +1,78 @@
+//! Finds the user in a SASL response. The response itself goes no further than this file.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::model::{Name, Table};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Login {
+    pub(crate) user: Option<Name>,
+    /// The user is a claim of an OAuth 2 token.
+    pub(crate) by_token: bool,
+}
+
+/// `claims` are those that name a token's user, best first.
+pub(crate) fn login(mechanism: &[u8], response: &[u8], claims: &[String]) -> Login {
+    let (user, password) = match mechanism {
+        b"PLAIN" => {
+            // authzid, user and password (RFC 4616). Anything else might put the password first.
+            let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
+            parts.next().zip(parts.next()).unzip()
+        }
+        b"AMQPLAIN" => (Table(response).text(b"LOGIN"), Table(response).text(b"PASSWORD")),
+        b"RABBIT-CR-DEMO" => (Some(response), None),
+        _ => (None, None),
+    };
+    match password.into_iter().chain(user).find_map(token_claims) {
+        Some(token) => {
+            let user = claims.iter().find_map(|claim| token.get(claim)?.as_str());
+            Login { user: user.map(Name::from), by_token: true }
+        }
+        None => Login { user: user.filter(|user| !user.is_empty()).map(Name::from), by_token: false },
+    }
+}
+
+/// The payload of a JSON Web Token. Its signature is the broker's business.
+fn token_claims(token: &[u8]) -> Option<serde_json::Map<String, serde_json::Value>> {
+    let mut parts = token.strip_prefix(b"ey")?.split(|&byte| byte == b'.');
+    let (payload, _signature) = (parts.nth(1)?, parts.next()?);
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn user(mechanism: &str, response: &[u8]) -> Option<String> {
+        let claims = ["preferred_username".to_owned(), "sub".to_owned()];
+        login(mechanism.as_bytes(), response, &claims).user.map(|user| user.to_string())
+    }
+
+    #[test]
+    fn the_user_is_the_middle_of_plain() {
+        assert_eq!(user("PLAIN", b"boss\0alice\0secret").as_deref(), Some("alice"));
+    }
+
+    #[test]
+    fn a_plain_response_without_its_first_nul_names_nobody() {
+        assert_eq!(user("PLAIN", b"alice\0secret"), None);
+    }
+
+    #[test]
+    fn amqplain_is_a_table_without_a_length() {
+        assert_eq!(user("AMQPLAIN", b"\x08PASSWORDS\0\0\0\x01x\x05LOGINS\0\0\0\x03bob").as_deref(), Some("bob"));
+    }
+
+    #[test]
+    fn a_token_names_the_user_wherever_it_is_put() {
+        let token = format!("eyJhbGciOiJIUzI1NiJ9.{}.c2ln", URL_SAFE_NO_PAD.encode(r#"{"sub":"svc"}"#));
+        assert_eq!(user("PLAIN", format!("\0dummy\0{token}").as_bytes()).as_deref(), Some("svc"));
+        assert_eq!(user("PLAIN", format!("\0{token}\0").as_bytes()).as_deref(), Some("svc"));
+    }
+
+    #[test]
+    fn anonymous_trace_text_is_no_user() {
+        assert_eq!(user("ANONYMOUS", b"me@example.org"), None);
+    }
+}

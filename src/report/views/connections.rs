@@ -1,0 +1,155 @@
+//! A row for each connection, written when it ends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::export::words::{duration, or_unknown};
+use crate::model::{Action, Client, Command, Event, Kind, Limits, Record, Stamp, Timestamp};
+use crate::report::sheet::identity;
+use crate::report::{Sheet, View};
+
+pub(crate) struct Connections {
+    open: BTreeMap<u64, Connection>,
+    capacity: usize,
+    has_header: bool,
+    sheet: Sheet,
+}
+
+struct Connection {
+    client: Arc<Client>,
+    first: Stamp,
+    channels: u64,
+    published: u64,
+    received: u64,
+    is_selected: bool,
+}
+
+fn line([time, client, vhost, channels, published, received, lasted, rest]: [&str; 8]) -> String {
+    let line = format!(
+        "{time:<12}  {client:<30}  {vhost:<10}  {channels:>8}  {published:>9}  {received:>8}  {lasted:>6}  {rest}"
+    );
+    line.trim_end().to_string() + "\n"
+}
+
+fn ending(Command { action, fields, .. }: &Command) -> String {
+    let reason = fields.text("reply_text").filter(|_| !matches!(fields.number("reply_code"), Some(0 | 200)));
+    let how = match (action, fields.word("transport")) {
+        (Action::Encrypted | Action::Unsupported, _) => {
+            let server = fields.text("server_name").map(|name| format!(" to {name}")).unwrap_or_default();
+            return format!("unreadable{server}: {}", fields.word("reason").unwrap_or_default());
+        }
+        (Action::ConnectionRefused, _) => "refused",
+        (_, Some("reset")) => "reset",
+        (_, Some(_)) => "dropped",
+        (_, None) => "closed",
+    };
+    format!(
+        "{how} by {}{}",
+        fields.word("by").unwrap_or("?"),
+        reason.map(|text| format!(": {text}")).unwrap_or_default()
+    )
+}
+
+impl Connections {
+    pub(crate) fn new(limits: Limits) -> Connections {
+        Connections {
+            open: BTreeMap::new(),
+            capacity: limits.connections(),
+            has_header: false,
+            sheet: Sheet::default(),
+        }
+    }
+
+    fn write(&mut self, connection: Connection, end: Option<(Stamp, &Command)>) {
+        let Connection { client, first, channels, published, received, is_selected: true } = connection else { return };
+        if !std::mem::replace(&mut self.has_header, true) {
+            self.sheet.text +=
+                &line(["OPENED", "CLIENT", "VHOST", "CHANNELS", "PUBLISHED", "RECEIVED", "LASTED", "END"]);
+        }
+        let is_readable = end.is_none_or(|(_, close)| !matches!(close.action, Action::Encrypted | Action::Unsupported));
+        let opened = (!client.joined_late).then_some(first.time);
+        let closed = end.filter(|_| is_readable).map(|(last, _)| last);
+        let lasted = closed.filter(|_| opened.is_some()).map(|last| last.moment - first.moment);
+        let counts = [channels, published, received].map(|count| is_readable.then_some(count));
+        let [channels, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
+        let via = client.proxy.map(|proxy| format!("via {}", proxy.ip()));
+        let labels: Vec<String> =
+            [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).chain(via).collect();
+        let labels = if labels.is_empty() { String::new() } else { format!(" ({})", labels.join(", ")) };
+        let how = end.map(|(_, close)| ending(close));
+        self.sheet.text += &line([
+            &opened.map_or("earlier".into(), Timestamp::time_of_day),
+            &client.to_string(),
+            &or_unknown(client.vhost.as_deref()),
+            &channels,
+            &published,
+            &received,
+            &lasted.map_or("-".into(), duration),
+            &format!("{}{labels}", how.as_deref().unwrap_or("still open")),
+        ]);
+        self.sheet.rows.push(identity(
+            "connection",
+            &client,
+            json!({
+                "proxy_ip": client.proxy.map(|proxy| proxy.ip()),
+                "server_ip": client.server.ip(),
+                "server_port": client.server.port(),
+                "client_library": client.library,
+                "opened": opened.map(Timestamp::rfc3339),
+                "closed": closed.map(|last| last.time.rfc3339()),
+                "end": how,
+                "channels_opened": counts[0],
+                "published": counts[1],
+                "received": counts[2],
+            }),
+        ));
+    }
+}
+
+impl View for Connections {
+    fn observe(&mut self, record: &Record) {
+        let (number, command) = (record.client.connection, record.command());
+        let action = command.map(|command| command.action);
+        let is_last = matches!(
+            action,
+            Some(Action::ConnectionClose | Action::ConnectionRefused | Action::Encrypted | Action::Unsupported)
+        );
+        let is_first = matches!(action, Some(Action::ConnectionOpen | Action::ConnectionJoined | Action::ChannelOpen));
+        // Late outcomes and the like follow a close, and must not make a second row.
+        if !is_first && !is_last && record.message().is_none() && !self.open.contains_key(&number) {
+            return;
+        }
+        let (client, first) = (&record.client, record.stamp);
+        let new =
+            || Connection { client: client.clone(), first, channels: 0, published: 0, received: 0, is_selected: false };
+        let own = self.open.entry(number).or_insert_with(new);
+        own.client.clone_from(client);
+        own.is_selected |= record.selected;
+        match &record.event {
+            Event::Message(message) if record.selected => {
+                own.published += u64::from(message.kind == Kind::Publish);
+                own.received += u64::from(message.kind.is_delivery());
+            }
+            _ => own.channels += u64::from(action == Some(Action::ChannelOpen)),
+        }
+        if is_last && let Some(own) = self.open.remove(&number) {
+            self.write(own, command.map(|close| (record.stamp, close)));
+        } else if self.open.len() > self.capacity
+            && let Some((_, oldest)) = self.open.pop_first()
+        {
+            self.sheet.left_out += 1;
+            self.write(oldest, None);
+        }
+    }
+
+    fn take_ready(&mut self, _: Option<Timestamp>) -> Sheet {
+        std::mem::take(&mut self.sheet)
+    }
+
+    fn finish(mut self: Box<Self>) -> Sheet {
+        std::mem::take(&mut self.open).into_values().for_each(|own| self.write(own, None));
+        self.sheet
+    }
+}

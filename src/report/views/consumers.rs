@@ -1,0 +1,247 @@
+//! Who consumes from which queue, and how well it keeps up.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::export::words::or_unknown;
+use crate::model::{
+    Action, Client, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Outcome, Record, Stamp,
+};
+use crate::report::latencies::Latencies;
+use crate::report::outcomes::Outcomes;
+use crate::report::rows::{Awaited, Rows};
+use crate::report::sheet::{identity, table};
+use crate::report::{Sheet, View};
+
+pub(crate) struct Consumers {
+    pub(crate) rows: Rows<Consumer>,
+    /// Findings need every delivery; the view counts those that pass the filters.
+    counts_all: bool,
+    awaited: Awaited<(usize, Outcome, Moment)>,
+    /// By connection.
+    subscriptions: HashMap<u64, Vec<Subscription>>,
+}
+
+struct Subscription {
+    channel: Option<u16>,
+    tag: Option<Name>,
+    place: usize,
+}
+
+/// All consumers of one queue on one connection.
+pub(crate) struct Consumer {
+    pub(crate) client: Arc<Client>,
+    pub(crate) queue: Option<Name>,
+    /// 0 is no limit.
+    pub(crate) prefetch: Option<u64>,
+    auto_ack: bool,
+    pub(crate) outcomes: Outcomes,
+    /// From delivery to ack or refusal.
+    pub(crate) settle_times: Latencies,
+    /// How long the deliveries that were never settled were held.
+    pub(crate) hold_times: Latencies,
+    /// One ack of many deliveries counts once.
+    pub(crate) answers: u64,
+    answered: (Moment, Moment),
+    pub(crate) first: Stamp,
+    pub(crate) last: Stamp,
+    /// `None` if that was before the capture, or it only gets.
+    began: Option<Stamp>,
+    ended: Option<Stamp>,
+    subscriptions: usize,
+    only_gets: bool,
+    is_selected: bool,
+}
+
+impl Consumer {
+    fn settle(&mut self, outcome: Outcome, delivered: Moment, ended: Option<Moment>) {
+        match (outcome, ended) {
+            (Outcome::Unacked, Some(at)) => self.hold_times.add(at - delivered),
+            (Outcome::Acked | Outcome::Requeued | Outcome::Rejected, Some(at)) => {
+                self.settle_times.add(at - delivered);
+                self.answers += u64::from(at != self.answered.1);
+                self.answered = (self.answered.0.min(at), at);
+            }
+            _ => {}
+        }
+    }
+
+    /// The mean time from one of its answers to the next.
+    pub(crate) fn pace(&self) -> Option<Nanos> {
+        (self.answered.1 - self.answered.0).checked_div(self.answers.checked_sub(1)? as Nanos)
+    }
+
+    fn period(&self) -> String {
+        let time = |stamp: Stamp| stamp.time.time_of_day()[..8].to_string();
+        match (self.began, self.ended) {
+            _ if self.only_gets => "by basic.get".into(),
+            (None, None) => "throughout".into(),
+            (Some(began), None) => format!("from {} on", time(began)),
+            (None, Some(ended)) => format!("until {}, gone", time(ended)),
+            (Some(began), Some(ended)) => format!("{} to {}, gone", time(began), time(ended)),
+        }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let count = |outcome| if self.auto_ack { "-".into() } else { self.outcomes.of(outcome).to_string() };
+        let prefetch = match self.prefetch {
+            _ if self.auto_ack => "auto-ack".into(),
+            _ if self.only_gets => "-".into(),
+            Some(0) => "no limit".into(),
+            known => known.map_or("?".into(), |count| count.to_string()),
+        };
+        let unknown = Some(self.outcomes.of(Outcome::Unknown)).filter(|&count| count > 0);
+        let delivered =
+            self.outcomes.total().to_string() + &unknown.map(|count| format!(" ({count} ?)")).unwrap_or_default();
+        let mut cells = vec![or_unknown(self.queue.as_deref()).into(), self.client.to_string(), prefetch, delivered];
+        cells.extend([Outcome::Acked, Outcome::Requeued, Outcome::Rejected, Outcome::Unacked].map(count));
+        cells.extend([self.settle_times.shown(50), self.period()]);
+        cells
+    }
+
+    fn json(&self) -> Value {
+        let time = |stamp: Option<Stamp>| stamp.map(|stamp| stamp.time.rfc3339());
+        identity(
+            "consumer",
+            &self.client,
+            json!({
+                "queue": self.queue,
+                "prefetch": self.prefetch,
+                "delivered": self.outcomes.total(),
+                "outcomes": self.outcomes.json(),
+                "ack_p50_us": self.settle_times.micros(50),
+                "ack_p99_us": self.settle_times.micros(99),
+                "began": time(self.began),
+                "ended": time(self.ended),
+            }),
+        )
+    }
+}
+
+impl Consumers {
+    pub(crate) fn new(limits: Limits, counts_all: bool) -> Consumers {
+        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits));
+        Consumers { rows, counts_all, awaited, subscriptions: HashMap::default() }
+    }
+
+    fn row(&mut self, record: &Record, queue: Option<&Name>) -> Option<(usize, &mut Consumer)> {
+        self.rows.entry((record.client.connection, queue), || Consumer {
+            client: record.client.clone(),
+            queue: queue.cloned(),
+            prefetch: None,
+            auto_ack: false,
+            outcomes: Outcomes::default(),
+            settle_times: Latencies::default(),
+            hold_times: Latencies::default(),
+            answers: 0,
+            answered: (Moment::NEVER, Moment::EARLIEST),
+            first: record.stamp,
+            last: record.stamp,
+            began: None,
+            ended: None,
+            subscriptions: 0,
+            only_gets: true,
+            is_selected: false,
+        })
+    }
+
+    fn subscribe(&mut self, connection: u64, subscription: Subscription) {
+        let consumer = &mut self.rows.all[subscription.place];
+        (consumer.subscriptions, consumer.ended, consumer.only_gets) = (consumer.subscriptions + 1, None, false);
+        self.subscriptions.entry(connection).or_default().push(subscription);
+    }
+
+    fn deliver(&mut self, record: &Record, message: &Message) {
+        let Some((place, consumer)) = self.row(record, message.queue.as_ref()) else { return };
+        let is_first = consumer.outcomes.total() == 0;
+        if is_first {
+            consumer.first = record.stamp;
+        }
+        (consumer.last, consumer.is_selected) = (record.stamp, true);
+        consumer.auto_ack = message.outcome == Outcome::AutoAcked && (consumer.auto_ack || is_first);
+        consumer.outcomes.add(message.outcome);
+        let at = record.stamp.moment;
+        consumer.settle(message.outcome, at, message.outcome_after.map(|after| at + after).or(message.settled_at));
+        if consumer.only_gets && message.kind == Kind::Deliver {
+            let (channel, tag) = (Some(message.channel), message.consumer_tag().map(Name::from));
+            self.subscribe(record.client.connection, Subscription { channel, tag, place });
+        }
+        self.awaited.note(record.id, message, (place, message.outcome, at));
+    }
+
+    fn command(&mut self, record: &Record, Command { action, channel, fields, .. }: &Command) {
+        let (connection, tag) = (record.client.connection, fields.text("consumer_tag"));
+        if *action == Action::Consume && !fields.flag("unanswered") {
+            let Some((place, consumer)) = self.row(record, fields.text("queue")) else { return };
+            (consumer.prefetch, consumer.auto_ack) =
+                (fields.number("prefetch"), fields.flag("no_ack") || fields.flag("presettled"));
+            consumer.began = consumer.began.or(consumer.only_gets.then_some(record.stamp));
+            consumer.is_selected |= record.selected;
+            return self.subscribe(connection, Subscription { channel: *channel, tag: tag.cloned(), place });
+        }
+        let ends = |own: &mut Subscription| match action {
+            Action::Cancel => own.channel == *channel && own.tag.as_ref() == tag,
+            Action::ChannelClose => own.channel == *channel,
+            _ => true,
+        };
+        if matches!(action, Action::Cancel | Action::ChannelClose | Action::ConnectionClose)
+            && let Some(subscriptions) = self.subscriptions.get_mut(&connection)
+        {
+            for Subscription { place, .. } in subscriptions.extract_if(.., ends) {
+                let consumer = &mut self.rows.all[place];
+                consumer.subscriptions -= 1;
+                consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
+            }
+            if subscriptions.is_empty() {
+                self.subscriptions.remove(&connection);
+            }
+        }
+    }
+}
+
+impl View for Consumers {
+    fn observe(&mut self, record: &Record) {
+        match &record.event {
+            Event::Message(message) if message.kind.is_delivery() && (record.selected || self.counts_all) => {
+                self.deliver(record, message);
+            }
+            Event::Command(command) => self.command(record, command),
+            Event::Outcome(settled) => {
+                if let Some((place, old, at)) = self.awaited.take(settled.of) {
+                    let consumer = &mut self.rows.all[place];
+                    consumer.outcomes.revise(old, settled.outcome);
+                    consumer.settle(
+                        settled.outcome,
+                        at,
+                        Some(settled.after.map_or(record.stamp.moment, |after| at + after)),
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Sheet {
+        let mut consumers: Vec<&Consumer> = self.rows.all.iter().filter(|consumer| consumer.is_selected).collect();
+        consumers.sort_by_key(|consumer| (&consumer.queue, Reverse(consumer.outcomes.total())));
+        let header = [
+            "QUEUE",
+            "CLIENT",
+            "PREFETCH",
+            "DELIVERED",
+            "ACKED",
+            "REQUEUED",
+            "REJECTED",
+            "UNACKED",
+            "ACK p50",
+            "CONSUMING",
+        ];
+        Sheet {
+            text: table(&header, consumers.iter().map(|consumer| consumer.cells())),
+            rows: consumers.iter().map(|consumer| consumer.json()).collect(),
+            left_out: self.rows.left_out,
+        }
+    }
+}

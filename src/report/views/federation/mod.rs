@@ -1,0 +1,165 @@
+//! Audits each federation link and shovel: its failovers, and what became of the messages meant for it.
+//!
+//! The link's own publishes downstream are not on the wire, so arrival is what downstream consumers show.
+
+mod shown;
+mod verdict;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::{
+    Action, Client, Event, Id, Kind, Limits, Link, Message, Name, Nanos, Newest, Outcome, Record, Role, Stamp,
+};
+use crate::report::latencies::Latencies;
+use crate::report::rows::Rows;
+use crate::report::{Sheet, View};
+
+pub(crate) struct Audit {
+    links: Rows<Carrier>,
+    /// Upstream publishes that the broker took.
+    publishes: Newest<Publish>,
+    capacity: usize,
+    forgotten: u64,
+}
+
+struct Publish {
+    stamp: Stamp,
+    route: u64,
+    client: Arc<Client>,
+    channel: u16,
+    /// The broker has answered it by then.
+    placed: Option<Nanos>,
+    queues: Option<Arc<crate::model::Routing>>,
+}
+
+/// One link: whoever consumes its upstream queue.
+struct Carrier {
+    role: Role,
+    queue: Name,
+    vhost: Option<Name>,
+    exchange: Option<Name>,
+    /// Of the messages that it was given.
+    routes: BTreeSet<u64>,
+    spells: Vec<Spell>,
+    /// Publishes that it was given, and whether it has finished with them.
+    taken: BTreeMap<Id, bool>,
+    /// Publishes in order of arrival, by downstream queue.
+    arrivals: BTreeMap<Option<Name>, Vec<Id>>,
+    len: usize,
+    /// Messages that cannot be tied to one publish.
+    unattributed: u64,
+}
+
+/// The time on one connection.
+struct Spell {
+    client: Arc<Client>,
+    began: Stamp,
+    last_active: Stamp,
+    messages: u64,
+    lag: Latencies,
+}
+
+impl Audit {
+    pub(crate) fn new(limits: Limits) -> Audit {
+        Audit {
+            links: Rows::new(limits.report_rows() / 64),
+            publishes: Newest::new(limits.unsettled_messages()),
+            capacity: limits.unsettled_messages(),
+            forgotten: 0,
+        }
+    }
+
+    fn carrier(&mut self, record: &Record, queue: &Name) -> Option<&mut Carrier> {
+        let (client, role) = (&record.client, record.client.role(Some(queue))?);
+        let new = || Carrier {
+            role,
+            queue: queue.clone(),
+            vhost: client.vhost.clone(),
+            exchange: None,
+            routes: BTreeSet::new(),
+            spells: Vec::new(),
+            taken: BTreeMap::new(),
+            arrivals: BTreeMap::new(),
+            len: 0,
+            unattributed: 0,
+        };
+        let (_, link) = self.links.entry((queue, &client.vhost), new)?;
+        if link.spells.iter().rev().take(8).all(|spell| spell.client.connection != client.connection) {
+            let (began, lag) = (record.stamp, Latencies::default());
+            link.spells.push(Spell { client: client.clone(), began, last_active: began, messages: 0, lag });
+        }
+        Some(link)
+    }
+
+    fn deliver(&mut self, record: &Record, message: &Message) {
+        let capacity = self.capacity;
+        if let Some(link) = message.queue.as_ref().and_then(|queue| self.carrier(record, queue)) {
+            link.exchange = link.exchange.take().or(message.exchange().map(Name::from));
+            if let Some(spell) =
+                link.spells.iter_mut().rfind(|spell| spell.client.connection == record.client.connection)
+            {
+                (spell.last_active, spell.messages) = (record.stamp, spell.messages + 1);
+                message.link.publisher().into_iter().for_each(|publisher| spell.lag.add(publisher.latency));
+            }
+            match message.link.publisher().filter(|_| link.len < capacity) {
+                Some(publisher) => {
+                    link.routes.insert(message.route);
+                    link.len += 1;
+                    *link.taken.entry(publisher.id).or_default() |=
+                        matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked);
+                }
+                None => link.unattributed += u64::from(!matches!(message.link, Link::Missing(_))),
+            }
+        }
+        // A consumer's own requeue is no duplicate of the link's making.
+        let Some(crossing) =
+            message.crossing.as_ref().filter(|_| message.redelivered != Some(true) && !message.marks.dead_lettered)
+        else {
+            return;
+        };
+        let Some(queue) = crossing.hops.first().and_then(|hop| hop.queue.as_ref()) else { return };
+        let origin = crossing.origin.publisher();
+        let is_its = |link: &&mut Carrier| {
+            link.queue == *queue && origin.is_none_or(|origin| link.taken.contains_key(&origin.id))
+        };
+        if let Some(link) = self.links.all.iter_mut().find(is_its).filter(|link| link.len < capacity) {
+            link.len += 1;
+            origin
+                .into_iter()
+                .for_each(|origin| link.arrivals.entry(message.queue.clone()).or_default().push(origin.id));
+        }
+    }
+}
+
+impl View for Audit {
+    fn observe(&mut self, record: &Record) {
+        match &record.event {
+            Event::Command(command) if command.action == Action::Consume && !command.fields.flag("unanswered") => {
+                command.fields.text("queue").into_iter().for_each(|queue| _ = self.carrier(record, queue));
+            }
+            Event::Message(message) if message.kind.is_delivery() => self.deliver(record, message),
+            Event::Message(message)
+                if message.kind == Kind::Publish && !message.outcome.is_failure() && !message.discarded =>
+            {
+                let (stamp, client, queues) = (record.stamp, record.client.clone(), message.routing.clone());
+                let (route, channel, placed) = (message.route, message.channel, message.outcome_after);
+                let oldest =
+                    self.publishes.insert(record.id, Publish { stamp, route, client, channel, placed, queues });
+                self.forgotten += u64::from(oldest.is_some());
+            }
+            Event::Outcome(settled) if settled.outcome.is_failure() => _ = self.publishes.remove(settled.of),
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Sheet {
+        let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
+        for link in &self.links.all {
+            let verdict = link.judge(&self.publishes);
+            sheet.text += &link.text(&verdict);
+            sheet.rows.push(link.json(&verdict));
+        }
+        sheet
+    }
+}

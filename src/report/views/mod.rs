@@ -1,0 +1,8 @@
+//! The views of `--show` and `--by`.
+
+pub(super) mod connections;
+pub(super) mod consumers;
+pub(super) mod federation;
+pub(super) mod groups;
+pub(super) mod journeys;
+pub(super) mod rpc;

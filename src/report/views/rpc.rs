@@ -1,0 +1,164 @@
+//! Request and reply: where the time of each call is spent.
+//!
+//! A request is a message with `reply_to`. Its reply is the next publish by the same client with that
+//! routing key and the same `correlation_id`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::export::words::{folded, or_unknown, route};
+use crate::model::{Id, Kind, Limits, Link, Message, Moment, Name, Nanos, Newest, Property, Record};
+use crate::report::latencies::Latencies;
+use crate::report::party::Party;
+use crate::report::rows::{Rows, hash};
+use crate::report::sheet::table;
+use crate::report::{Sheet, View};
+
+pub(crate) struct Calls {
+    servers: Rows<Server>,
+    /// Requests that no consumer has been given, with their rows.
+    undelivered: Newest<usize>,
+    /// Requests that a server holds, by their delivery, and the same by what their reply will show.
+    served: Newest<(u64, Call)>,
+    expected: BTreeSet<(u64, Id)>,
+    /// Replies on their way, by their publish.
+    answered: Newest<Call>,
+
+    forgotten: u64,
+}
+
+struct Call {
+    place: usize,
+    delivered: Moment,
+    in_queue: Option<Nanos>,
+}
+
+#[derive(Default)]
+struct Server {
+    queue: Option<Name>,
+    /// `None` for the requests that reached nobody; `queue` is then their exchange and key.
+    party: Option<Party>,
+    calls: u64,
+    total: Latencies,
+    in_queue: Latencies,
+    in_server: Latencies,
+    reply: Latencies,
+}
+
+fn reply_key(record: &Record, message: &Message, routing_key: Option<&[u8]>) -> u64 {
+    hash((Party::key(&record.client), routing_key, message.properties().text(Property::CorrelationId)))
+}
+
+impl Calls {
+    pub(crate) fn new(limits: Limits) -> Calls {
+        let capacity = limits.unsettled_messages() / 4;
+        Calls {
+            servers: Rows::new(limits.report_rows()),
+            undelivered: Newest::new(capacity),
+            served: Newest::new(capacity),
+            expected: BTreeSet::new(),
+            answered: Newest::new(capacity),
+
+            forgotten: 0,
+        }
+    }
+
+    fn publish(&mut self, record: &Record, message: &Message, is_request: bool) {
+        let key = reply_key(record, message, message.routing_key());
+        if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
+            self.expected.remove(&(key, id));
+            let Some((_, call)) = self.served.remove(id) else { return };
+            self.servers.all[call.place].in_server.add(record.stamp.moment - call.delivered);
+            self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
+        } else if is_request && record.selected {
+            let new =
+                || Server { queue: Some(route(message.exchange(), message.routing_key()).into()), ..Server::default() };
+            if let Some((place, server)) = self.servers.entry(message.route, new) {
+                server.calls += 1;
+                self.forgotten += u64::from(self.undelivered.insert(record.id, place).is_some());
+            }
+        }
+    }
+
+    fn deliver(&mut self, record: &Record, message: &Message, reply_to: Option<&[u8]>) {
+        let source = message.link.publisher();
+        if let Some((source, call)) = source.and_then(|source| Some((source, self.answered.remove(source.id)?))) {
+            let server = &mut self.servers.all[call.place];
+            server.reply.add(source.latency);
+            call.in_queue.into_iter().for_each(|wait| server.total.add(wait + (record.stamp.moment - call.delivered)));
+            return;
+        }
+        let Some(reply_to) = reply_to else { return };
+        // Among identical requests it does not matter which one is struck off.
+        let twins = if let Link::Ambiguous(candidates) = &message.link { &candidates.ids[..] } else { &[] };
+        let mut requests = source.map(|source| &source.id).into_iter().chain(twins);
+        if let Some(place) = requests.find_map(|id| self.undelivered.remove(*id)) {
+            self.servers.all[place].calls -= 1;
+        }
+        if !record.selected {
+            return;
+        }
+        let queue = folded(message.queue.as_deref());
+        let new =
+            || Server { queue: queue.map(Name::from), party: Some(Party::of(&record.client)), ..Server::default() };
+        let Some((place, server)) = self.servers.entry((queue, Party::key(&record.client)), new) else { return };
+        let (key, in_queue) = (reply_key(record, message, Some(reply_to)), source.map(|source| source.latency));
+        server.calls += 1;
+        in_queue.into_iter().for_each(|wait| server.in_queue.add(wait));
+        self.expected.insert((key, record.id));
+        let call = Call { place, delivered: record.stamp.moment, in_queue };
+        if let Some((id, (key, _))) = self.served.insert(record.id, (key, call)) {
+            self.forgotten += u64::from(self.expected.remove(&(key, id)));
+        }
+    }
+}
+
+impl View for Calls {
+    fn observe(&mut self, record: &Record) {
+        let Some(message) = record.message() else { return };
+        let reply_to = message.properties().text(Property::ReplyTo).filter(|queue| !queue.is_empty());
+        match message.kind {
+            Kind::Publish => self.publish(record, message, reply_to.is_some()),
+            Kind::Deliver | Kind::Get => self.deliver(record, message, reply_to),
+            Kind::Return => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Sheet {
+        let mut servers: Vec<&Server> = self.servers.all.iter().filter(|server| server.calls > 0).collect();
+        servers.sort_by_key(|own| (own.party.is_none(), &own.queue, Reverse(own.in_server.percentile(50))));
+        let cells = |own: &&Server| {
+            let party = own.party.as_ref().map_or("(no delivery seen)".into(), Party::to_string);
+            let mut cells = vec![or_unknown(own.queue.as_deref()).into(), party];
+            cells.extend([own.calls, own.calls - own.in_server.len].map(|count| count.to_string()));
+            cells.extend([&own.total, &own.in_queue, &own.in_server, &own.reply].map(|times| times.shown(50)));
+            cells.push(own.total.shown(99));
+            cells
+        };
+        let json = |own: &&Server| {
+            json!({
+                "event": "rpc",
+                "queue": own.party.as_ref().and(own.queue.as_ref()),
+                "undelivered_route": own.queue.as_ref().filter(|_| own.party.is_none()),
+                "client_ip": own.party.as_ref().map(|party| party.ip),
+                "user": own.party.as_ref().map(|party| &party.user),
+                "calls": own.calls,
+                "no_reply": own.calls - own.in_server.len,
+                "total_p50_us": own.total.micros(50),
+                "total_p99_us": own.total.micros(99),
+                "in_queue_p50_us": own.in_queue.micros(50),
+                "in_server_p50_us": own.in_server.micros(50),
+                "reply_p50_us": own.reply.micros(50),
+            })
+        };
+        let header =
+            ["QUEUE", "SERVER", "CALLS", "NO REPLY", "TOTAL p50", "IN QUEUE", "IN SERVER", "REPLY", "TOTAL p99"];
+        Sheet {
+            text: table(&header, servers.iter().map(cells)),
+            rows: servers.iter().map(json).collect(),
+            left_out: self.servers.left_out + self.forgotten,
+        }
+    }
+}

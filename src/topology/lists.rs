@@ -1,0 +1,92 @@
+//! What the wire lacks, from the broker's own lists of connections, consumers and definitions.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::definitions::Definitions;
+use super::roster::Roster;
+use crate::model::{printable, printable_path, text_file};
+
+/// A list of a million connections is far below this.
+pub(crate) const LARGEST_LIST: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Connections,
+    Consumers,
+    Definitions,
+    /// Completes the definitions that came last. It has no flag.
+    Bindings,
+}
+
+impl Topic {
+    /// Also its flag and its path in the management API.
+    pub(crate) fn name(self) -> &'static str {
+        ["connections", "consumers", "definitions", "bindings"][self as usize]
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {origin}: {cause}")]
+pub(crate) struct ListError {
+    pub(crate) origin: String,
+    pub(crate) cause: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lists {
+    pub(crate) roster: Roster,
+    pub(crate) definitions: Vec<Definitions>,
+    /// Sentences about what the lists lack.
+    pub(crate) remarks: Vec<String>,
+}
+
+impl Lists {
+    pub(crate) fn read(&mut self, topic: Topic, path: &Path) -> Result<(), ListError> {
+        let origin = format!("--{} {}", topic.name(), printable_path(path));
+        let bytes = std::fs::File::open(path)
+            .map_err(|error| error.to_string())
+            .and_then(|file| text_file::read(file, LARGEST_LIST));
+        bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(|cause| ListError { origin, cause })
+    }
+
+    /// Takes one JSON document or several in a row, as a loop over pages or vhosts saves them.
+    pub(crate) fn add(&mut self, topic: Topic, bytes: &[u8], origin: &str) -> Result<(), String> {
+        let text = text_file::decode(bytes)?;
+        let documents: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
+        let documents = documents.map_err(|error| match error.is_eof() {
+            true => format!("its JSON is cut short ({error})"),
+            false => format!("it is not JSON ({error}); save it with curl, or with rabbitmqctl --formatter json"),
+        })?;
+        if documents.is_empty() {
+            return Err("it is empty".into());
+        }
+        if let Some(refusal) = documents.iter().find(|document| document["error"].is_string()) {
+            let reason = refusal["reason"].as_str().or(refusal["error"].as_str()).unwrap_or_default();
+            return Err(format!("it holds the broker's refusal, not a list: {}", printable(reason.as_bytes())));
+        }
+        let rows: Vec<&Value> = documents.iter().flat_map(rows).collect();
+        let promised = documents.iter().filter_map(|page| page["filtered_count"].as_u64()).max().unwrap_or(0);
+        if promised > rows.len() as u64 {
+            self.remarks
+                .push(format!("{origin} holds {} of {promised} entries; the other pages are missing.", rows.len()));
+        }
+        match topic {
+            Topic::Connections => self.roster.add_connections(&rows)?,
+            Topic::Consumers => self.roster.add_consumers(&rows)?,
+            Topic::Definitions => {
+                for document in &documents {
+                    self.definitions.push(Definitions::parse(document)?);
+                }
+            }
+            Topic::Bindings => self.definitions.last_mut().into_iter().for_each(|last| last.replace_bindings(&rows)),
+        }
+        Ok(())
+    }
+}
+
+/// The entries of a list, of a page, or of a document that is one entry.
+fn rows(document: &Value) -> &[Value] {
+    document.as_array().or(document["items"].as_array()).map_or(std::slice::from_ref(document), Vec::as_slice)
+}

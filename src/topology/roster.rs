@@ -1,0 +1,157 @@
+//! Names the connections and consumers that began before the capture.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde_json::Value;
+
+use super::json::name;
+use crate::model::{Client, HashMap, MILLISECOND, Name, Nanos, SECOND, Timestamp};
+
+/// How far the broker's clock may be from the capture's.
+const CLOCK_TOLERANCE: Nanos = 2 * SECOND;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Roster {
+    connections: HashMap<SocketAddr, Vec<ListedConnection>>,
+    consumers: HashMap<SocketAddr, Vec<ListedConsumer>>,
+    /// From `rabbitmqctl`, which does not say whose they are. `None` where a tag stands for several queues.
+    consumers_by_tag: HashMap<Name, Option<ListedConsumer>>,
+    nodes: HashMap<SocketAddr, Name>,
+}
+
+#[derive(Clone, Debug)]
+struct ListedConnection {
+    server: Option<SocketAddr>,
+    connected_at: Option<Timestamp>,
+    user: Option<Name>,
+    vhost: Option<Name>,
+    name: Option<Name>,
+    node: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListedConsumer {
+    pub(crate) channel: u16,
+    pub(crate) tag: Name,
+    pub(crate) queue: Name,
+    pub(crate) auto_ack: Option<bool>,
+    user: Option<Name>,
+    vhost: Option<Name>,
+}
+
+/// `rabbitmqctl` writes an address as Erlang has it: four bytes, or eight groups.
+fn ip(host: &Value) -> Option<IpAddr> {
+    let text = host.as_str().and_then(|text| text.trim_matches(['[', ']']).parse().ok());
+    let bytes = || serde_json::from_value::<[u8; 4]>(host.clone()).ok().map(IpAddr::from);
+    let groups = || serde_json::from_value::<[u16; 8]>(host.clone()).ok().map(IpAddr::from);
+    text.or_else(bytes).or_else(groups).map(|ip: IpAddr| ip.to_canonical())
+}
+
+/// Also as tools that rewrite JSON leave it: `5672.0` or `"5672"`.
+fn whole(value: &Value) -> Option<i64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number.fract() == 0.0).then_some(number as i64)
+}
+
+fn address(row: &Value, host: &str, port: &str) -> Option<SocketAddr> {
+    Some(SocketAddr::new(ip(&row[host])?, whole(&row[port])?.try_into().ok()?))
+}
+
+/// From `10.0.0.7:51234 -> 10.0.0.1:5672`, which also serves where reverse lookups replace `peer_host`.
+fn ends(connection_name: &Value) -> Option<(SocketAddr, SocketAddr)> {
+    let (client, server) = connection_name.as_str()?.split_once(" -> ")?;
+    Some((client.parse().ok()?, server.parse().ok()?))
+}
+
+impl Roster {
+    pub(super) fn add_connections(&mut self, rows: &[&Value]) -> Result<(), String> {
+        let mut usable = 0;
+        for row in rows {
+            let ends = ends(&row["name"]);
+            let Some(peer) = address(row, "peer_host", "peer_port").or(ends.map(|ends| ends.0)) else { continue };
+            let listed = ListedConnection {
+                server: address(row, "host", "port").or(ends.map(|ends| ends.1)),
+                connected_at: whole(&row["connected_at"]).map(|millis| Timestamp(millis.saturating_mul(MILLISECOND))),
+                user: name(&row["user"]),
+                vhost: name(&row["vhost"]),
+                name: name(&row["user_provided_name"]).or(name(&row["client_properties"]["connection_name"])),
+                node: name(&row["node"]),
+            };
+            self.nodes.extend(listed.server.zip(listed.node.clone()));
+            self.connections.entry(peer).or_default().push(listed);
+            usable += 1;
+        }
+        match usable == 0 && !rows.is_empty() {
+            true => Err("no entry has peer_host and peer_port; it should be what /api/connections gives".into()),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn add_consumers(&mut self, rows: &[&Value]) -> Result<(), String> {
+        let mut usable = 0;
+        for row in rows {
+            let queue = name(&row["queue"]["name"]).or(name(&row["queue_name"]));
+            let Some((tag, queue)) = name(&row["consumer_tag"]).zip(queue) else { continue };
+            let details = &row["channel_details"];
+            let channel = whole(&details["number"]).and_then(|number| number.try_into().ok());
+            let listed = ListedConsumer {
+                channel: channel.unwrap_or(0),
+                tag,
+                queue,
+                auto_ack: row["ack_required"].as_bool().map(|required| !required),
+                user: name(&details["user"]),
+                vhost: name(&row["queue"]["vhost"]),
+            };
+            let peer =
+                address(details, "peer_host", "peer_port").or(ends(&details["connection_name"]).map(|ends| ends.0));
+            match peer.filter(|_| channel.is_some()) {
+                Some(peer) => self.consumers.entry(peer).or_default().push(listed),
+                None => {
+                    let known = self.consumers_by_tag.entry(listed.tag.clone()).or_insert(Some(listed.clone()));
+                    known.take_if(|known| *known != listed);
+                }
+            }
+            usable += 1;
+        }
+        match usable == 0 && !rows.is_empty() {
+            true => Err("no entry has a consumer_tag and a queue; it should be what /api/consumers gives".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Fills in what the lists say of a connection first seen at `seen`, and gives its consumers.
+    /// An entry serves once: a later connection from the same port is someone else.
+    pub(crate) fn identify(&mut self, client: &mut Client, seen: Timestamp) -> Vec<ListedConsumer> {
+        client.node = self.nodes.get(&client.server).cloned();
+        if !client.joined_late {
+            // Whoever was listed before this connection began has given up the port.
+            let is_later = |listed: &ListedConnection| {
+                listed.connected_at.is_some_and(|at| at.0 > seen.0.saturating_add(CLOCK_TOLERANCE))
+            };
+            self.connections.get_mut(&client.address).into_iter().for_each(|listed| listed.retain(is_later));
+            self.consumers.remove(&client.address);
+            return Vec::new();
+        }
+        if let Some(listed) = self.connections.get_mut(&client.address) {
+            let began_before = |listed: &ListedConnection| {
+                listed.connected_at.is_none_or(|at| at.0 <= seen.0.saturating_add(CLOCK_TOLERANCE))
+            };
+            // Behind NAT the broker knows itself by another address, but then by none that the capture has.
+            let is_here = |listed: &ListedConnection| listed.server == Some(client.server) || client.node.is_none();
+            let fitting = listed.iter().enumerate().filter(|(_, listed)| began_before(listed) && is_here(listed));
+            let Some((place, _)) = fitting.max_by_key(|(_, listed)| listed.connected_at) else { return Vec::new() };
+            let ListedConnection { user, vhost, name, node, .. } = listed.swap_remove(place);
+            (client.user, client.vhost, client.name, client.node) = (user, vhost, name, node);
+        }
+        let consumers = self.consumers.remove(&client.address).unwrap_or_default();
+        if let Some(consumer) = consumers.first() {
+            client.user = client.user.take().or(consumer.user.clone());
+            client.vhost = client.vhost.take().or(consumer.vhost.clone());
+        }
+        consumers
+    }
+
+    pub(crate) fn consumer_by_tag(&self, tag: &[u8]) -> Option<ListedConsumer> {
+        self.consumers_by_tag.get(tag)?.clone()
+    }
+}

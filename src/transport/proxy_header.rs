@@ -1,0 +1,40 @@
+//! The PROXY protocol, by which a load balancer names its client before it relays any of its bytes.
+
+use std::net::SocketAddr;
+
+use ppp::{HeaderResult, PartialResult, v1, v2};
+
+pub(super) enum Preface {
+    None,
+    Unfinished,
+    /// A health check names no client.
+    Header(usize, Option<SocketAddr>),
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Preface {
+    let agrees = |prefix: &[u8]| bytes.iter().zip(prefix).all(|(a, b)| a == b);
+    if !agrees(b"PROXY ") && !agrees(v2::PROTOCOL_PREFIX) {
+        return Preface::None;
+    }
+    let (len, client): (_, Option<SocketAddr>) = match HeaderResult::parse(bytes) {
+        HeaderResult::V1(Ok(header)) => match header.addresses {
+            v1::Addresses::Tcp4(own) => (header.header.len(), Some((own.source_address, own.source_port).into())),
+            v1::Addresses::Tcp6(own) => (header.header.len(), Some((own.source_address, own.source_port).into())),
+            v1::Addresses::Unknown => (header.header.len(), None),
+        },
+        HeaderResult::V2(Ok(header)) => match (header.command, header.addresses) {
+            (v2::Command::Proxy, v2::Addresses::IPv4(own)) => {
+                (header.len(), Some((own.source_address, own.source_port).into()))
+            }
+            (v2::Command::Proxy, v2::Addresses::IPv6(own)) => {
+                (header.len(), Some((own.source_address, own.source_port).into()))
+            }
+            _ => (header.len(), None),
+        },
+        // Version 1 is one line of 107 bytes at most.
+        _ if agrees(b"PROXY ") && bytes.len() < 107 && !bytes.contains(&b'\n') => return Preface::Unfinished,
+        result if result.is_incomplete() && !agrees(b"PROXY ") => return Preface::Unfinished,
+        _ => return Preface::None,
+    };
+    Preface::Header(len, client.map(|client| SocketAddr::new(client.ip().to_canonical(), client.port())))
+}

@@ -1,0 +1,246 @@
+//! The two streams of a connection, and its beginning and end.
+
+use super::stream::{Piece, Stream};
+use super::{Arrival, Cause, Chunk, Close, Event, Flow, Interest, Listener, Side, Slot};
+use crate::model::{Moment, Nanos, SECOND};
+use crate::transport::packet::{Endpoint, Segment};
+
+/// More than a window: a sequence number this far from the expected one needs explaining.
+const FAR: i64 = 16 << 20;
+/// Bytes sent this soon after the first captured packet may be older than the capture.
+const JOINING: Nanos = SECOND;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Open,
+    /// Data that was on its way still counts.
+    Reset,
+    /// Kept only so that late copies of its packets are not taken for a new connection.
+    Forgotten,
+}
+
+pub(super) struct Connection {
+    pub(super) ends: [Endpoint; 2],
+    slot: Slot,
+    streams: [Stream; 2],
+    saw_handshake: bool,
+    pub(super) two_way: bool,
+    window_closed: [bool; 2],
+    first_fin: Option<Side>,
+    pub(super) ignored: bool,
+    pub(super) state: State,
+    first_seen: Moment,
+    pub(super) last_seen: Moment,
+}
+
+impl Connection {
+    pub(super) fn open(slot: Slot, number: u64, first: &Segment, now: &Arrival, out: &mut impl Listener) -> Connection {
+        let caller = first.syn.then_some(if first.ack.is_some() { Side::Second } else { Side::First });
+        let ends = [first.source, first.destination];
+        out(slot, now, Event::Opened(Flow { ends: ends.map(Endpoint::socket), caller, number }));
+        Connection {
+            ends,
+            slot,
+            streams: Default::default(),
+            saw_handshake: first.syn,
+            two_way: false,
+            window_closed: [false; 2],
+            first_fin: None,
+            ignored: false,
+            state: State::Open,
+            first_seen: now.stamp.moment,
+            last_seen: now.stamp.moment,
+        }
+    }
+
+    pub(super) fn joins_ends_of(&self, segment: &Segment) -> bool {
+        let side = self.side(segment);
+        (self.ends[side as usize] == segment.source) & (self.ends[side.other() as usize] == segment.destination)
+    }
+
+    pub(super) fn side(&self, segment: &Segment) -> Side {
+        if segment.source == self.ends[0] { Side::First } else { Side::Second }
+    }
+
+    pub(super) fn stream(&self, side: Side) -> &Stream {
+        &self.streams[side as usize]
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.streams[0].held_bytes + self.streams[1].held_bytes
+    }
+
+    pub(super) fn carried_data(&self) -> bool {
+        self.streams.iter().any(|stream| stream.sent > 1)
+    }
+
+    /// Whether the segment belongs to a later connection between the same addresses and ports.
+    #[inline(always)]
+    pub(super) fn is_superseded_by(&self, segment: &Segment) -> bool {
+        let side = self.side(segment);
+        let (own, peer) = (self.stream(side), self.stream(side.other()));
+        if segment.syn {
+            return match own.origin() {
+                Some(origin) => origin != segment.seq.wrapping_add(1),
+                None => self.state != State::Open,
+            };
+        }
+        if segment.rst {
+            return false;
+        }
+        let lead = |stream: &Stream, seq| Some(stream.offset(seq)? - stream.sent);
+        let leads = [lead(own, segment.seq), segment.ack.and_then(|ack| lead(peer, ack))];
+        let before_start = own.offset(segment.seq).is_some_and(|at| at < -FAR);
+        let far = |lead: &Option<i64>| lead.is_some_and(|lead| lead.abs() > FAR);
+        // A long loss moves one direction far; only a new connection moves both.
+        before_start
+            || leads.iter().all(far) && leads.iter().flatten().any(|&lead| lead > 0)
+            || self.state != State::Open && leads[0].is_some_and(|lead| lead > FAR)
+    }
+
+    /// Whether the segment shows that earlier ones are missing, or might.
+    #[inline(always)]
+    pub(super) fn is_surprised_by(&self, segment: &Segment, has_data: bool) -> bool {
+        if self.ignored || self.state == State::Forgotten || segment.syn {
+            return false;
+        }
+        let side = self.side(segment);
+        let (own, peer) = (self.stream(side), self.stream(side.other()));
+        let opens_hole =
+            own.offset(segment.seq).is_some_and(|at| at > own.sent) && (has_data || segment.fin || segment.rst);
+        let first_data = has_data && !self.saw_handshake && own.is_untouched();
+        let acks_unseen = segment.ack.and_then(|ack| peer.offset(ack)).is_some_and(|at| at > peer.next);
+        opens_hole || first_data || acks_unseen && self.has_heard(side.other()) && !peer.is_finished()
+    }
+
+    fn has_heard(&self, side: Side) -> bool {
+        side == Side::First || self.two_way
+    }
+
+    #[inline(always)]
+    pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
+        self.last_seen = now.stamp.moment;
+        if self.state == State::Forgotten {
+            return;
+        }
+        let side = self.side(segment);
+        if let Some(ack) = segment.ack.filter(|_| !segment.rst) {
+            self.acknowledge(side.other(), ack, now, out);
+        }
+        let at = self.place(side, segment, !data.is_empty(), now, out);
+        if self.window_closed[side as usize] != segment.window_closed {
+            self.window_closed[side as usize] = segment.window_closed;
+            out(self.slot, now, Event::Window { side, closed: segment.window_closed });
+        }
+        if segment.rst {
+            let stream = &mut self.streams[side as usize];
+            if (at - stream.sent).abs() <= FAR {
+                stream.sent = stream.sent.max(at);
+                self.close(Close { by: side, reset: true }, now, out);
+            }
+            return;
+        }
+        let piece = Piece { data, missing: segment.missing, pushed: segment.pushed, arrival: now };
+        let end = at + data.len() as i64 + i64::from(segment.missing);
+        let (stream, mut pass) = self.outlet(side, out);
+        stream.receive(at, &piece, &mut pass);
+        drop(pass);
+        let stream = &mut self.streams[side as usize];
+        if self.ignored {
+            stream.drop_held();
+            stream.next = stream.next.max(end);
+        }
+        if segment.fin {
+            stream.fin = Some(end);
+            self.first_fin.get_or_insert(side);
+        }
+        if self.first_fin.is_some()
+            && Side::BOTH.iter().all(|&side| self.stream(side).is_finished() || !self.has_heard(side))
+        {
+            self.forget(now, out);
+        }
+    }
+
+    /// The offset of the segment's first byte.
+    #[inline(always)]
+    fn place(&mut self, side: Side, segment: &Segment, has_data: bool, now: &Arrival, out: &mut impl Listener) -> i64 {
+        let seq = segment.seq.wrapping_add(segment.syn.into());
+        let first_packet = !self.has_heard(side);
+        if first_packet {
+            self.two_way = true;
+            out(self.slot, now, Event::TwoWay);
+        }
+        let stream = &mut self.streams[side as usize];
+        let earlier_start = |at: i64| at < 0 && has_data && !self.saw_handshake && stream.is_untouched();
+        if stream.offset(seq).is_none_or(earlier_start) {
+            stream.start_at(seq);
+        }
+        let at = stream.offset(seq).unwrap_or(0);
+        if first_packet && !self.saw_handshake && now.stamp.moment - self.first_seen < JOINING {
+            self.give_up(side, at, Cause::Joining, now, out);
+        }
+        at
+    }
+
+    /// The peer is about to acknowledge everything before this segment.
+    pub(super) fn acknowledge_before(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) {
+        let side = self.side(segment);
+        if self.state != State::Forgotten && self.has_heard(side) {
+            self.acknowledge(side, segment.seq, now, out);
+        }
+    }
+
+    /// The peer has these bytes, so they will not be sent again.
+    fn acknowledge(&mut self, sender: Side, ack: u32, now: &Arrival, out: &mut impl Listener) {
+        let heard = self.has_heard(sender);
+        let stream = &mut self.streams[sender as usize];
+        match stream.offset(ack) {
+            None => stream.start_at(ack),
+            Some(at) if at <= stream.next => {}
+            Some(at) if heard => self.give_up(sender, at, Cause::Lost, now, out),
+            Some(at) => stream.sent = stream.sent.max(at),
+        }
+    }
+
+    pub(super) fn give_up(&mut self, side: Side, end: i64, cause: Cause, now: &Arrival, out: &mut impl Listener) {
+        let (stream, mut pass) = self.outlet(side, out);
+        stream.give_up(end, cause, now, &mut pass);
+    }
+
+    /// The stream, and where its chunks go.
+    fn outlet(&mut self, side: Side, out: &mut impl Listener) -> (&mut Stream, impl FnMut(&Arrival, Chunk<'_>)) {
+        let (slot, ignored) = (self.slot, &mut self.ignored);
+        let pass = move |arrival: &Arrival, chunk: Chunk<'_>| {
+            *ignored = *ignored || out(slot, arrival, Event::Data(side, chunk)) == Interest::Ignore;
+        };
+        (&mut self.streams[side as usize], pass)
+    }
+
+    fn flush(&mut self, now: &Arrival, out: &mut impl Listener) {
+        for side in Side::BOTH {
+            if self.has_heard(side) {
+                self.give_up(side, self.stream(side).sent, Cause::Lost, now, out);
+            }
+            self.streams[side as usize].drop_held();
+        }
+    }
+
+    fn close(&mut self, close: Close, now: &Arrival, out: &mut impl Listener) {
+        if self.state == State::Open {
+            self.flush(now, out);
+            self.state = State::Reset;
+            out(self.slot, now, Event::Closed(self.first_fin.map_or(close, |by| Close { by, reset: false })));
+        }
+    }
+
+    pub(super) fn forget(&mut self, now: &Arrival, out: &mut impl Listener) {
+        if let Some(by) = self.first_fin {
+            self.close(Close { by, reset: false }, now, out);
+        }
+        if self.state != State::Forgotten {
+            self.flush(now, out);
+            self.state = State::Forgotten;
+            out(self.slot, now, Event::Forgotten);
+        }
+    }
+}

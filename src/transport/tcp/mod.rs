@@ -1,0 +1,114 @@
+//! TCP reassembly. Each direction comes out once and in order, as bytes and gaps, and a cause
+//! comes out before its effect even where the capture has them the other way round.
+
+mod connection;
+mod lookahead;
+mod stream;
+mod table;
+
+use std::net::SocketAddr;
+
+pub(crate) use self::lookahead::Reassembler;
+use crate::model::Stamp;
+
+/// `First` sent the first packet that was captured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    First,
+    Second,
+}
+
+impl Side {
+    pub(crate) const BOTH: [Side; 2] = [Side::First, Side::Second];
+
+    pub(crate) fn other(self) -> Side {
+        match self {
+            Side::First => Side::Second,
+            Side::Second => Side::First,
+        }
+    }
+}
+
+/// Names a connection while it is known; used again afterwards.
+pub(crate) type Slot = usize;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Chunk<'a> {
+    /// `pushed` if the sender had nothing more to write.
+    Bytes {
+        data: &'a [u8],
+        pushed: bool,
+    },
+    Gap(Gap),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Gap {
+    pub(crate) len: u64,
+    pub(crate) cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The packets are not in the capture.
+    Lost,
+    SnapLength,
+    /// These bytes may have been on their way when the capture began.
+    Joining,
+    /// Captured, but not readable: not a frame, or not opened by any key.
+    Unreadable,
+    /// The capture or the connection ends inside a frame.
+    Ended,
+    /// Given up to stay within `--memory`.
+    Limit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Flow {
+    /// By side.
+    pub(crate) ends: [SocketAddr; 2],
+    /// Known if the handshake was captured.
+    pub(crate) caller: Option<Side>,
+    /// Counted from 0, as Wireshark's `tcp.stream` is.
+    pub(crate) number: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Close {
+    pub(crate) by: Side,
+    pub(crate) reset: bool,
+}
+
+/// Where in the capture a chunk was.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Arrival {
+    pub(crate) stamp: Stamp,
+    pub(crate) wire_len: u32,
+}
+
+#[derive(Debug)]
+pub(crate) enum Event<'a> {
+    Opened(Flow),
+    /// The first packet from the second side: the capture has both directions.
+    TwoWay,
+    Data(Side, Chunk<'a>),
+    /// This side has stopped reading, or reads again.
+    Window {
+        side: Side,
+        closed: bool,
+    },
+    /// After a reset, data that was on its way can still follow.
+    Closed(Close),
+    /// The last event of a connection.
+    Forgotten,
+}
+
+/// Whether the listener wants more of a connection's data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Keep,
+    Ignore,
+}
+
+pub(crate) trait Listener: FnMut(Slot, &Arrival, Event<'_>) -> Interest {}
+impl<F: FnMut(Slot, &Arrival, Event<'_>) -> Interest> Listener for F {}

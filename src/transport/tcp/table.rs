@@ -1,0 +1,204 @@
+//! All connections, within their limits. Expiry goes by capture time and packet counts.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::connection::{Connection, State};
+use super::{Arrival, Cause, Listener, Side, Slot};
+use crate::model::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, SECOND};
+use crate::transport::packet::{Endpoint, Segment};
+
+/// With no acknowledgements to go by, wait out a few retransmission timeouts.
+const ONE_WAY_HOLE: Nanos = 3 * SECOND;
+/// The peer has not acknowledged it either, so the sender is still trying.
+const TWO_WAY_HOLE: Nanos = 120 * SECOND;
+/// How long copies of a closed connection's packets may still turn up.
+const LINGER: Nanos = 120 * SECOND;
+const HOLE_CHECK_INTERVAL: Nanos = 100 * MILLISECOND;
+
+/// The same for both directions.
+fn hash(hasher: &DefaultHashBuilder, ends: [Endpoint; 2]) -> u64 {
+    hasher.hash_one(ends[0]).wrapping_add(hasher.hash_one(ends[1]))
+}
+
+pub(super) struct Table {
+    /// Each with the hash of its ends.
+    slots: HashTable<(u64, Slot)>,
+    hasher: DefaultHashBuilder,
+    connections: Vec<Option<Connection>>,
+    free: Vec<Slot>,
+    /// Connections that may have segments behind a hole.
+    blocked: BTreeSet<Slot>,
+    held_bytes: usize,
+    next_hole_check: Moment,
+    next_sweep: Moment,
+    limits: Limits,
+    pub(super) health: Health,
+}
+
+impl Table {
+    pub(super) fn new(limits: Limits) -> Table {
+        Table {
+            slots: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            connections: Vec::new(),
+            free: Vec::new(),
+            blocked: BTreeSet::new(),
+            held_bytes: 0,
+            next_hole_check: Moment::EARLIEST,
+            next_sweep: Moment::EARLIEST,
+            limits,
+            health: Health::default(),
+        }
+    }
+
+    pub(super) fn get(&self, slot: Slot) -> Option<&Connection> {
+        self.connections[slot].as_ref()
+    }
+
+    /// The segment's connection, which is opened if it is new.
+    #[inline(always)]
+    pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
+        let hash = hash(&self.hasher, [segment.source, segment.destination]);
+        let is_its =
+            |&(_, slot): &(u64, Slot)| self.get(slot).is_some_and(|connection| connection.joins_ends_of(segment));
+        if let Some(&(_, slot)) = self.slots.find(hash, is_its) {
+            if self.get(slot).is_some_and(|connection| !connection.is_superseded_by(segment)) {
+                return slot;
+            }
+            self.remove(slot, now, out);
+        }
+        self.open(hash, segment, now, out)
+    }
+
+    #[cold]
+    fn open(&mut self, hash: u64, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
+        if self.slots.len() >= self.limits.connections() {
+            self.make_room(now, out);
+        }
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.connections.push(None);
+            self.connections.len() - 1
+        });
+        self.connections[slot] = Some(Connection::open(slot, self.health.tcp_connections, segment, now, out));
+        self.health.tcp_connections += 1;
+        self.slots.insert_unique(hash, (hash, slot), |&(hash, _)| hash);
+        slot
+    }
+
+    /// Every change to a connection goes through here, so that held bytes are accounted for.
+    #[inline(always)]
+    pub(super) fn update(&mut self, slot: Slot, change: impl FnOnce(&mut Connection)) {
+        let Some(connection) = &mut self.connections[slot] else { return };
+        let before = connection.held_bytes();
+        change(connection);
+        let after = connection.held_bytes();
+        self.held_bytes = self.held_bytes - before + after;
+        if before == 0 && after > 0 {
+            self.blocked.insert(slot);
+        } else if before > 0 && after == 0 {
+            self.blocked.remove(&slot);
+        }
+    }
+
+    /// Gives up holes and connections whose time or room has run out.
+    #[inline(always)]
+    pub(super) fn expire(&mut self, now: &Arrival, out: &mut impl Listener) {
+        if self.held_bytes > self.limits.reordered_bytes() {
+            self.relieve(now, out);
+        }
+        if now.stamp.moment >= self.next_hole_check {
+            self.sweep(now, out);
+        }
+    }
+
+    #[cold]
+    fn sweep(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let moment = now.stamp.moment;
+        self.next_hole_check = moment + HOLE_CHECK_INTERVAL;
+        for slot in self.blocked.clone() {
+            self.update(slot, |connection| {
+                let patience = if connection.two_way { TWO_WAY_HOLE } else { ONE_WAY_HOLE };
+                for side in Side::BOTH {
+                    while let Some(since) = connection.stream(side).blocked_since()
+                        && moment - since > patience
+                    {
+                        skip_hole(connection, side, Cause::Lost, now, out);
+                    }
+                }
+            });
+        }
+        if moment >= self.next_sweep {
+            self.next_sweep = moment + LINGER;
+            for slot in 0..self.connections.len() {
+                if self.get(slot).is_some_and(|old| old.state != State::Open && moment - old.last_seen > LINGER) {
+                    self.remove(slot, now, out);
+                }
+            }
+        }
+    }
+
+    /// Frees half of the budget, from the connections that hold most.
+    fn relieve(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let mut blocked: Vec<Slot> = self.blocked.iter().copied().collect();
+        blocked.sort_by_key(|&slot| self.get(slot).map(Connection::held_bytes));
+        while self.held_bytes > self.limits.reordered_bytes() / 2
+            && let Some(slot) = blocked.pop()
+        {
+            let mut holes = 0;
+            self.update(slot, |connection| {
+                for side in Side::BOTH {
+                    while connection.stream(side).hole_end().is_some() {
+                        skip_hole(connection, side, Cause::Limit, now, out);
+                        holes += 1;
+                    }
+                }
+            });
+            self.health.reached(Limit::ReorderedBytes, holes);
+        }
+    }
+
+    /// Drops a quarter of the table: what is closed, then what carried no AMQP, then what is quietest.
+    fn make_room(&mut self, now: &Arrival, out: &mut impl Listener) {
+        let worth = |(slot, connection): (Slot, &Option<Connection>)| {
+            let connection = connection.as_ref()?;
+            let open = connection.state == State::Open;
+            Some((open, open && connection.carried_data() && !connection.ignored, connection.last_seen, slot))
+        };
+        let mut ranked: Vec<_> = self.connections.iter().enumerate().filter_map(worth).collect();
+        ranked.sort_unstable();
+        let spare = ranked.partition_point(|&(_, wanted, ..)| !wanted);
+        let quarter = ranked.len() / 4 + 1;
+        // A flood of SYNs must not push out real connections.
+        let count = if spare >= quarter / 8 { spare.clamp(1, quarter) } else { quarter };
+        for &(open, _, _, slot) in &ranked[..count] {
+            self.health.reached(Limit::Connections, open.into());
+            self.remove(slot, now, out);
+        }
+    }
+
+    fn remove(&mut self, slot: Slot, now: &Arrival, out: &mut impl Listener) {
+        self.update(slot, |connection| connection.forget(now, out));
+        if let Some(connection) = self.connections[slot].take() {
+            _ = self
+                .slots
+                .find_entry(hash(&self.hasher, connection.ends), |&(_, own)| own == slot)
+                .map(|entry| entry.remove());
+            self.free.push(slot);
+        }
+    }
+
+    pub(super) fn finish(&mut self, now: &Arrival, out: &mut impl Listener) {
+        for slot in 0..self.connections.len() {
+            self.remove(slot, now, out);
+        }
+    }
+}
+
+fn skip_hole(connection: &mut Connection, side: Side, cause: Cause, now: &Arrival, out: &mut impl Listener) {
+    if let Some(end) = connection.stream(side).hole_end() {
+        connection.give_up(side, end, cause, now, out);
+    }
+}

@@ -1,0 +1,256 @@
+//! Opens TLS 1.2 and 1.3 connections with logged secrets. Only authentic records are passed on.
+
+mod certificate;
+mod cipher;
+mod handshake;
+mod keylog;
+mod keys;
+mod messages;
+
+pub(crate) use self::certificate::{NameSource, Naming};
+use self::cipher::HEADER_LEN;
+pub(crate) use self::handshake::{Facts, NO_HANDSHAKE, NOT_IN_LOG};
+use self::handshake::{Handshake, Resumable};
+pub(crate) use self::keylog::KeyLog;
+use self::keys::Keys;
+use super::tcp::{Cause, Chunk, Gap};
+use crate::model::{Limits, Peer, Recent};
+
+const CHANGE_CIPHER_SPEC: u8 = 20;
+const HANDSHAKE: u8 = 22;
+const APPLICATION_DATA: u8 = 23;
+const LONGEST_BODY: usize = (1 << 14) + 2048;
+/// Above OpenSSL's limit for a chain of certificates.
+const LONGEST_MESSAGE: usize = 256 << 10;
+const WRONG_KEY: &str = "its key in the key log does not fit";
+
+/// What all connections share.
+pub(crate) struct Vault {
+    pub(crate) log: KeyLog,
+    naming: Naming,
+    /// By a hash of the session's id or ticket.
+    resumable: Recent<u128, Resumable>,
+    scratch: Vec<u8>,
+}
+
+impl Vault {
+    pub(crate) fn new(log: KeyLog, naming: Naming, limits: Limits) -> Vault {
+        Vault { log, naming, resumable: Recent::new(limits.connections()), scratch: Vec::new() }
+    }
+}
+
+/// With its header. `None` if these five bytes or more cannot begin a record.
+fn record_len(bytes: &[u8]) -> Option<usize> {
+    let [20..=24, 3, 0..=3, high, low, ..] = *bytes else { return None };
+    Some(usize::from(u16::from_be_bytes([high, low]))).filter(|&len| len <= LONGEST_BODY).map(|len| HEADER_LEN + len)
+}
+
+/// Whether a connection that begins so opens a handshake. `None` until there are enough bytes to tell.
+pub(crate) fn begins_handshake(bytes: &[u8]) -> Option<bool> {
+    match bytes {
+        [HANDSHAKE, _, _, _, _, kind, ..] => Some(record_len(bytes).is_some() && *kind == messages::CLIENT_HELLO),
+        [] | [HANDSHAKE, ..] => None,
+        _ => Some(false),
+    }
+}
+
+/// Whether a segment from the middle of a connection consists of whole records of data.
+pub(crate) fn is_traffic(mut bytes: &[u8]) -> bool {
+    while let Some(rest) = record_len(bytes).filter(|_| bytes[0] == APPLICATION_DATA).and_then(|len| bytes.get(len..)) {
+        if rest.is_empty() {
+            return true;
+        }
+        bytes = rest;
+    }
+    false
+}
+
+#[derive(Default)]
+pub(crate) struct Tunnel {
+    handshake: Handshake,
+    ways: [Way; 2],
+    has_opened: bool,
+    /// The client's records of application data that could not be opened before any could, and why.
+    unopened: usize,
+    obstacle: &'static str,
+}
+
+#[derive(Default)]
+struct Way {
+    /// The start of a record, and of a handshake message.
+    record: Vec<u8>,
+    message: Vec<u8>,
+    /// `None` while records are in the clear.
+    keys: Option<Result<Keys, &'static str>>,
+    /// The next record may begin anywhere.
+    is_lost: bool,
+}
+
+impl Way {
+    fn miss(&mut self, bytes: u64) {
+        self.keys.iter_mut().flatten().for_each(|keys| keys.miss(bytes));
+    }
+}
+
+/// What a gap hid of the cleartext is unknown, so its length is that of the loss on the wire.
+pub(crate) trait Reader: FnMut(&Facts, Chunk<'_>) {}
+
+impl<F: FnMut(&Facts, Chunk<'_>)> Reader for F {}
+
+impl Tunnel {
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.handshake.facts
+    }
+
+    pub(crate) fn has_opened(&self) -> bool {
+        self.has_opened
+    }
+
+    /// Why it cannot be read, once it is clear that it carries data. A health check or a failed handshake
+    /// carries none. TLS 1.3 disguises the rest of the handshake as data: up to four records from the client.
+    pub(crate) fn obstacle(&self, has_ended: bool) -> Option<&'static str> {
+        let proof = match (self.handshake.is_v13(), has_ended) {
+            (false, _) => 1,
+            (true, true) => 3,
+            (true, false) => 5,
+        };
+        (!self.has_opened && self.unopened >= proof).then_some(self.obstacle)
+    }
+
+    pub(crate) fn has_key_by_now(&mut self, vault: &mut Vault) -> bool {
+        self.handshake.keys(Peer::Client, vault).is_ok()
+    }
+
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.ways.iter().map(|way| way.record.len() + way.message.len()).sum()
+    }
+
+    /// How much of a record from this peer has come without the rest.
+    pub(crate) fn unfinished(&self, from: Peer) -> usize {
+        let way = &self.ways[from as usize];
+        if way.is_lost { 0 } else { way.record.len() }
+    }
+
+    pub(crate) fn feed(&mut self, from: Peer, chunk: Chunk<'_>, vault: &mut Vault, out: &mut impl Reader) {
+        let way = &mut self.ways[from as usize];
+        let mut gathered = std::mem::take(&mut way.record);
+        let (data, pushed) = match chunk {
+            Chunk::Bytes { data, pushed } => (data, pushed),
+            Chunk::Gap(gap) => {
+                way.miss(gap.len + gathered.len() as u64);
+                return self.lose(from, gap, out);
+            }
+        };
+        way.keys.iter_mut().flatten().for_each(|keys| keys.earn(data.len()));
+        if gathered.is_empty() {
+            let used = self.records(from, data, pushed, vault, out);
+            gathered.extend_from_slice(&data[used..]);
+        } else {
+            gathered.extend_from_slice(data);
+            let used = self.records(from, &gathered, pushed, vault, out);
+            if used > 0 {
+                gathered = gathered[used..].into();
+            }
+        }
+        self.ways[from as usize].record = gathered;
+    }
+
+    fn lose(&mut self, from: Peer, gap: Gap, out: &mut impl Reader) {
+        let way = &mut self.ways[from as usize];
+        (way.message, way.is_lost) = (Vec::new(), true);
+        out(&self.handshake.facts, Chunk::Gap(gap));
+    }
+
+    /// Gives the number of bytes that it has finished with.
+    fn records(&mut self, from: Peer, bytes: &[u8], pushed: bool, vault: &mut Vault, out: &mut impl Reader) -> usize {
+        let mut at = 0;
+        while let Some(rest) = bytes.get(at..).filter(|rest| rest.len() >= HEADER_LEN) {
+            let is_lost = self.ways[from as usize].is_lost;
+            let len = record_len(rest).filter(|_| !is_lost || rest[2] == 3);
+            if len.is_some_and(|len| len > rest.len()) {
+                break;
+            }
+            match len.filter(|&len| self.record(from, &rest[..len], pushed && len == rest.len(), vault, out)) {
+                Some(len) => at += len,
+                None => {
+                    if !is_lost {
+                        self.lose(from, Gap { len: len.unwrap_or(0) as u64, cause: Cause::Unreadable }, out);
+                    }
+                    let skipped = memchr::memchr(3, &rest[2..]).map_or(rest.len() - 1, |version| version + 1);
+                    self.ways[from as usize].miss(skipped as u64);
+                    at += skipped;
+                }
+            }
+        }
+        at
+    }
+
+    /// False if it is no record after all.
+    fn record(&mut self, from: Peer, record: &[u8], pushed: bool, vault: &mut Vault, out: &mut impl Reader) -> bool {
+        let (way, kind, is_v13) = (&mut self.ways[from as usize], record[0], self.handshake.is_v13());
+        let obstacle = match &mut way.keys {
+            None if kind == APPLICATION_DATA => NO_HANDSHAKE,
+            Some(_) if is_v13 && kind != APPLICATION_DATA => return !way.is_lost,
+            None if way.is_lost && kind != CHANGE_CIPHER_SPEC => return false,
+            None => {
+                way.is_lost = false;
+                self.control(from, kind, &record[HEADER_LEN..], vault);
+                return true;
+            }
+            Some(Err(obstacle)) => *obstacle,
+            Some(Ok(keys)) => match keys.open(record, &mut vault.scratch) {
+                Some((APPLICATION_DATA, len)) => {
+                    (way.is_lost, self.has_opened) = (false, true);
+                    out(&self.handshake.facts, Chunk::Bytes { data: &vault.scratch[..len], pushed });
+                    return true;
+                }
+                Some((kind, len)) => {
+                    way.is_lost = false;
+                    let content = vault.scratch[..len].to_vec();
+                    self.control(from, kind, &content, vault);
+                    return true;
+                }
+                None if self.has_opened && (keys.have_fitted || way.is_lost) => return false,
+                // Without the handshake's own secrets, its records are passed over.
+                None => {
+                    keys.miss(record.len() as u64);
+                    WRONG_KEY
+                }
+            },
+        };
+        if self.has_opened {
+            out(&self.handshake.facts, Chunk::Gap(Gap { len: record.len() as u64, cause: Cause::Unreadable }));
+        } else if from == Peer::Client && kind == APPLICATION_DATA {
+            (self.unopened, self.obstacle) = (self.unopened + 1, obstacle);
+        }
+        true
+    }
+
+    fn control(&mut self, from: Peer, kind: u8, content: &[u8], vault: &mut Vault) {
+        let way = &mut self.ways[from as usize];
+        if kind == CHANGE_CIPHER_SPEC && !self.handshake.is_v13() {
+            way.keys = Some(self.handshake.keys(from, vault));
+        }
+        if kind != HANDSHAKE || way.message.len() > LONGEST_MESSAGE {
+            return;
+        }
+        let mut gathered = std::mem::take(&mut way.message);
+        gathered.extend_from_slice(content);
+        let mut rest = &gathered[..];
+        while let Ok((after, (kind, body))) = messages::message(rest) {
+            rest = after;
+            if self.handshake.hear(from, kind, body, vault) == Some(true) {
+                for peer in [Peer::Client, Peer::Broker] {
+                    self.ways[peer as usize].keys = Some(self.handshake.keys(peer, vault));
+                }
+            }
+            if let Some(Ok(keys)) = &mut self.ways[from as usize].keys
+                && kind == if keys.are_for_handshake() { messages::FINISHED } else { messages::KEY_UPDATE }
+            {
+                keys.advance();
+            }
+        }
+        let used = gathered.len() - rest.len();
+        self.ways[from as usize].message = if used == 0 { gathered } else { gathered[used..].into() };
+    }
+}

@@ -229,12 +229,12 @@ impl Linker {
 
     fn observe(&mut self, command: &Command, realm: VhostId, now: Moment) {
         match command.action {
-            Action::Gap | Action::Malformed if command.fields.is("cause", "ended") => {}
-            Action::Gap | Action::Malformed if command.fields.is("from", Peer::Client.name()) => {
+            Action::Gap { is_at_end: true, .. } => {}
+            Action::Gap { from: Peer::Client, .. } | Action::Malformed { from: Peer::Client } => {
                 self.blindness.miss_publishes(now)
             }
-            Action::Gap | Action::Malformed => self.blindness.miss_deliveries(now),
-            Action::Encrypted => {
+            Action::Gap { .. } | Action::Malformed { .. } => self.blindness.miss_deliveries(now),
+            Action::Encrypted { .. } => {
                 self.blindness = Blindness { publishes_until: Some(Moment::NEVER), deliveries_until: Moment::NEVER }
             }
             _ => self.realms.get(realm).observe(command, now),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::queue::{Queue, Rebindings};
 use super::queues::Queues;
-use crate::model::{Action, Command, Coverage, Fields, HashMap, Message, Moment, Name, Outcome, Routing, Table};
+use crate::model::{
+    Action, BindingArguments, Command, Coverage, HashMap, Message, Moment, Name, Outcome, Routing, Seen, Table,
+};
 use crate::topology::{BUILT_IN, Binding, Definitions, InForce, Policy, Router};
 
 #[derive(Debug, Default)]
@@ -118,49 +120,58 @@ impl Vhost {
     }
 
     pub(super) fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
-        let Command { action, channel, asked, fields, .. } = command;
-        let (queue, exchange) = (fields.text("queue").filter(|name| !name.is_empty()), fields.text("exchange"));
-        match (action, queue, exchange) {
-            (Action::ExchangeDeclare | Action::QueueDeclare, ..) if fields.flag("unanswered") => {}
-            (Action::ExchangeDeclare, _, Some(name)) if !fields.flag("passive") => {
-                self.declare_exchange(name, fields.text("type").map_or(&[], |kind| kind), fields.table("arguments"));
+        let Command { action, names, channel, asked, seen, .. } = command;
+        let queue = names.queue.as_ref().filter(|name| !name.is_empty());
+        match (action, queue, &names.exchange) {
+            (Action::ExchangeDeclare(_) | Action::QueueDeclare(..), ..) if *seen == Seen::RequestOnly => {}
+            (Action::ExchangeDeclare(declaration), _, Some(name)) if !declaration.passive => {
+                let kind = declaration.exchange_type.as_deref().unwrap_or_default();
+                self.declare_exchange(name, kind, Table(&declaration.arguments));
             }
             (Action::ExchangeDelete, _, Some(name)) => {
                 self.router.delete(name, true);
                 self.rebindings.note(*asked, at);
             }
-            (Action::QueueDeclare, Some(name), _) if fields.flag("passive") || fields.flag("unasked") => {
+            (Action::QueueDeclare(declaration, _), Some(name), _)
+                if declaration.passive || *seen == Seen::AnswerOnly =>
+            {
                 self.router.declare_queue(name)
             }
-            (Action::QueueDeclare, Some(name), _) => {
-                let takes_default_type = fields.flag("durable") && !fields.flag("exclusive");
-                self.declare_queue(name, fields.table("arguments"), takes_default_type, *asked);
+            (Action::QueueDeclare(declaration, counts), Some(name), _) => {
+                let takes_default_type = declaration.durable && !declaration.exclusive;
+                self.declare_queue(name, Table(&declaration.arguments), takes_default_type, *asked);
                 let queue = self.queue(name);
                 // Consumers from before the capture keep it alive, and their end may not show.
-                let has_other_consumers = fields.number("consumer_count") > Some(queue.consumers as u64);
-                queue.auto_delete = fields.flag("auto_delete") && !has_other_consumers;
+                let has_other_consumers = counts.consumers > Some(queue.consumers as u64);
+                queue.auto_delete = declaration.auto_delete && !has_other_consumers;
                 queue.used_at = (!has_other_consumers).then_some(at);
-                if fields.flag("exclusive") {
+                if declaration.exclusive {
                     self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer: None });
                 }
             }
-            (Action::QueueDelete, Some(name), _) => self.delete_queue(name, *asked, at),
-            (Action::QueueBind | Action::QueueUnbind | Action::ExchangeBind | Action::ExchangeUnbind, ..) => {
-                self.rebind(*action, fields, *asked, at);
+            (Action::QueueDelete(_), Some(name), _) => self.delete_queue(name, *asked, at),
+            (
+                Action::QueueBind(arguments)
+                | Action::QueueUnbind(arguments)
+                | Action::ExchangeBind(arguments)
+                | Action::ExchangeUnbind(arguments),
+                ..,
+            ) => {
+                self.rebind(command, arguments, at);
             }
-            (Action::Consume, Some(name), _) => {
+            (Action::Consume(consume), Some(name), _) => {
                 self.queue(name).consumers += 1;
-                let consumer = Some((*channel, fields.text("consumer_tag").cloned()));
+                let consumer = Some((*channel, consume.tag.clone()));
                 self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer });
             }
-            (Action::Cancel, ..) => {
-                let consumer = Some((*channel, fields.text("consumer_tag").cloned()));
+            (Action::Cancel { tag, .. }, ..) => {
+                let consumer = Some((*channel, tag.clone()));
                 self.vacate(connection, at, |tenancy| tenancy.consumer == consumer);
             }
-            (Action::ChannelClose, ..) => {
+            (Action::ChannelClose(_), ..) => {
                 self.vacate(connection, at, |tenancy| tenancy.consumer.as_ref().is_some_and(|(own, _)| own == channel));
             }
-            (Action::ConnectionClose, ..) => self.vacate(connection, at, |_| true),
+            (Action::ConnectionClose(_), ..) => self.vacate(connection, at, |_| true),
             _ => {}
         }
     }
@@ -172,24 +183,21 @@ impl Vhost {
         queue.kind = None;
     }
 
-    fn rebind(&mut self, action: Action, fields: &Fields, asked: Moment, at: Moment) -> Option<()> {
-        let to_exchange = matches!(action, Action::ExchangeBind | Action::ExchangeUnbind);
-        let [source, destination] = if to_exchange { ["source", "destination"] } else { ["exchange", "queue"] };
-        let binding = Binding {
-            source: fields.text(source)?.clone(),
-            destination: fields.text(destination)?.clone(),
-            to_exchange,
-            key: fields.text("routing_key")?.clone(),
-            arguments: fields.table("arguments").0.into(),
-            is_vague: false,
+    fn rebind(&mut self, command: &Command, arguments: &BindingArguments, at: Moment) -> Option<()> {
+        let Command { action, names, asked, seen, .. } = command;
+        let to_exchange = matches!(action, Action::ExchangeBind(_) | Action::ExchangeUnbind(_));
+        let (source, destination) =
+            if to_exchange { (&names.source, &names.destination) } else { (&names.exchange, &names.queue) };
+        let (source, destination, key) = (source.clone()?, destination.clone()?, names.routing_key.clone()?);
+        let rebindings = if to_exchange { &mut self.rebindings } else { &mut self.queue(&destination).rebindings };
+        rebindings.note(*asked, at);
+        let (BindingArguments::Given(arguments), false) = (arguments, *seen == Seen::RequestOnly) else {
+            self.router.distrust(&source);
+            return Some(());
         };
-        if to_exchange { &mut self.rebindings } else { &mut self.queue(&binding.destination).rebindings }
-            .note(asked, at);
+        let binding = Binding { source, destination, to_exchange, key, arguments: arguments.clone(), is_vague: false };
         match action {
-            _ if fields.flag("unanswered") || fields.text("arguments_hash").is_some() => {
-                self.router.distrust(&binding.source)
-            }
-            Action::QueueBind | Action::ExchangeBind => self.router.bind(binding),
+            Action::QueueBind(_) | Action::ExchangeBind(_) => self.router.bind(binding),
             _ => self.router.unbind(&binding),
         }
         Some(())
@@ -214,28 +222,35 @@ impl Vhost {
 
     /// Applies what a command shows of a queue's contents.
     pub(super) fn observe(&mut self, command: &Command, at: Moment) {
-        let Command { action, asked, fields, .. } = command;
-        let Some(name) = fields.text("queue") else { return };
+        let Command { action, names, asked, seen, .. } = command;
+        let Some(name) = &names.queue else { return };
         let queue = self.queue(name);
-        if matches!(action, Action::GetEmpty | Action::QueueDeclare) {
-            queue.note_use(at);
-        }
-        if *action == Action::Consume {
-            queue.is_unthrottled =
-                !queue.has_consumers && (fields.number("prefetch") == Some(0) || fields.flag("no_ack"));
-        }
-        queue.has_consumers |=
-            *action == Action::Consume || fields.number("consumer_count").is_some_and(|count| count > 0);
-        match (action, fields.number("message_count")) {
-            (Action::QueuePurge | Action::QueueDelete, _) if fields.flag("unanswered") => queue.doubt(at),
-            (Action::QueuePurge, _) => queue.empty(*asked, at, true),
-            (Action::QueueDelete, _) => {
+        match action {
+            Action::Consume(consume) => {
+                queue.is_unthrottled = !queue.has_consumers
+                    && (consume.prefetch == Some(0) || (consume.auto_ack && consume.prefetch.is_some()));
+                queue.has_consumers = true;
+            }
+            Action::QueuePurge(_) | Action::QueueDelete(_) if *seen == Seen::RequestOnly => queue.doubt(at),
+            Action::QueuePurge(_) => queue.empty(*asked, at, true),
+            Action::QueueDelete(_) => {
                 queue.has_consumers = false;
                 queue.empty(*asked, at, true);
             }
-            (Action::GetEmpty, _) | (Action::QueueDeclare, Some(0)) => queue.empty(*asked, at, false),
-            (Action::QueueDeclare, Some(count)) if queue.empty_at.is_none() && !queue.has_consumers => {
-                queue.backlog = Some((count, at));
+            Action::GetEmpty => {
+                queue.note_use(at);
+                queue.empty(*asked, at, false);
+            }
+            Action::QueueDeclare(_, counts) => {
+                queue.note_use(at);
+                queue.has_consumers |= counts.consumers > Some(0);
+                match counts.messages {
+                    Some(0) => queue.empty(*asked, at, false),
+                    Some(count) if queue.empty_at.is_none() && !queue.has_consumers => {
+                        queue.backlog = Some((count, at))
+                    }
+                    _ => {}
+                }
             }
             _ => {}
         }

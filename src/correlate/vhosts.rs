@@ -81,10 +81,10 @@ impl Vhosts {
 
     /// Applies what a command changes about routing.
     pub(super) fn declare(&mut self, client: &Client, command: &Command, at: Moment) {
-        if let (Action::ConnectionOpen, Some(cluster)) = (command.action, chosen(client.cluster.as_ref())) {
+        if let (Action::ConnectionOpen, Some(cluster)) = (&command.action, chosen(client.cluster.as_ref())) {
             self.clusters.insert(client.server, cluster.clone());
         }
-        if client.vhost.is_some() && command.action != Action::ConnectionRefused {
+        if client.vhost.is_some() && !matches!(command.action, Action::ConnectionRefused(_)) {
             let id = self.of(client);
             let realm = &mut self.realms[id as usize];
             let before = realm.entries();

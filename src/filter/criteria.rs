@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::{
-    Category, Command, Event, Globs, Kind, Message, Name, Newest, Outcome, Record, Timestamp, Value, topic_matches,
+    Category, Command, Event, Globs, Kind, Message, Name, Names, Newest, Outcome, Record, Timestamp, Value,
+    topic_matches,
 };
 
 /// A moment as people type it. A time of day is on the day of the record.
@@ -152,9 +153,9 @@ impl Filter {
     }
 
     fn admits_command(&self, command: &Command) -> bool {
-        let name = |key| command.fields.text(key).map(|name| &**name);
-        ["exchange", "source", "destination"].into_iter().any(|key| self.exchanges.admits_exchange(name(key)))
-            && self.queues.admits(name("queue"))
-            && self.routing_keys.admits(name("routing_key"))
+        let Names { queue, exchange, routing_key, source, destination } = &command.names;
+        [exchange, source, destination].into_iter().any(|name| self.exchanges.admits_exchange(name.as_deref()))
+            && self.queues.admits(queue.as_deref())
+            && self.routing_keys.admits(routing_key.as_deref())
     }
 }

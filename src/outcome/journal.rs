@@ -108,7 +108,7 @@ impl Recorder<'_> {
     }
 
     pub(crate) fn command(&mut self, action: Action, channel: Option<u16>, fields: Fields) {
-        self.report(Command { action, channel, asked: self.moment(), trouble: false, fields });
+        self.report(Command::new(action, channel, self.moment(), fields));
     }
 
     pub(crate) fn report(&mut self, command: Command) {

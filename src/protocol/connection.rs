@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::item::{Notice, Obstacle, Opening};
 use super::session::Transport;
 use super::table::{Decoded, Session};
-use crate::model::{Action, Client, Command, Event, Fields, Frame, Moment, Peer, Timestamp};
+use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Moment, Peer, Timestamp};
 use crate::outcome::{Journal, Recorder};
 use crate::transport::tcp::{Cause, Gap, Slot};
 
@@ -51,13 +51,19 @@ fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Clien
 
 pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacle, journal: &mut Journal) {
     let (action, fields, count) = match obstacle {
-        Obstacle::Unsupported(name) => {
-            (Action::Unsupported, Fields::default().with("reason", name), &mut journal.health.unsupported_connections)
-        }
+        Obstacle::Unsupported(name) => (
+            Action::Unsupported { reason: name },
+            Fields::default().with("reason", name),
+            &mut journal.health.unsupported_connections,
+        ),
         Obstacle::Encrypted(why) => {
             let fields =
                 Fields::default().with("reason", why).with("server_name", opening.wrapping.tls.server_name.clone());
-            (Action::Encrypted, fields, &mut journal.health.encrypted_connections)
+            (
+                Action::Encrypted { reason: why, server_name: opening.wrapping.tls.server_name.clone() },
+                fields,
+                &mut journal.health.encrypted_connections,
+            )
         }
     };
     *count += 1;
@@ -113,7 +119,11 @@ impl Connection {
         journal.health.malformed_frames += 1;
         if !std::mem::replace(&mut self.warned_of_malformed, true) {
             let fields = Fields::default().with("from", from.name()).with("reason", reason);
-            Recorder { journal, client: &mut self.client, slot: self.slot }.command(Action::Malformed, None, fields);
+            Recorder { journal, client: &mut self.client, slot: self.slot }.command(
+                Action::Malformed { from },
+                None,
+                fields,
+            );
         }
     }
 
@@ -158,12 +168,8 @@ impl Connection {
                     .with("by", by.name())
                     .with("transport", if reset { "reset" } else { "closed" })
                     .with("client_silent_us", recorder.micros_since(transport.client_heard_at));
-                let (action, trouble) = (Action::ConnectionClose, by == Peer::Broker);
-                session.hang_up(
-                    Command { action, channel: None, asked: recorder.moment(), trouble, fields },
-                    transport,
-                    recorder,
-                );
+                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - transport.client_heard_at };
+                session.hang_up(Close { hang_up: Some(hang_up), ..Close::by(by) }, fields, transport, recorder);
             }
             _ => {}
         }
@@ -200,5 +206,5 @@ fn report_gap(from: Peer, gap: Gap, recorder: &mut Recorder<'_>) {
     recorder.journal.health.gaps += 1;
     recorder.journal.health.gap_bytes = recorder.journal.health.gap_bytes.saturating_add(gap.len);
     let fields = Fields::default().with("from", from.name()).with("bytes", gap.len).with("cause", cause);
-    recorder.command(Action::Gap, None, fields);
+    recorder.command(Action::Gap { from, is_at_end: gap.cause == Cause::Ended }, None, fields);
 }

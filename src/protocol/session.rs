@@ -1,6 +1,6 @@
 //! What the sessions of all protocols have in common. A session follows one connection as the broker does.
 
-use crate::model::{Command, Fields, Moment, Name, Peer};
+use crate::model::{Action, Close, Command, Fields, Moment, Name, Peer};
 use crate::outcome::Recorder;
 use crate::transport::tls;
 
@@ -10,8 +10,8 @@ pub(crate) trait Session {
 
     fn handle(&mut self, from: Peer, decoded: Self::Decoded, transport: &mut Transport, recorder: &mut Recorder<'_>);
 
-    /// Writes the record of the connection's end. Messages stay open: answers may still be on their way.
-    fn hang_up(&mut self, close: Command, transport: &Transport, recorder: &mut Recorder<'_>);
+    /// Writes the record of a connection that TCP has ended. Messages stay open: answers may still be on their way.
+    fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>);
 
     fn lose_frames(&mut self, from: Peer, recorder: &mut Recorder<'_>);
 
@@ -41,9 +41,14 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    /// How long the connection has been open, if it was seen to begin.
-    pub(super) fn open_micros(&self, recorder: &Recorder<'_>) -> Option<u64> {
-        (!recorder.client.joined_late).then(|| recorder.micros_since(self.opened_at))
+    /// Writes the record of the connection's end. `fields` say who ended it, and how.
+    pub(super) fn report_close(&self, close: Close, is_refusal: bool, fields: Fields, recorder: &mut Recorder<'_>) {
+        let open_micros = (!recorder.client.joined_late).then(|| recorder.micros_since(self.opened_at));
+        let fields =
+            fields.with("heartbeat", close.heartbeat).with("open_us", open_micros).with("unacked", close.unacked);
+        let trouble = close.error.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);
+        let action = if is_refusal { Action::ConnectionRefused(close) } else { Action::ConnectionClose(close) };
+        recorder.report(Command { trouble, ..Command::new(action, None, recorder.moment(), fields) });
     }
 }
 

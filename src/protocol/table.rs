@@ -10,7 +10,7 @@ use super::probe::{Greeting, Probe};
 use super::session::{Session as _, Transport};
 use super::{amqp10, amqp091};
 use crate::json::Object;
-use crate::model::{Command, Frame, Message, Peer, Protocol};
+use crate::model::{Close, Fields, Frame, Message, Peer, Protocol};
 use crate::outcome::Recorder;
 use crate::topology::ListedConsumer;
 use crate::transport::tcp::Gap;
@@ -178,9 +178,9 @@ macro_rules! protocols {
                 }
             }
 
-            pub(super) fn hang_up(&mut self, close: Command, transport: &Transport, recorder: &mut Recorder<'_>) {
+            pub(super) fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
                 match self {
-                    $(Session::$name(session) => session.hang_up(close, transport, recorder),)*
+                    $(Session::$name(session) => session.hang_up(close, fields, transport, recorder),)*
                 }
             }
 

@@ -22,13 +22,15 @@ impl Trust {
     pub(crate) fn observe(&mut self, record: &Record) {
         let Event::Command(command) = &record.event else { return };
 
-        match command.action {
-            Action::Unsupported => self.unsupported.extend(command.fields.word("reason")),
-            Action::Encrypted => {
-                let name = command.fields.text("server_name").map(|name| format!(" ({name})")).unwrap_or_default();
+        match &command.action {
+            Action::Unsupported { reason } => {
+                self.unsupported.insert(reason);
+            }
+            Action::Encrypted { reason, server_name } => {
+                let name = server_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
                 self.encrypted
                     .extend((self.encrypted.len() < NAMED_AT_MOST).then(|| format!("{}{name}", record.client.server)));
-                self.obstacles.extend(command.fields.word("reason"));
+                self.obstacles.insert(reason);
             }
             Action::ConnectionJoined => _ = self.unnamed_broker.get_or_insert(record.client.server.ip()),
             _ => {}

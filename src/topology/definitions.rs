@@ -10,8 +10,8 @@ use crate::model::Name;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Definitions {
     pub(crate) cluster: Option<Name>,
-    pub(crate) exchanges: Vec<Declaration>,
-    pub(crate) queues: Vec<Declaration>,
+    pub(crate) exchanges: Vec<Defined>,
+    pub(crate) queues: Vec<Defined>,
     pub(crate) bindings: Vec<(Option<Name>, Binding)>,
     pub(crate) policies: Vec<(Option<Name>, Policy)>,
     /// The type of a queue that is declared without one.
@@ -21,7 +21,7 @@ pub(crate) struct Definitions {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Declaration {
+pub(crate) struct Defined {
     pub(crate) vhost: Option<Name>,
     pub(crate) name: Name,
     pub(crate) kind: Name,
@@ -60,12 +60,7 @@ impl Definitions {
         let vhost = |row: &Json| name(&row["vhost"]).or(name(&document["original_vhost_name"]));
         let declaration = |row: &Json| {
             let kind = name(&row["type"]).unwrap_or_default();
-            Some(Declaration {
-                vhost: vhost(row),
-                name: name(&row["name"])?,
-                kind,
-                arguments: table(&row["arguments"]),
-            })
+            Some(Defined { vhost: vhost(row), name: name(&row["name"])?, kind, arguments: table(&row["arguments"]) })
         };
         let policies = list("policies").map(|row| (vhost(row), Policy::parse(row, false)));
         let by_operator = list("parameters").filter(|row| row["component"] == "operator_policy");

@@ -63,9 +63,7 @@ impl Rules {
             Event::Message(message) => {
                 (message.exchange(), message.queue.as_deref().filter(|_| message.kind != Kind::Publish))
             }
-            Event::Command(command) => {
-                ["exchange", "queue"].map(|key| command.fields.text(key).map(|name| &**name)).into()
-            }
+            Event::Command(command) => (command.names.exchange.as_deref(), command.names.queue.as_deref()),
             _ => (None, None),
         };
         let (client, mut trace, mut payload_bytes) = (&record.client, None, None);

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::action::Category;
 use super::client::Client;
-use super::command::{Category, Command};
+use super::command::Command;
 use super::id::Id;
 use super::message::Message;
 use super::outcome::Outcome;

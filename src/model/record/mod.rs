@@ -1,10 +1,12 @@
 //! What a trace consists of. Records are the same for every protocol, compact, and decoded only when printed.
 
+mod action;
 mod body;
 mod client;
 mod command;
 mod deaths;
 mod event;
+mod fields;
 mod form;
 mod id;
 mod identity;
@@ -12,11 +14,15 @@ mod link;
 mod message;
 mod outcome;
 
+pub(crate) use self::action::{
+    Action, BindingArguments, Category, Close, Consume, Counts, Declaration, ErrorCode, HangUp,
+};
 pub(crate) use self::body::Body;
 pub(crate) use self::client::{Client, OWN_NAME, Role};
-pub(crate) use self::command::{Action, Category, Command, Field, Fields};
+pub(crate) use self::command::{Command, Names, Seen};
 pub(crate) use self::deaths::{deaths, first_death};
 pub(crate) use self::event::{Event, Frame, Record, Settled, prefetched};
+pub(crate) use self::fields::{Field, Fields};
 pub(crate) use self::form::{Form, Withholding};
 pub(crate) use self::id::Id;
 pub(crate) use self::identity::{Fingerprint, Identity, Marks, Trait, Traits};

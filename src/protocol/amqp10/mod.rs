@@ -45,7 +45,9 @@ impl Dialect for Amqp10 {
     #[inline(always)]
     fn decode(from: Peer, raw: Raw, decoding: &mut Decoding<'_>) -> Option<Decoded> {
         match raw {
-            Raw::Performative { channel, payload } => decode::performative(channel, &decoding.bytes[payload], decoding),
+            Raw::Performative { channel, payload } => {
+                decode::performative(from, channel, &decoding.bytes[payload], decoding)
+            }
             Raw::Transfer(transferred) => Some(Decoded::Transfer(decode::transfer(from, *transferred, decoding))),
         }
     }

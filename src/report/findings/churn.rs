@@ -3,7 +3,7 @@
 use super::{Evidence, Finding, Kind, flag};
 use crate::export::words::{counted, duration, or_unknown};
 use crate::model;
-use crate::model::{Action, Command, HashMap, Limits, Message, Moment, Name, Nanos, Record, SECOND};
+use crate::model::{Action, Command, HashMap, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND};
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
@@ -85,7 +85,7 @@ impl Churn {
         }
     }
 
-    pub(super) fn command(&mut self, record: &Record, Command { action, fields, .. }: &Command) -> Option<()> {
+    pub(super) fn command(&mut self, record: &Record, Command { action, names, .. }: &Command) -> Option<()> {
         let (number, now) = (record.client.connection, record.stamp.moment);
         match action {
             Action::ConnectionOpen | Action::ConnectionJoined => {
@@ -93,14 +93,12 @@ impl Churn {
                 if self.open.len() == self.capacity {
                     self.open.clear();
                 }
-                let opened = (*action == Action::ConnectionOpen).then_some(now);
+                let opened = matches!(action, Action::ConnectionOpen).then_some(now);
                 self.open.insert(number, Connection { opened, ..Connection::default() });
             }
-            Action::ConnectionClose => {
-                let own = self
-                    .open
-                    .remove(&number)
-                    .filter(|own| own.messages <= FEW_MESSAGES && fields.is("by", "client"))?;
+            Action::ConnectionClose(close) => {
+                let own =
+                    self.open.remove(&number).filter(|own| own.messages <= FEW_MESSAGES && close.by == Peer::Client)?;
                 let life = own.opened.map(|opened| now - opened).filter(|&life| life <= SHORT_LIFE)?;
                 let habits = self.habits(record)?;
                 note(&mut habits.connections, record);
@@ -108,7 +106,7 @@ impl Churn {
                 habits.connection_messages += own.messages;
             }
             Action::ChannelOpen => self.open.get_mut(&number)?.channel_opens += 1,
-            Action::ChannelClose if fields.is("by", "client") => {
+            Action::ChannelClose(close) if close.by == Peer::Client => {
                 let own = self.open.get_mut(&number)?;
                 let earlier = own.at_channel_close.replace(own.messages);
                 // Only a channel that was opened after another had closed: a pool that shuts down is no churn.
@@ -119,7 +117,7 @@ impl Churn {
                 note(&mut habits.channels, record);
                 habits.channel_messages += messages;
             }
-            Action::GetEmpty => note(&mut self.poller(record, fields.text("queue"))?.empty, record),
+            Action::GetEmpty => note(&mut self.poller(record, names.queue.as_ref())?.empty, record),
             _ => {}
         }
         Some(())

@@ -2,13 +2,9 @@
 
 use super::{Evidence, Finding, Kind};
 use crate::export::words::counted;
-use crate::model::{Action, Command, Limits, Name, Record, rabbitmq};
+use crate::model::{Action, Close, Command, ErrorCode, Limits, Name, Peer, Record, rabbitmq};
 use crate::report::party::Party;
-use crate::report::rows::{Rows, hash};
-
-const ACCESS_REFUSED: u64 = 403;
-const NOT_FOUND: u64 = 404;
-const NOT_ALLOWED: u64 = 530;
+use crate::report::rows::Rows;
 
 pub(super) struct Refusals(Rows<Refusal>);
 
@@ -23,14 +19,25 @@ struct Refusal {
     exchange: Option<Name>,
 }
 
-/// The nearest reply code to an error condition of AMQP 1.0.
-fn code_of(condition: &[u8]) -> u64 {
-    match condition {
-        b"amqp:unauthorized-access" => ACCESS_REFUSED,
-        b"amqp:not-found" => NOT_FOUND,
-        b"amqp:not-allowed" => NOT_ALLOWED,
-        other => hash(other),
-    }
+/// Gives the kind of finding that a close belongs to, and the word for what was closed.
+fn classify(action: &Action) -> Option<(Kind, &'static str, &Close)> {
+    let (what, close) = match action {
+        Action::ConnectionRefused(close) if close.error == Some(ErrorCode::NotAllowed) => {
+            return Some((Kind::AccessRefused, "connection", close));
+        }
+        Action::ConnectionRefused(close) => return Some((Kind::LoginRefused, "login", close)),
+        Action::ConnectionClose(close) => ("connection", close),
+        Action::ChannelClose(close) => ("channel", close),
+        Action::Cancel { close, .. } | Action::SenderDetach(close) => ("link", close),
+        _ => return None,
+    };
+    let kind = match close.error.filter(|_| close.by == Peer::Broker)? {
+        // A passive declaration is how clients ask whether something exists.
+        ErrorCode::NotFound if close.refuses_declaration => return None,
+        ErrorCode::AccessRefused if !matches!(action, Action::ConnectionClose(_)) => Kind::AccessRefused,
+        _ => Kind::BrokerError,
+    };
+    Some((kind, what, close))
 }
 
 impl Refusals {
@@ -38,34 +45,20 @@ impl Refusals {
         Refusals(Rows::new(limits.report_rows()))
     }
 
-    pub(super) fn command(&mut self, record: &Record, Command { action, fields, trouble, .. }: &Command) {
-        let code = fields.number("reply_code").or(fields.text("condition").map(|condition| code_of(condition)));
-        let reason = fields.text("reply_text");
-        // A passive declaration is how clients ask whether something exists.
-        let is_probe =
-            code == Some(NOT_FOUND) && fields.word("method").is_some_and(|method| method.ends_with(".declare"));
-        let (kind, what) = match (action, code) {
-            (Action::ConnectionRefused, Some(NOT_ALLOWED)) => (Kind::AccessRefused, "connection"),
-            (Action::ConnectionRefused, _) => (Kind::LoginRefused, "login"),
-            _ if !trouble || !fields.is("by", "broker") || is_probe => return,
-            (Action::ChannelClose, Some(ACCESS_REFUSED)) => (Kind::AccessRefused, "channel"),
-            (Action::ChannelClose, Some(_)) => (Kind::BrokerError, "channel"),
-            (Action::Cancel | Action::SenderDetach, Some(ACCESS_REFUSED)) => (Kind::AccessRefused, "link"),
-            (Action::Cancel | Action::SenderDetach, Some(_)) => (Kind::BrokerError, "link"),
-            (Action::ConnectionClose, Some(_)) => (Kind::BrokerError, "connection"),
-            _ => return,
-        };
-        let named = |noun| fields.text(noun).cloned().or_else(|| rabbitmq::named(reason?, noun).map(Name::from));
+    pub(super) fn command(&mut self, record: &Record, command: &Command) {
+        let Some((kind, what, close)) = classify(&command.action) else { return };
+        let reason = close.reason.as_ref();
+        let named = |own: &Option<Name>, noun| own.clone().or_else(|| rabbitmq::named(reason?, noun).map(Name::from));
         let new = || Refusal {
             kind,
             what,
             evidence: Evidence::of(record),
             reason: reason.cloned(),
             has_other_reasons: false,
-            queue: named("queue"),
-            exchange: named("exchange"),
+            queue: named(&command.names.queue, "queue"),
+            exchange: named(&command.names.exchange, "exchange"),
         };
-        let cause = (kind, code.filter(|_| kind == Kind::BrokerError));
+        let cause = (kind, close.error.filter(|_| kind == Kind::BrokerError));
         if let Some((_, refusal)) = self.0.entry((Party::key(&record.client), cause), new) {
             refusal.evidence.add(record.stamp);
             refusal.has_other_reasons |= refusal.reason.as_ref() != reason;

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use super::{Evidence, Finding, Kind};
 use crate::export::words::{counted, duration};
 use crate::model::{
-    Action, Command, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Record, SECOND, Settled,
+    Action, Command, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer, Record, SECOND,
+    Settled,
 };
 use crate::report::party::Party;
 use crate::report::rows::Rows;
@@ -77,38 +78,33 @@ impl Stalls {
         }
     }
 
-    pub(super) fn command(&mut self, record: &Record, Command { action, fields, .. }: &Command) {
+    pub(super) fn command(&mut self, record: &Record, Command { action, .. }: &Command) {
         let (client, now) = (&record.client, record.stamp.moment);
-        if *action == Action::Blocked {
-            let reason = fields.text("reason").cloned();
+        if let Action::Blocked { reason } = action {
+            let reason = reason.clone();
             let new = || Blocked { evidence: Evidence::of(record), reason, since: HashMap::default(), longest: 0 };
             if let Some((_, blocked)) = self.blocked.entry(Party::key(client), new) {
                 blocked.evidence.add(record.stamp);
                 blocked.since.entry(client.connection).or_insert(now);
             }
         }
-        if matches!(action, Action::Unblocked | Action::ConnectionClose)
+        if matches!(action, Action::Unblocked | Action::ConnectionClose(_))
             && let Some(blocked) = self.blocked.find(Party::key(client))
             && let Some(since) = blocked.since.remove(&client.connection)
         {
             (blocked.longest, blocked.evidence.last) = (blocked.longest.max(now - since), record.stamp);
         }
-        if *action != Action::ConnectionClose {
-            return;
-        }
+        let Action::ConnectionClose(close) = action else { return };
         let held = self.held.remove(&client.connection);
         // RabbitMQ says nothing when heartbeats fail. A healthy client speaks twice in each interval.
-        let silence = fields
-            .number("client_silent_us")
-            .filter(|_| fields.is("by", "broker"))
-            .map(|micros| micros as Nanos * 1000);
-        let heartbeat = fields.number("heartbeat").filter(|&seconds| seconds > 0);
+        let silence = close.hang_up.filter(|_| close.by == Peer::Broker).map(|hang_up| hang_up.client_silence);
+        let heartbeat = close.heartbeat.filter(|&seconds| seconds > 0);
         let Some((silence, heartbeat)) =
             silence.zip(heartbeat).filter(|&(silence, seconds)| silence >= seconds as Nanos * SECOND)
         else {
             return;
         };
-        let unacked = fields.number("unacked").unwrap_or(0);
+        let unacked = close.unacked;
         let held = held.filter(|_| unacked > 0);
         let fingerprint = held.as_ref().and_then(|held| held.fingerprint);
         let new = || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, heir: None };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::export::words::{duration, or_unknown};
-use crate::model::{Action, Client, Command, Event, Kind, Limits, Record, Stamp, Timestamp};
+use crate::model::{Action, Client, Command, Event, HangUp, Kind, Limits, Record, Stamp, Timestamp};
 use crate::report::sheet::identity;
 use crate::report::{Sheet, View};
 
@@ -33,23 +33,25 @@ fn line([time, client, vhost, channels, published, received, lasted, rest]: [&st
     line.trim_end().to_string() + "\n"
 }
 
-fn ending(Command { action, fields, .. }: &Command) -> String {
-    let reason = fields.text("reply_text").filter(|_| !matches!(fields.number("reply_code"), Some(0 | 200)));
-    let how = match (action, fields.word("transport")) {
-        (Action::Encrypted | Action::Unsupported, _) => {
-            let server = fields.text("server_name").map(|name| format!(" to {name}")).unwrap_or_default();
-            return format!("unreadable{server}: {}", fields.word("reason").unwrap_or_default());
+/// Says how a connection ended, if the action ends one.
+fn ending(action: &Action) -> Option<String> {
+    let (how, close) = match action {
+        Action::Encrypted { reason, server_name: Some(name) } => {
+            return Some(format!("unreadable to {name}: {reason}"));
         }
-        (Action::ConnectionRefused, _) => "refused",
-        (_, Some("reset")) => "reset",
-        (_, Some(_)) => "dropped",
-        (_, None) => "closed",
+        Action::Encrypted { reason, .. } | Action::Unsupported { reason } => {
+            return Some(format!("unreadable: {reason}"));
+        }
+        Action::ConnectionRefused(close) => ("refused", close),
+        Action::ConnectionClose(close) => match close.hang_up {
+            Some(HangUp { is_reset: true, .. }) => ("reset", close),
+            Some(_) => ("dropped", close),
+            None => ("closed", close),
+        },
+        _ => return None,
     };
-    format!(
-        "{how} by {}{}",
-        fields.word("by").unwrap_or("?"),
-        reason.map(|text| format!(": {text}")).unwrap_or_default()
-    )
+    let reason = close.reason.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+    Some(format!("{how} by {}{reason}", close.by.name()))
 }
 
 impl Connections {
@@ -68,7 +70,8 @@ impl Connections {
             self.sheet.text +=
                 &line(["OPENED", "CLIENT", "VHOST", "CHANNELS", "PUBLISHED", "RECEIVED", "LASTED", "END"]);
         }
-        let is_readable = end.is_none_or(|(_, close)| !matches!(close.action, Action::Encrypted | Action::Unsupported));
+        let is_readable =
+            end.is_none_or(|(_, close)| !matches!(close.action, Action::Encrypted { .. } | Action::Unsupported { .. }));
         let opened = (!client.joined_late).then_some(first.time);
         let closed = end.filter(|_| is_readable).map(|(last, _)| last);
         let lasted = closed.filter(|_| opened.is_some()).map(|last| last.moment - first.moment);
@@ -78,7 +81,7 @@ impl Connections {
         let labels: Vec<String> =
             [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).chain(via).collect();
         let labels = if labels.is_empty() { String::new() } else { format!(" ({})", labels.join(", ")) };
-        let how = end.map(|(_, close)| ending(close));
+        let how = end.and_then(|(_, close)| ending(&close.action));
         self.sheet.text += &line([
             &opened.map_or("earlier".into(), Timestamp::time_of_day),
             &client.to_string(),
@@ -111,10 +114,15 @@ impl Connections {
 impl View for Connections {
     fn observe(&mut self, record: &Record) {
         let (number, command) = (record.client.connection, record.command());
-        let action = command.map(|command| command.action);
+        let action = command.map(|command| &command.action);
         let is_last = matches!(
             action,
-            Some(Action::ConnectionClose | Action::ConnectionRefused | Action::Encrypted | Action::Unsupported)
+            Some(
+                Action::ConnectionClose(_)
+                    | Action::ConnectionRefused(_)
+                    | Action::Encrypted { .. }
+                    | Action::Unsupported { .. }
+            )
         );
         let is_first = matches!(action, Some(Action::ConnectionOpen | Action::ConnectionJoined | Action::ChannelOpen));
         // Late outcomes and the like follow a close, and must not make a second row.
@@ -132,7 +140,7 @@ impl View for Connections {
                 own.published += u64::from(message.kind == Kind::Publish);
                 own.received += u64::from(message.kind.is_delivery());
             }
-            _ => own.channels += u64::from(action == Some(Action::ChannelOpen)),
+            _ => own.channels += u64::from(matches!(action, Some(Action::ChannelOpen))),
         }
         if is_last && let Some(own) = self.open.remove(&number) {
             self.write(own, command.map(|close| (record.stamp, close)));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::export::words::or_unknown;
 use crate::model::{
-    Action, Client, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Outcome, Record, Stamp,
+    Action, Client, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Outcome, Record, Seen, Stamp,
 };
 use crate::report::latencies::Latencies;
 use crate::report::outcomes::Outcomes;
@@ -171,32 +171,34 @@ impl Consumers {
         self.awaited.note(record.id, message, (place, message.outcome, at));
     }
 
-    fn command(&mut self, record: &Record, Command { action, channel, fields, .. }: &Command) {
-        let (connection, tag) = (record.client.connection, fields.text("consumer_tag"));
-        if *action == Action::Consume && !fields.flag("unanswered") {
-            let Some((place, consumer)) = self.row(record, fields.text("queue")) else { return };
-            (consumer.prefetch, consumer.auto_ack) =
-                (fields.number("prefetch"), fields.flag("no_ack") || fields.flag("presettled"));
-            consumer.began = consumer.began.or(consumer.only_gets.then_some(record.stamp));
-            consumer.is_selected |= record.selected;
-            return self.subscribe(connection, Subscription { channel: *channel, tag: tag.cloned(), place });
+    fn command(&mut self, record: &Record, command: &Command) {
+        let connection = record.client.connection;
+        let channel = command.channel;
+        match &command.action {
+            Action::Consume(consume) if command.seen != Seen::RequestOnly => {
+                let Some((place, consumer)) = self.row(record, command.names.queue.as_ref()) else { return };
+                consumer.prefetch = consume.prefetch;
+                consumer.auto_ack = consume.auto_ack;
+                consumer.began = consumer.began.or(consumer.only_gets.then_some(record.stamp));
+                consumer.is_selected |= record.selected;
+                self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), place });
+            }
+            Action::Cancel { tag, .. } => self.unsubscribe(record, |own| own.channel == channel && own.tag == *tag),
+            Action::ChannelClose(_) => self.unsubscribe(record, |own| own.channel == channel),
+            Action::ConnectionClose(_) => self.unsubscribe(record, |_| true),
+            _ => {}
         }
-        let ends = |own: &mut Subscription| match action {
-            Action::Cancel => own.channel == *channel && own.tag.as_ref() == tag,
-            Action::ChannelClose => own.channel == *channel,
-            _ => true,
-        };
-        if matches!(action, Action::Cancel | Action::ChannelClose | Action::ConnectionClose)
-            && let Some(subscriptions) = self.subscriptions.get_mut(&connection)
-        {
-            for Subscription { place, .. } in subscriptions.extract_if(.., ends) {
-                let consumer = &mut self.rows.all[place];
-                consumer.subscriptions -= 1;
-                consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
-            }
-            if subscriptions.is_empty() {
-                self.subscriptions.remove(&connection);
-            }
+    }
+
+    fn unsubscribe(&mut self, record: &Record, ends: impl FnMut(&mut Subscription) -> bool) {
+        let Some(subscriptions) = self.subscriptions.get_mut(&record.client.connection) else { return };
+        for Subscription { place, .. } in subscriptions.extract_if(.., ends) {
+            let consumer = &mut self.rows.all[place];
+            consumer.subscriptions -= 1;
+            consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
+        }
+        if subscriptions.is_empty() {
+            self.subscriptions.remove(&record.client.connection);
         }
     }
 }

@@ -3,7 +3,9 @@
 use memchr::memmem;
 
 use crate::model::rabbitmq::{between, exchange_label, named};
-use crate::model::{Fields, Kind, Message, Property};
+use crate::model::{Kind, Message, Property};
+use crate::protocol::amqp091::decoded::CloseReason;
+use crate::protocol::amqp091::wire::spec::Method;
 
 /// The reply code when another frame comes where a publish's content is due.
 const UNEXPECTED_FRAME: u64 = 505;
@@ -17,11 +19,11 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) fn of(close: &Fields) -> Option<Fault> {
-        match ["reply_code", "class_id", "method_id"].map(|key| close.number(key)) {
-            [Some(UNEXPECTED_FRAME), ..] => Some(Fault::Unfinished),
-            [_, Some(60), Some(40)] => Some(Fault::Publish),
-            [_, Some(90), _] => Some(Fault::Commit),
+    pub(super) fn of(close: &CloseReason) -> Option<Fault> {
+        match (close.code, close.method) {
+            (Some(UNEXPECTED_FRAME), _) => Some(Fault::Unfinished),
+            (_, Some(Method::BasicPublish)) => Some(Fault::Publish),
+            (_, Some(Method::TxSelect | Method::TxCommit | Method::TxRollback)) => Some(Fault::Commit),
             _ => None,
         }
     }

@@ -4,11 +4,10 @@ use std::ops::ControlFlow;
 
 use super::deliveries::Deliveries;
 use super::publishes::{Mode, Publishes};
-use super::requests::{Open, Requests};
-use super::{is_error, requests};
-use crate::model::{Action, Command, Fields, Kind, Message, Moment, Name, Outcome, Peer};
+use super::requests::{OpenRequest, Requests};
+use crate::model::{Action, Close, Command, Consume, Fields, Kind, Message, Moment, Name, Names, Outcome, Peer, Seen};
 use crate::outcome::Recorder;
-use crate::protocol::amqp091::decoded::Request;
+use crate::protocol::amqp091::decoded::{Answer, CloseReason, Meaning, MethodFrame, Request};
 use crate::protocol::amqp091::wire::method::Settlement;
 use crate::protocol::amqp091::wire::spec::Method;
 use crate::protocol::session::Transport;
@@ -24,12 +23,25 @@ pub(super) struct Channel {
     /// What an empty queue name stands for.
     last_declared: Option<Name>,
     /// A consume that was written without an answer, as the broker had not been heard yet.
-    early_consume: Option<Fields>,
+    early_consume: Option<Command>,
     closing: bool,
     /// A gap in the broker's frames came while a request was open, so its answer may be gone.
     answer_in_doubt: bool,
     /// The client's frames had a gap since its last request, so an answer may be to another.
     request_in_doubt: bool,
+}
+
+/// Adds to a request what only its answer tells.
+fn complete(command: &mut Command, answer: &Answer) {
+    command.set_counts(answer.counts);
+    if answer.queue.is_some() {
+        command.names.queue = answer.queue.clone();
+    }
+    if let Action::Consume(Consume { tag, .. }) | Action::Cancel { tag, .. } = &mut command.action
+        && answer.consumer_tag.is_some()
+    {
+        *tag = answer.consumer_tag.clone();
+    }
 }
 
 impl Channel {
@@ -56,9 +68,9 @@ impl Channel {
             Kind::Return => self.publishes.take_back(message, recorder),
             Kind::Deliver => self.deliveries.deliver(message, transport, recorder),
             Kind::Get => {
-                let request = self.answered(Action::GetEmpty, recorder);
-                message.queue = request.as_ref().and_then(|request| request.fields.text("queue").cloned());
-                self.deliveries.get(message, request.map(|request| request.fields.flag("no_ack")), transport, recorder);
+                let request = self.answered(Method::BasicGet, recorder);
+                message.queue = request.as_ref().and_then(|request| request.command.names.queue.clone());
+                self.deliveries.get(message, request.map(|request| request.no_ack), transport, recorder);
             }
         }
     }
@@ -74,25 +86,28 @@ impl Channel {
     pub(super) fn method(
         &mut self,
         from: Peer,
-        request: Request,
+        frame: MethodFrame,
         transport: &Transport,
         recorder: &mut Recorder<'_>,
     ) -> ControlFlow<()> {
-        let Request { method, fields, .. } = request;
-        match method {
-            Method::ChannelClose => self.close(from, fields, transport, recorder),
-            Method::ChannelCloseOk => {
+        let MethodFrame { method, meaning, fields, .. } = frame;
+        match (meaning, from) {
+            (Meaning::Close(reason), _) if method == Method::ChannelClose => {
+                self.close(from, &reason, fields, transport, recorder)
+            }
+            (Meaning::CloseOk, _) => {
                 self.end(transport, recorder);
                 return ControlFlow::Break(());
             }
-            Method::BasicCancel | Method::ChannelFlow if from == Peer::Broker => {
-                let action = requests::asked_by(method).unwrap_or(Action::Cancel);
+            (Meaning::Request(request), Peer::Client) => self.ask(method, request, fields, transport, recorder),
+            // The broker cancels a consumer, or stops the flow, and waits for no answer.
+            (Meaning::Request(request), Peer::Broker) => {
                 let fields = Fields::default().with("by", from.name()).with_all(fields);
-                let open = Open { action, fields, asked: recorder.moment(), published: 0 };
-                self.conclude(open, action == Action::Cancel, recorder);
+                let command = Command::new(request.action, Some(self.number), recorder.moment(), fields);
+                self.conclude(Command { trouble: method == Method::BasicCancel, ..command }, recorder);
             }
-            _ if from == Peer::Client => self.ask(method, fields, transport, recorder),
-            _ => self.answer(method, fields, transport, recorder),
+            (Meaning::Answer(answer), Peer::Broker) => self.answer(answer, fields, transport, recorder),
+            _ => {}
         }
         ControlFlow::Continue(())
     }
@@ -103,151 +118,192 @@ impl Channel {
         self.publishes = Publishes::new(mode);
     }
 
-    fn ask(&mut self, method: Method, mut fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
-        let Some(action) = requests::asked_by(method) else { return };
+    fn ask(
+        &mut self,
+        method: Method,
+        request: Request,
+        fields: Fields,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
         if std::mem::take(&mut self.answer_in_doubt) {
-            self.requests.give_up(usize::MAX, self.number, recorder);
+            self.requests.give_up(recorder);
         }
         self.request_in_doubt = false;
-        if action != Action::QueueDeclare && fields.text("queue").is_some_and(|queue| queue.is_empty()) {
-            if action == Action::QueueBind && fields.text("routing_key").is_some_and(|key| key.is_empty()) {
-                fields.set("routing_key", self.last_declared.clone());
-            }
-            fields.set("queue", self.last_declared.clone());
-        }
-        match action {
+        let Request { action, names, nowait, no_ack } = request;
+        let mut command = Command { names, ..Command::new(action, Some(self.number), recorder.moment(), fields) };
+        self.fill_in_last_declared(&mut command);
+        match command.action {
             Action::ChannelOpen => self.reopen(Mode::Plain, transport, recorder),
             Action::ConfirmSelect => self.publishes.select_confirms(recorder),
-            Action::TxSelect | Action::TxCommit | Action::TxRollback => {
-                self.publishes.select_transactions(recorder);
-                self.deliveries.close_transaction(action, recorder);
-            }
+            Action::TxSelect => self.publishes.select_transactions(recorder),
+            Action::TxCommit | Action::TxRollback => self.close_transaction(recorder),
             Action::Recover => self.deliveries.recover(recorder),
-            Action::QueueDeclare => self.last_declared = fields.text("queue").filter(|name| !name.is_empty()).cloned(),
+            Action::QueueDeclare(..) => {
+                self.last_declared = command.names.queue.clone().filter(|name| !name.is_empty())
+            }
             // Its answer may be lost, and deliveries would then have no queue.
-            Action::Consume => self.deliveries.consume(&fields, recorder.moment()),
+            Action::Consume(_) => self.deliveries.consume(&command, recorder.moment()),
             _ => {}
         }
-        let waits = !fields.flag("nowait") && method != Method::BasicRecoverAsync && transport.unheard.is_none();
-        let open = Open { action, fields, asked: recorder.moment(), published: self.publishes.count() };
-        if waits || (action == Action::GetEmpty) {
-            self.requests.ask(open, self.number, recorder);
-        } else if matches!(action, Action::TxCommit | Action::TxRollback) {
-            self.finish_transaction(None, open.published, open.asked, recorder);
-            recorder.report(open.into_command(self.number));
+        let published = self.publishes.count();
+        if (!nowait && transport.unheard.is_none()) || method == Method::BasicGet {
+            self.requests.ask(OpenRequest { method, command, no_ack, published }, recorder);
+        } else if matches!(method, Method::TxCommit | Method::TxRollback) {
+            self.finish_transaction(Outcome::Unknown, published, command.asked, recorder);
+            recorder.report(command);
         } else {
-            self.early_consume =
-                (action == Action::Consume && !open.fields.flag("nowait")).then(|| open.fields.clone());
-            self.conclude(open, false, recorder);
+            self.early_consume = (method == Method::BasicConsume && !nowait).then(|| command.clone());
+            self.conclude(command, recorder);
         }
     }
 
-    fn answered(&mut self, action: Action, recorder: &mut Recorder<'_>) -> Option<Open> {
+    /// An empty queue name stands for the queue that was declared last, and so does an empty key beside it.
+    fn fill_in_last_declared(&self, command: &mut Command) {
+        let is_empty = |name: &Option<Name>| name.as_ref().is_some_and(|name| name.is_empty());
+        if matches!(command.action, Action::QueueDeclare(..)) || !is_empty(&command.names.queue) {
+            return;
+        }
+        if matches!(command.action, Action::QueueBind(_)) && is_empty(&command.names.routing_key) {
+            command.set_routing_key(self.last_declared.clone());
+        }
+        command.set_queue(self.last_declared.clone());
+    }
+
+    fn close_transaction(&mut self, recorder: &mut Recorder<'_>) {
+        self.publishes.select_transactions(recorder);
+        self.deliveries.close_transaction(recorder);
+    }
+
+    fn answered(&mut self, request: Method, recorder: &mut Recorder<'_>) -> Option<OpenRequest> {
         if self.answer_in_doubt && self.request_in_doubt {
-            self.requests.give_up(usize::MAX, self.number, recorder);
+            self.requests.give_up(recorder);
         }
         self.answer_in_doubt = false;
-        self.requests.answer(action, self.number, recorder)
+        self.requests.answer(request, recorder)
     }
 
-    fn answer(&mut self, method: Method, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
-        let Some(action) = requests::answered_by(method) else { return };
-        if let Some(asked) = self.early_consume.take().filter(|_| action == Action::Consume) {
-            return self.deliveries.consume(&asked.with_all(fields), recorder.moment());
+    fn answer(&mut self, answer: Answer, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+        if let Some(mut consume) = self.early_consume.take()
+            && answer.request == Method::BasicConsume
+        {
+            complete(&mut consume, &answer);
+            self.deliveries.consume(&consume, recorder.moment());
+            return;
         }
-        let mut open = self.answered(action, recorder).unwrap_or_else(|| {
-            let fields = Fields::default().with("unasked", true);
-            Open { action, fields, asked: recorder.moment(), published: self.publishes.count() }
-        });
-        open.fields.merge(fields);
-        match action {
-            Action::ChannelOpen if open.fields.flag("unasked") => self.reopen(Mode::Unknown, transport, recorder),
+        let (mut command, published) = match self.answered(answer.request, recorder) {
+            Some(open) => (open.command, open.published),
+            None => {
+                let fields = Fields::default().with("unasked", true);
+                let command = Command::new(answer.action.clone(), Some(self.number), recorder.moment(), fields);
+                (Command { seen: Seen::AnswerOnly, ..command }, self.publishes.count())
+            }
+        };
+        command.fields.merge(fields);
+        complete(&mut command, &answer);
+        let is_unasked = command.seen == Seen::AnswerOnly;
+        match command.action {
+            Action::ChannelOpen if is_unasked => self.reopen(Mode::Unknown, transport, recorder),
             Action::TxSelect => self.publishes.select_transactions(recorder),
             Action::TxCommit | Action::TxRollback => {
-                if open.fields.flag("unasked") {
-                    self.publishes.select_transactions(recorder);
-                    self.deliveries.close_transaction(action, recorder);
-                }
-                let known = !open.fields.flag("unasked");
-                let (publishes, acks) =
-                    self.finish_transaction(known.then_some(action), open.published, open.asked, recorder);
-                open.fields = open.fields.with("publishes", publishes).with("acks", acks);
+                let outcome = if is_unasked {
+                    self.close_transaction(recorder);
+                    Outcome::Unknown
+                } else if answer.request == Method::TxCommit {
+                    Outcome::Committed
+                } else {
+                    Outcome::RolledBack
+                };
+                let (publishes, acks) = self.finish_transaction(outcome, published, command.asked, recorder);
+                command.fields.set("publishes", publishes);
+                command.fields.set("acks", acks);
             }
             _ => {}
         }
-        self.conclude(open, false, recorder);
+        self.conclude(command, recorder);
     }
 
-    /// `action` is `None` if the capture does not show how it ended. Counts its publishes and acks.
+    /// Gives the number of the transaction's publishes and that of its acks.
     fn finish_transaction(
         &mut self,
-        action: Option<Action>,
+        outcome: Outcome,
         published: u64,
         asked: Moment,
         recorder: &mut Recorder<'_>,
     ) -> (u64, u64) {
-        let outcome = match action {
-            Some(Action::TxCommit) => Outcome::Committed,
-            Some(_) => Outcome::RolledBack,
-            None => Outcome::Unknown,
-        };
-        (
-            self.publishes.finish_transaction(outcome, published, asked, recorder),
-            self.deliveries.finish_transaction(outcome, recorder),
-        )
+        let publishes = self.publishes.finish_transaction(outcome, published, asked, recorder);
+        let acks = self.deliveries.finish_transaction(outcome, recorder);
+        (publishes, acks)
     }
 
-    fn conclude(&mut self, mut open: Open, trouble: bool, recorder: &mut Recorder<'_>) {
-        match open.action {
-            Action::QueueDeclare => self.last_declared = open.fields.text("queue").cloned(),
-            Action::Qos if open.fields.flag("global") => self.shared_prefetch = open.fields.number("prefetch_count"),
-            Action::Qos => self.prefetch = open.fields.number("prefetch_count"),
-            Action::Consume => {
-                self.deliveries.consume(&open.fields, recorder.moment());
-                let own = self.prefetch.or(self.publishes.seen_from_open().then_some(0));
-                let lowest =
-                    |own: u64| [own, self.shared_prefetch.unwrap_or(0)].into_iter().filter(|&limit| limit > 0).min();
-                open.fields.set("prefetch", own.map(|own| lowest(own).unwrap_or(0)));
+    /// Applies a command that has taken effect, and writes its record.
+    fn conclude(&mut self, mut command: Command, recorder: &mut Recorder<'_>) {
+        match &mut command.action {
+            Action::QueueDeclare(..) => self.last_declared = command.names.queue.clone(),
+            Action::Qos { prefetch, is_global: true } => self.shared_prefetch = *prefetch,
+            Action::Qos { prefetch, is_global: false } => self.prefetch = *prefetch,
+            Action::Consume(consume) => {
+                consume.prefetch = self.lowest_prefetch();
+                command.fields.set("prefetch", consume.prefetch);
+                self.deliveries.consume(&command, recorder.moment());
             }
-            Action::Cancel => {
-                let queue = open.fields.text("consumer_tag").and_then(|tag| self.deliveries.cancel(tag));
-                open.fields.set("queue", queue);
+            Action::Cancel { tag, .. } => {
+                let queue = tag.as_ref().and_then(|tag| self.deliveries.cancel(tag));
+                command.set_queue(queue);
             }
             _ => {}
         }
-        recorder.report(Command { trouble, ..open.into_command(self.number) });
+        recorder.report(command);
     }
 
-    fn close(&mut self, by: Peer, close: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+    /// Gives the limit for a new consumer, which is 0 if there is none.
+    fn lowest_prefetch(&self) -> Option<u64> {
+        let own = self.prefetch.or(self.publishes.seen_from_open().then_some(0))?;
+        let limits = [own, self.shared_prefetch.unwrap_or(0)];
+        Some(limits.into_iter().filter(|&limit| limit > 0).min().unwrap_or(0))
+    }
+
+    fn close(
+        &mut self,
+        by: Peer,
+        reason: &CloseReason,
+        fields: Fields,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
         if std::mem::replace(&mut self.closing, true) {
             return;
         }
-        let mut fields = Fields::default().with("by", by.name()).with_all(close);
-        let ids = fields.number("class_id").zip(fields.number("method_id"));
-        if let Some(method) = ids.and_then(|(class, id)| Method::from_ids(class as u16, id as u16)) {
+        let mut fields = Fields::default().with("by", by.name()).with_all(fields);
+        let mut names = Names::default();
+        if let Some(method) = reason.method {
             fields.set("method", method.name());
-        }
-        if let Some(refused) = ids.and_then(|(class, id)| self.requests.take_refused(class, id)) {
-            for key in ["queue", "exchange", "routing_key"] {
-                refused.fields.text(key).into_iter().for_each(|name| fields.set(key, name.clone()));
+            if let Some(refused) = self.requests.take_refused(method) {
+                names = Names { source: None, destination: None, ..refused.command.names };
             }
         }
-        let unacked = self.hang_up((by == Peer::Broker).then_some(&fields), true, transport, recorder);
-        let (channel, trouble) = (Some(self.number), is_error(&fields));
-        let fields = fields.with("unacked", unacked);
-        recorder.report(Command { action: Action::ChannelClose, channel, asked: recorder.moment(), trouble, fields });
+        for (key, name) in [("queue", &names.queue), ("exchange", &names.exchange), ("routing_key", &names.routing_key)]
+        {
+            if name.is_some() {
+                fields.set(key, name.clone());
+            }
+        }
+        let unacked = self.hang_up((by == Peer::Broker).then_some(reason), true, transport, recorder);
+        let action = Action::ChannelClose(Close { unacked, ..reason.close(by) });
+        let command = Command::new(action, Some(self.number), recorder.moment(), fields.with("unacked", unacked));
+        recorder.report(Command { names, trouble: reason.error().is_some(), ..command });
     }
 
     /// The channel or its connection is closing; `by_broker` is the broker's close, and `is_alone` says
     /// that it can be about no other channel. Counts unacked deliveries.
     pub(super) fn hang_up(
         &mut self,
-        by_broker: Option<&Fields>,
+        by_broker: Option<&CloseReason>,
         is_alone: bool,
         transport: &Transport,
         recorder: &mut Recorder<'_>,
     ) -> u64 {
-        if let Some(close) = by_broker.filter(|close| is_error(close)) {
+        if let Some(close) = by_broker.filter(|close| close.error().is_some()) {
             self.publishes.refuse(close, is_alone, recorder);
             self.deliveries.heed_close(close);
         }
@@ -266,17 +322,18 @@ impl Channel {
             Peer::Broker => {
                 self.answer_in_doubt |= self.requests.iter().next().is_some();
                 self.deliveries.lose_broker_frames();
-                let ends_transaction = |open: &&Open| matches!(open.action, Action::TxCommit | Action::TxRollback);
+                let ends_transaction =
+                    |open: &&OpenRequest| matches!(open.method, Method::TxCommit | Method::TxRollback);
                 if let Some(published) = self.requests.iter().filter(ends_transaction).map(|open| open.published).max()
                 {
-                    self.finish_transaction(None, published, recorder.moment(), recorder);
+                    self.finish_transaction(Outcome::Unknown, published, recorder.moment(), recorder);
                 }
             }
         }
     }
 
     pub(super) fn end(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
-        self.requests.give_up(usize::MAX, self.number, recorder);
+        self.requests.give_up(recorder);
         self.publishes.end(transport, recorder);
         self.deliveries.abandon(transport, recorder);
     }

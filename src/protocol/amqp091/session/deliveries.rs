@@ -3,8 +3,9 @@
 use memchr::memmem;
 
 use super::publishes::Mode;
-use crate::model::{Action, Fields, HashMap, Message, Moment, Name, Nanos, Outcome, Peer, SECOND};
+use crate::model::{Action, Command, HashMap, Message, Moment, Name, Nanos, Outcome, Peer, SECOND, Seen};
 use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
+use crate::protocol::amqp091::decoded::CloseReason;
 use crate::protocol::amqp091::wire::method::{Settlement, Verdict};
 use crate::protocol::session::Transport;
 use crate::topology::ListedConsumer;
@@ -66,10 +67,11 @@ impl Deliveries {
         self.consumers.insert(listed.tag, Consumer { queue: Some(listed.queue), auto_ack: listed.auto_ack });
     }
 
-    pub(super) fn consume(&mut self, fields: &Fields, now: Moment) {
-        let Some(tag) = fields.text("consumer_tag").filter(|tag| !tag.is_empty()) else { return };
-        let auto_ack = (!fields.flag("unasked")).then(|| fields.flag("no_ack"));
-        self.remember(tag.clone(), Consumer { queue: fields.text("queue").cloned(), auto_ack });
+    pub(super) fn consume(&mut self, command: &Command, now: Moment) {
+        let Action::Consume(consume) = &command.action else { return };
+        let Some(tag) = consume.tag.clone().filter(|tag| !tag.is_empty()) else { return };
+        let auto_ack = (command.seen != Seen::AnswerOnly).then_some(consume.auto_ack);
+        self.remember(tag, Consumer { queue: command.names.queue.clone(), auto_ack });
         self.idle_since = self.idle_since.map(|_| now).or((self.unsettled.len() == 0).then_some(now));
     }
 
@@ -168,8 +170,8 @@ impl Deliveries {
     }
 
     /// If the broker's close is over an unknown tag, the held settlements did nothing.
-    pub(super) fn heed_close(&mut self, close: &Fields) {
-        if close.text("reply_text").is_some_and(|text| memmem::find(text, b"unknown delivery tag").is_some()) {
+    pub(super) fn heed_close(&mut self, close: &CloseReason) {
+        if close.text.as_ref().is_some_and(|text| memmem::find(text, b"unknown delivery tag").is_some()) {
             self.standing = Standing::Good;
         }
     }
@@ -228,11 +230,9 @@ impl Deliveries {
     }
 
     /// The client asks to end the transaction; what it settles from here on belongs to the next.
-    pub(super) fn close_transaction(&mut self, action: Action, recorder: &mut Recorder<'_>) {
-        if action != Action::TxSelect {
-            self.finish_transaction(Outcome::Unknown, recorder);
-            self.committing = std::mem::take(&mut self.uncommitted);
-        }
+    pub(super) fn close_transaction(&mut self, recorder: &mut Recorder<'_>) {
+        self.finish_transaction(Outcome::Unknown, recorder);
+        self.committing = std::mem::take(&mut self.uncommitted);
     }
 
     /// A rollback requeues nothing: the deliveries are unsettled again.

@@ -9,16 +9,14 @@ mod requests;
 use std::collections::BTreeMap;
 
 use self::channel::Channel;
-use super::decoded::{Decoded, Request};
+use super::decoded::{CloseReason, Decoded, Meaning, MethodFrame, Offer};
 use super::wire::spec::Method;
-use crate::model::{Action, Command, Fields, Name, Peer, Table};
+use crate::model::{Action, Close, Fields, Name, Peer};
 use crate::outcome::Recorder;
 use crate::protocol::session;
 use crate::protocol::session::{Transport, tls_fields};
 use crate::topology::ListedConsumer;
 use crate::transport::tls;
-
-const REPLY_SUCCESS: u64 = 200;
 
 pub(crate) struct Session {
     /// Sorted, so that they end in a fixed order.
@@ -37,15 +35,6 @@ enum Login {
     /// The client has sent its credentials, and the broker has not let it in yet.
     Offered,
     Over,
-}
-
-/// Whether a close is over an error. Some clients say 0 for "none".
-fn is_error(close: &Fields) -> bool {
-    !matches!(close.number("reply_code"), Some(0 | REPLY_SUCCESS) | None)
-}
-
-fn product(properties: Table<'_>) -> Option<Name> {
-    session::product(properties.text(b"product"), properties.text(b"version"))
 }
 
 impl Session {
@@ -67,59 +56,70 @@ impl Session {
     fn connection_method(
         &mut self,
         from: Peer,
-        request: Request,
+        frame: MethodFrame,
         transport: &mut Transport,
         recorder: &mut Recorder<'_>,
     ) {
-        let Request { method, fields, .. } = request;
-        match method {
-            Method::ConnectionStart => {
-                let properties = fields.table("server_properties");
-                recorder.learn(|client| client.cluster = properties.text(b"cluster_name").map(Name::from));
-                self.greeting.set("broker", product(properties));
+        let MethodFrame { method, meaning, fields, .. } = frame;
+        match meaning {
+            Meaning::Start { cluster, product } => {
+                recorder.learn(|client| client.cluster = cluster);
+                self.greeting.set("broker", product);
             }
-            Method::ConnectionStartOk => self.offer(&fields, recorder),
-            Method::ConnectionTuneOk => {
-                self.heartbeat = fields.number("heartbeat");
+            Meaning::StartOk(offer) => self.offer(offer, recorder),
+            Meaning::TuneOk { heartbeat } => {
+                self.heartbeat = heartbeat;
                 self.greeting.merge(fields);
             }
-            Method::ConnectionOpen => {
-                recorder.learn(|client| client.vhost = fields.text("virtual_host").cloned());
+            Meaning::Open { vhost } => {
+                recorder.learn(|client| client.vhost = vhost);
                 if transport.unheard.is_some() {
                     self.admit(recorder);
                 }
             }
-            Method::ConnectionOpenOk => self.admit(recorder),
-            Method::ConnectionClose if !transport.ended => {
+            Meaning::OpenOk => self.admit(recorder),
+            Meaning::Close(reason) if method == Method::ConnectionClose && !transport.ended => {
                 transport.ended = true;
                 let fields = Fields::default().with("by", from.name()).with_all(fields);
-                let (action, trouble) = (Action::ConnectionClose, is_error(&fields));
-                session::Session::hang_up(
-                    self,
-                    Command { action, channel: None, asked: recorder.moment(), trouble, fields },
-                    transport,
-                    recorder,
-                );
+                self.close(reason.close(from), Some(&reason), fields, transport, recorder);
             }
-            Method::ConnectionBlocked => recorder.command(Action::Blocked, None, fields),
-            Method::ConnectionUnblocked => recorder.command(Action::Unblocked, None, fields),
-            Method::ConnectionUpdateSecret => recorder.command(Action::UpdateSecret, None, fields),
+            Meaning::Announcement(action) => recorder.command(action, None, fields),
             _ => {}
         }
     }
 
-    fn offer(&mut self, fields: &Fields, recorder: &mut Recorder<'_>) {
+    fn offer(&mut self, offer: Offer, recorder: &mut Recorder<'_>) {
         self.login = Login::Offered;
-        let (properties, mechanism) = (fields.table("client_properties"), fields.text("mechanism"));
-        let by_certificate = self.certificate_user.take().filter(|_| mechanism.is_some_and(|m| **m == *b"EXTERNAL"));
+        let by_certificate = self.certificate_user.take().filter(|_| offer.mechanism.as_deref() == Some(b"EXTERNAL"));
         recorder.learn(|client| {
-            client.user = by_certificate.or(fields.text("user").cloned());
-            client.name = properties.text(b"connection_name").map(Name::from);
-            client.library = product(properties);
+            client.user = by_certificate.or(offer.login.user);
+            client.name = offer.connection_name;
+            client.library = offer.library.clone();
         });
-        self.greeting.set("client_library", recorder.client.library.clone());
-        self.greeting.set("mechanism", mechanism.cloned());
-        self.greeting.set("token", fields.flag("token"));
+        self.greeting.set("client_library", offer.library);
+        self.greeting.set("mechanism", offer.mechanism);
+        self.greeting.set("token", offer.login.by_token);
+    }
+
+    /// Writes the record of the connection's end. There is no `reason` if a peer has just hung up.
+    fn close(
+        &mut self,
+        mut close: Close,
+        reason: Option<&CloseReason>,
+        fields: Fields,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
+        let by_broker = reason.filter(|_| close.by == Peer::Broker);
+        let suspected = by_broker.map_or(0, |reason| {
+            self.channels.values().filter(|channel| channel.publishes.is_suspected(reason, recorder)).count()
+        });
+        for channel in self.channels.values_mut() {
+            close.unacked += channel.hang_up(by_broker, suspected <= 1, transport, recorder);
+        }
+        close.heartbeat = self.heartbeat;
+        let is_refusal = close.by == Peer::Broker && self.login == Login::Offered && !self.used;
+        transport.report_close(close, is_refusal, fields, recorder);
     }
 
     fn admit(&mut self, recorder: &mut Recorder<'_>) {
@@ -152,21 +152,8 @@ impl session::Session for Session {
         }
     }
 
-    fn hang_up(&mut self, mut close: Command, transport: &Transport, recorder: &mut Recorder<'_>) {
-        let by_broker = close.fields.is("by", Peer::Broker.name());
-        if by_broker && self.login == Login::Offered && !self.used {
-            close.action = Action::ConnectionRefused;
-        }
-        close.fields.set("heartbeat", self.heartbeat);
-        close.fields.set("open_us", transport.open_micros(recorder));
-        let mut unacked = 0;
-        let suspected =
-            self.channels.values().filter(|own| own.publishes.is_suspected(&close.fields, recorder)).count();
-        for channel in self.channels.values_mut() {
-            unacked += channel.hang_up(by_broker.then_some(&close.fields), suspected <= 1, transport, recorder);
-        }
-        close.fields.set("unacked", unacked);
-        recorder.report(close);
+    fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+        self.close(close, None, fields, transport, recorder);
     }
 
     fn lose_frames(&mut self, from: Peer, recorder: &mut Recorder<'_>) {

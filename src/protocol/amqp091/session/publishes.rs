@@ -6,8 +6,9 @@
 
 use super::blame;
 use super::blame::Fault;
-use crate::model::{Fields, Link, Message, Moment, Nanos, Outcome, Peer, Publisher, SECOND, Unlinked};
+use crate::model::{Link, Message, Moment, Nanos, Outcome, Peer, Publisher, SECOND, Unlinked};
 use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
+use crate::protocol::amqp091::decoded::CloseReason;
 use crate::protocol::amqp091::wire::method::{Settlement, Verdict};
 use crate::protocol::session::Transport;
 
@@ -284,8 +285,8 @@ impl Publishes {
     }
 
     /// The open publishes that the broker's close may be about.
-    fn suspects(&self, close: &Fields, recorder: &mut Recorder<'_>) -> Vec<Suspect> {
-        let (Some(text), Some(fault)) = (close.text("reply_text"), Fault::of(close)) else { return Vec::new() };
+    fn suspects(&self, close: &CloseReason, recorder: &mut Recorder<'_>) -> Vec<Suspect> {
+        let (Some(text), Some(fault)) = (&close.text, Fault::of(close)) else { return Vec::new() };
         let suspect = |(count, sent): (u64, &Sent)| {
             let message = recorder.peek(&sent.receipt)?;
             let fits =
@@ -301,15 +302,15 @@ impl Publishes {
         self.open.onward(0).filter_map(suspect).collect()
     }
 
-    pub(super) fn is_suspected(&self, close: &Fields, recorder: &mut Recorder<'_>) -> bool {
+    pub(super) fn is_suspected(&self, close: &CloseReason, recorder: &mut Recorder<'_>) -> bool {
         !self.suspects(close, recorder).is_empty()
     }
 
     /// The broker closes the channel or connection over an error. `is_alone` if no other channel is suspected.
-    pub(super) fn refuse(&mut self, close: &Fields, is_alone: bool, recorder: &mut Recorder<'_>) {
+    pub(super) fn refuse(&mut self, close: &CloseReason, is_alone: bool, recorder: &mut Recorder<'_>) {
         self.conclude_guess(recorder);
         self.refused = true;
-        let (Some(text), Some(fault)) = (close.text("reply_text"), Fault::of(close)) else { return };
+        let (Some(text), Some(fault)) = (&close.text, Fault::of(close)) else { return };
         let (suspects, now) = (self.suspects(close, recorder), recorder.moment());
         // An exchange that took earlier publishes has gone away, and nothing shows after which.
         let went_away = blame::names_only_exchange(text)

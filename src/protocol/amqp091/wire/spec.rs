@@ -177,7 +177,35 @@ methods! {
 }
 
 impl Method {
-    /// Whether a content header and a body follow it.
+    /// Gives the request that it answers on a channel, unless it carries content.
+    pub(crate) fn request(self) -> Option<Method> {
+        Some(match self {
+            Method::BasicGetEmpty => Method::BasicGet,
+            Method::TxCommitOk => Method::TxCommit,
+            Method::TxRollbackOk => Method::TxRollback,
+            Method::TxSelectOk => Method::TxSelect,
+            Method::ChannelOpenOk => Method::ChannelOpen,
+            Method::ChannelFlowOk => Method::ChannelFlow,
+            Method::AccessRequestOk => Method::AccessRequest,
+            Method::ExchangeDeclareOk => Method::ExchangeDeclare,
+            Method::ExchangeDeleteOk => Method::ExchangeDelete,
+            Method::ExchangeBindOk => Method::ExchangeBind,
+            Method::ExchangeUnbindOk => Method::ExchangeUnbind,
+            Method::QueueDeclareOk => Method::QueueDeclare,
+            Method::QueueBindOk => Method::QueueBind,
+            Method::QueueUnbindOk => Method::QueueUnbind,
+            Method::QueuePurgeOk => Method::QueuePurge,
+            Method::QueueDeleteOk => Method::QueueDelete,
+            Method::BasicQosOk => Method::BasicQos,
+            Method::BasicConsumeOk => Method::BasicConsume,
+            Method::BasicCancelOk => Method::BasicCancel,
+            Method::BasicRecoverOk => Method::BasicRecover,
+            Method::ConfirmSelectOk => Method::ConfirmSelect,
+            _ => return None,
+        })
+    }
+
+    /// Says whether a content header and a body follow it.
     pub(crate) fn has_content(self) -> bool {
         matches!(self, Method::BasicPublish | Method::BasicDeliver | Method::BasicGetOk | Method::BasicReturn)
     }

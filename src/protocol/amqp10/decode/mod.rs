@@ -6,14 +6,15 @@ mod tables;
 
 pub(super) use self::message::transfer;
 use self::tables::name;
-use super::decoded::{Decoded, Disposition, Performative};
+use super::decoded::{Attach, Decoded, Disposition, Error, Open, Performative, Terminus};
 use super::wire::frame;
 use super::wire::frame::Header;
 use super::wire::spec::Composite;
 use super::wire::value::Item;
-use crate::model::{Fields, Name};
+use crate::model::{Name, Peer};
 use crate::protocol::decoding::Decoding;
 use crate::protocol::sasl;
+use crate::protocol::session::product;
 
 /// As `condition: description`.
 fn reason(error: Item<'_>) -> Option<Name> {
@@ -23,13 +24,9 @@ fn reason(error: Item<'_>) -> Option<Name> {
     both.map(|both| both[..].into()).or(name(condition))
 }
 
-fn failure(error: Item<'_>) -> Fields {
-    match error.fields() {
-        [condition] if !condition.is_null() => {
-            Fields::default().with("condition", name(condition)).with("reply_text", reason(error))
-        }
-        _ => Fields::default(),
-    }
+fn error(item: Item<'_>) -> Option<Error> {
+    let [condition] = item.fields();
+    Some(Error { condition: name(condition)?, text: reason(item) })
 }
 
 fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
@@ -58,66 +55,72 @@ fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
     })
 }
 
-fn open(item: Item<'_>) -> Fields {
-    let [container, hostname, frame_max, channel_max, idle_time_out, .., properties] = item.fields::<10>();
-    let property = |key: &[u8]| name(properties.get(key));
-    Fields::default()
-        .with("container_id", name(container))
-        .with("hostname", name(hostname))
-        .with("frame_max", frame_max.number())
-        .with("channel_max", channel_max.number())
-        .with("idle_time_out", idle_time_out.number())
-        .with("product", property(b"product"))
-        .with("version", property(b"version"))
-        .with("connection_name", property(b"connection_name"))
-        .with("cluster_name", property(b"cluster_name"))
-        .with("node", property(b"node"))
+fn open(item: Item<'_>) -> Open {
+    let [container, hostname, frame_max, _channel_max, idle_time_out, .., properties] = item.fields::<10>();
+    let software = properties.get(b"product").text();
+    Open {
+        container_id: name(container),
+        hostname: name(hostname),
+        frame_max: frame_max.number(),
+        idle_millis: idle_time_out.number(),
+        product: product(software, properties.get(b"version").text()),
+        is_rabbitmq: software == Some(b"RabbitMQ"),
+        connection_name: name(properties.get(b"connection_name")),
+        cluster: name(properties.get(b"cluster_name")),
+        node: name(properties.get(b"node")),
+    }
 }
 
-fn attach(item: Item<'_>) -> Fields {
+fn attach(item: Item<'_>) -> Attach {
     const SETTLED: u64 = 1;
     let [link, handle, role, settle_mode, _, source, target] = item.fields();
-    let is_coordinator = target.composite() == Some(Composite::Coordinator);
-    let address = |terminus: Item<'_>| terminus.items().next().and_then(name);
-    Fields::default()
-        .with("link", name(link))
-        .with("handle", handle.number())
-        .with("receives", role.is_true())
-        .with("presettled", settle_mode.number() == Some(SETTLED))
-        .with("has_source", !source.is_null())
-        .with("has_target", !target.is_null())
-        .with("is_coordinator", is_coordinator)
-        .with("source", address(source))
-        .with("target", address(target).filter(|_| !is_coordinator))
+    let terminus = |item: Item<'_>| {
+        let [address] = item.fields();
+        let has_address = item.composite() != Some(Composite::Coordinator);
+        (!item.is_null()).then(|| Terminus { address: name(address).filter(|_| has_address) })
+    };
+    Attach {
+        name: name(link),
+        handle: handle.number().map(|handle| handle as u32),
+        receives: role.is_true(),
+        presettled: settle_mode.number() == Some(SETTLED),
+        is_coordinator: target.composite() == Some(Composite::Coordinator),
+        source: terminus(source),
+        target: terminus(target),
+    }
 }
 
-pub(super) fn performative(channel: u16, bytes: &[u8], decoding: &mut Decoding<'_>) -> Option<Decoded> {
+pub(super) fn performative(from: Peer, channel: u16, bytes: &[u8], decoding: &mut Decoding<'_>) -> Option<Decoded> {
     const MALFORMED: &str = "its fields do not fit its performative";
     let Some((item, kind)) = frame::performative(bytes).and_then(|item| Some((item, item.composite()?))) else {
         return decoding.unreadable(MALFORMED);
     };
     let [first, second, third] = item.fields();
     let login = |mechanism: &[u8], response: Item<'_>| {
-        let login = sasl::login(mechanism, response.text().unwrap_or_default(), decoding.user_claims);
-        Fields::default().with("user", login.user).with("token", login.by_token)
+        sasl::login(mechanism, response.text().unwrap_or_default(), decoding.user_claims)
     };
-    let fields = match kind {
+    let performative = match kind {
+        _ if kind.sender() == Some(from.other()) => return Some(Decoded::Other),
         Composite::Disposition => {
             let Some(disposition) = disposition(channel, item) else { return decoding.unreadable(MALFORMED) };
             return Some(Decoded::Disposition(Box::new(disposition)));
         }
-        Composite::Open => open(item),
-        Composite::Begin => Fields::default().with("remote_channel", first.number()),
-        Composite::Attach => attach(item),
-        Composite::Detach => failure(third).with("handle", first.number()),
-        Composite::End | Composite::Close => failure(first),
-        Composite::SaslInit => login(first.text().unwrap_or_default(), second).with("mechanism", name(first)),
-        // It counts only if the mechanism turns out to be this one.
-        Composite::SaslResponse => login(b"PLAIN", first),
-        Composite::SaslOutcome => Fields::default().with("sasl_code", first.number()),
-        _ => return Some(Decoded::Flow),
+        Composite::Open => Performative::Open(open(item)),
+        Composite::Begin => Performative::Begin { remote_channel: first.number().map(|channel| channel as u16) },
+        Composite::Attach => Performative::Attach(attach(item)),
+        Composite::Detach => {
+            Performative::Detach { handle: first.number().map(|handle| handle as u32), error: error(third) }
+        }
+        Composite::End => Performative::End(error(first)),
+        Composite::Close => Performative::Close(error(first)),
+        Composite::SaslInit => {
+            Performative::SaslOffer { mechanism: name(first), login: login(first.text().unwrap_or_default(), second) }
+        }
+        Composite::SaslResponse => Performative::SaslOffer { mechanism: None, login: login(b"PLAIN", first) },
+        Composite::SaslOutcome => Performative::SaslOutcome { code: first.number() },
+        _ => return Some(Decoded::Other),
     };
-    Some(Decoded::Performative(Box::new(Performative { channel, kind, fields })))
+    Some(Decoded::Performative { channel, performative: Box::new(performative) })
 }
 
 /// Overwrites the challenges and responses of SASL in a frame. What cannot be told from them goes too.

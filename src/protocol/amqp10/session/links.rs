@@ -1,7 +1,7 @@
 //! What a link's address says about its messages.
 
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
-use crate::model::{Fields, Message, Name};
+use crate::model::{Command, Message, Name};
 use crate::protocol::amqp10::wire::address;
 use crate::protocol::amqp10::wire::address::Node;
 
@@ -47,18 +47,25 @@ impl Link {
         }
     }
 
-    /// For the records of its attach and detach.
-    pub(super) fn fields(&self) -> Fields {
-        let role = if self.client_sends { "sender" } else { "receiver" };
-        let fields =
-            Fields::default().with("role", role).with("link", self.name.clone()).with("address", self.address.clone());
+    /// Says in a command, such as its attach or detach, which link this is.
+    pub(super) fn describe(&self, command: &mut Command) {
+        command.fields.set("role", if self.client_sends { "sender" } else { "receiver" });
+        command.fields.set("link", self.name.clone());
+        command.fields.set("address", self.address.clone());
         match &self.node {
-            _ if !self.client_sends => fields.with("queue", self.queue()).with("consumer_tag", self.name.clone()),
-            Some(Node::Exchange(exchange, key)) => {
-                fields.with("exchange", exchange.clone()).with("routing_key", key.clone())
+            _ if !self.client_sends => {
+                command.set_queue(self.queue());
+                command.fields.set("consumer_tag", self.name.clone());
             }
-            Some(Node::Queue(queue)) => fields.with("exchange", Name::default()).with("routing_key", queue.clone()),
-            None => fields,
+            Some(Node::Exchange(exchange, key)) => {
+                command.set_exchange(Some(exchange.clone()));
+                command.set_routing_key(key.clone());
+            }
+            Some(Node::Queue(queue)) => {
+                command.set_exchange(Some(Name::default()));
+                command.set_routing_key(Some(queue.clone()));
+            }
+            None => {}
         }
     }
 

@@ -1,13 +1,12 @@
 //! The sessions of a connection: their links, and what becomes of each transfer.
 
-use super::is_error;
 use super::links::Link;
 use super::management::Management;
 use super::sessions::{Half, Halves, OpenDelivery};
 use super::transactions::{Discharge, Transactions};
-use crate::model::{Action, Command, Fields, Outcome, Peer};
+use crate::model::{Action, Close, Command, Consume, Fields, Outcome, Peer};
 use crate::outcome::{Ending, Recorder};
-use crate::protocol::amqp10::decoded::{Control, Disposition, Transfer};
+use crate::protocol::amqp10::decoded::{Attach, Control, Disposition, Error, Transfer, close_of};
 use crate::protocol::amqp10::wire::spec::Composite;
 use crate::protocol::session::Transport;
 
@@ -29,32 +28,30 @@ fn outcome(sender: Peer, state: Composite) -> Option<Outcome> {
     Some(if sender == Peer::Client { of_publish } else { of_delivery })
 }
 
-impl Traffic {
-    pub(super) fn perform(
-        &mut self,
-        from: Peer,
-        channel: u16,
-        kind: Composite,
-        fields: Fields,
-        transport: &Transport,
-        recorder: &mut Recorder<'_>,
-    ) {
-        match kind {
-            Composite::Begin => self.begin(from, channel, &fields, transport, recorder),
-            Composite::Attach => self.attach(from, channel, &fields, transport, recorder),
-            Composite::Detach => self.detach(from, channel, fields, transport, recorder),
-            Composite::End => self.end(from, channel, fields, transport, recorder),
-            _ => {}
-        }
+/// Makes a command about a link, which may be unknown.
+fn link_command(action: Action, link: Option<&Link>, channel: u16, recorder: &Recorder<'_>) -> Command {
+    let mut command = Command::new(action, Some(channel), recorder.moment(), Fields::default());
+    if let Some(link) = link {
+        link.describe(&mut command);
     }
+    command
+}
 
+impl Traffic {
     fn reset(&mut self, peer: Peer, channel: u16, transport: &Transport, recorder: &mut Recorder<'_>) {
         std::mem::take(self.halves.get(peer, channel)).abandon(peer, None, transport, recorder);
     }
 
-    fn begin(&mut self, from: Peer, channel: u16, fields: &Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn begin(
+        &mut self,
+        from: Peer,
+        channel: u16,
+        partner: Option<u16>,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
         self.reset(from, channel, transport, recorder);
-        let partner = fields.number("remote_channel").map(|partner| partner as u16);
+
         if let Some(partner) = partner {
             // If it has a partner already, its own new begin was lost.
             if self.halves.get(from.other(), partner).partner.is_some() {
@@ -67,33 +64,44 @@ impl Traffic {
         }
     }
 
-    fn attach(
+    pub(super) fn attach(
         &mut self,
         from: Peer,
         channel: u16,
-        attach: &Fields,
+        attach: Attach,
         transport: &Transport,
         recorder: &mut Recorder<'_>,
     ) {
-        let Some((name, handle)) = attach.text("link").zip(attach.number("handle")) else { return };
-        let client_sends = attach.flag("receives") == (from == Peer::Broker);
-        let [terminus, has_terminus] = if client_sends { ["target", "has_target"] } else { ["source", "has_source"] };
-        let mut link = Link::new(name.clone(), client_sends, attach.text(terminus).cloned(), self.is_rabbitmq);
-        link.is_coordinator = attach.flag("is_coordinator");
+        let Some((name, handle)) = attach.name.zip(attach.handle) else { return };
+        let client_sends = attach.receives == (from == Peer::Broker);
+        let terminus = if client_sends { attach.target } else { attach.source };
+        let has_terminus = terminus.is_some();
+        let mut link = Link::new(name, client_sends, terminus.and_then(|terminus| terminus.address), self.is_rabbitmq);
+        link.is_coordinator = attach.is_coordinator;
         if let Some((_, other)) = self.halves.partner(from, channel).and_then(|partner| partner.counterpart(&link)) {
             link.share_address(other);
         }
         // A broker refuses a link by answering without a terminus, and then detaches it.
-        if (from == Peer::Broker || transport.unheard.is_some()) && attach.flag(has_terminus) && !link.is_management() {
-            let action = if client_sends { Action::SenderAttach } else { Action::Consume };
-            let fields = link.fields().with("presettled", attach.flag("presettled"));
-            recorder.command(action, Some(self.halves.shown_channel(from, channel)), fields);
+        if (from == Peer::Broker || transport.unheard.is_some()) && has_terminus && !link.is_management() {
+            let consume = Consume { tag: Some(link.name.clone()), auto_ack: attach.presettled, prefetch: None };
+            let action = if client_sends { Action::SenderAttach } else { Action::Consume(consume) };
+            let mut command = link_command(action, Some(&link), self.halves.shown_channel(from, channel), recorder);
+            command.fields.set("presettled", attach.presettled);
+            recorder.report(command);
         }
-        self.halves.get(from, channel).attach(handle as u32, link);
+        self.halves.get(from, channel).attach(handle, link);
     }
 
-    fn detach(&mut self, from: Peer, channel: u16, detach: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
-        let Some(handle) = detach.number("handle").map(|handle| handle as u32) else { return };
+    pub(super) fn detach(
+        &mut self,
+        from: Peer,
+        channel: u16,
+        handle: Option<u32>,
+        error: Option<Error>,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
+        let Some(handle) = handle else { return };
         let link = self.halves.get(from, channel).detach(handle);
         if let Some((link, partner)) = link.as_ref().zip(self.halves.partner(from, channel)) {
             let has_gap = partner.has_gap;
@@ -105,20 +113,27 @@ impl Traffic {
         if let (Peer::Broker, Some((first, last))) = (from, link.as_ref().and_then(|link| link.deliveries)) {
             self.halves.get(from, channel).abandon(from, Some((handle, first..=last)), transport, recorder);
         }
-        let trouble = is_error(&detach);
+        let trouble = error.is_some();
         if trouble || link.as_ref().is_some_and(|link| !link.is_closing && !link.is_management()) {
-            let action = if link.as_ref().is_some_and(|link| !link.client_sends) {
-                Action::Cancel
-            } else {
-                Action::SenderDetach
+            let (close, fields) = close_of(from, error);
+            let action = match &link {
+                Some(link) if !link.client_sends => Action::Cancel { tag: Some(link.name.clone()), close },
+                _ => Action::SenderDetach(close),
             };
-            let fields = link.map(|link| link.fields()).unwrap_or_default().with("by", from.name()).with_all(detach);
-            let channel = Some(self.halves.shown_channel(from, channel));
-            recorder.report(Command { action, channel, asked: recorder.moment(), trouble, fields });
+            let mut command = link_command(action, link.as_ref(), self.halves.shown_channel(from, channel), recorder);
+            command.fields.merge(fields.with("handle", u64::from(handle)));
+            recorder.report(Command { trouble, ..command });
         }
     }
 
-    fn end(&mut self, from: Peer, channel: u16, end: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn end(
+        &mut self,
+        from: Peer,
+        channel: u16,
+        error: Option<Error>,
+        transport: &Transport,
+        recorder: &mut Recorder<'_>,
+    ) {
         let is_answer = std::mem::replace(&mut self.halves.get(from, channel).is_ending, true);
         let mut unacked = 0;
         if let Some(partner) = self.halves.partner(from, channel) {
@@ -130,16 +145,13 @@ impl Traffic {
         if from == Peer::Broker {
             unacked = self.halves.get(from, channel).abandon(from, None, transport, recorder);
         }
-        if !is_answer || is_error(&end) {
-            let (trouble, channel) = (is_error(&end), Some(self.halves.shown_channel(from, channel)));
-            let fields = Fields::default().with("by", from.name()).with_all(end).with("unacked", unacked);
-            recorder.report(Command {
-                action: Action::ChannelClose,
-                channel,
-                asked: recorder.moment(),
-                trouble,
-                fields,
-            });
+        let trouble = error.is_some();
+        if !is_answer || trouble {
+            let (close, fields) = close_of(from, error);
+            let action = Action::ChannelClose(Close { unacked, ..close });
+            let channel = Some(self.halves.shown_channel(from, channel));
+            let command = Command::new(action, channel, recorder.moment(), fields.with("unacked", unacked));
+            recorder.report(Command { trouble, ..command });
         }
         if is_answer {
             self.halves.partner(from, channel).into_iter().for_each(|partner| *partner = Half::default());
@@ -160,8 +172,9 @@ impl Traffic {
         let id = half.number(transfer.frame.delivery_id.unwrap_or(0));
         let link = half.links.get_mut(&transfer.frame.handle);
         if transfer.frame.aborted {
-            let fields = link.map(|link| link.fields()).unwrap_or_default().with("by", from.name());
-            return recorder.command(Action::Aborted, Some(transfer.message.channel), fields);
+            let mut command = link_command(Action::Aborted, link.as_deref(), transfer.message.channel, recorder);
+            command.fields.set("by", from.name());
+            return recorder.report(command);
         }
         let may_coordinate = from == Peer::Client && link.as_ref().is_none_or(|link| link.is_coordinator);
         match (transfer.control.take_if(|control| may_coordinate && !matches!(control, Control::Map(_))), link) {

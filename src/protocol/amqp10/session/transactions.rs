@@ -83,7 +83,7 @@ impl Transactions {
             }
             let action = if fail { Action::TxRollback } else { Action::TxCommit };
             let fields = Fields::default().with("publishes", counts[0]).with("acks", counts[1]);
-            recorder.report(Command { action, channel: Some(channel), asked, trouble: !is_accepted, fields });
+            recorder.report(Command { trouble: !is_accepted, ..Command::new(action, Some(channel), asked, fields) });
         }
     }
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::{
-    Action, Client, Event, Id, Kind, Limits, Link, Message, Name, Nanos, Newest, Outcome, Record, Role, Stamp,
+    Action, Client, Event, Id, Kind, Limits, Link, Message, Name, Nanos, Newest, Outcome, Record, Role, Seen, Stamp,
 };
 use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
@@ -135,8 +135,10 @@ impl Audit {
 impl View for Audit {
     fn observe(&mut self, record: &Record) {
         match &record.event {
-            Event::Command(command) if command.action == Action::Consume && !command.fields.flag("unanswered") => {
-                command.fields.text("queue").into_iter().for_each(|queue| _ = self.carrier(record, queue));
+            Event::Command(command) if command.seen != Seen::RequestOnly => {
+                if let (Action::Consume(_), Some(queue)) = (&command.action, &command.names.queue) {
+                    self.carrier(record, queue);
+                }
             }
             Event::Message(message) if message.kind.is_delivery() => self.deliver(record, message),
             Event::Message(message)

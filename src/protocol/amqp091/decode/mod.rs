@@ -1,6 +1,9 @@
 //! 0-9-1 frames into messages, settlements and methods.
 
-use super::decoded::{Decoded, Request};
+mod meaning;
+
+use self::meaning::Values;
+use super::decoded::{Decoded, MethodFrame};
 use super::raw::Content;
 use super::wire::content::ContentHeader;
 use super::wire::method::{Argument, Arguments};
@@ -9,7 +12,6 @@ use super::wire::{frame, method};
 use crate::correlate::fingerprint;
 use crate::model::{Field, Fields, Kind, Message, Name, Peer, Properties, Protocol, Span};
 use crate::protocol::decoding::Decoding;
-use crate::protocol::sasl;
 
 /// Arguments that the specification keeps only for their place.
 const RESERVED: [&str; 7] =
@@ -34,25 +36,24 @@ pub(super) fn method(
         return Some(Decoded::Settle { channel, settlement });
     }
     let mut fields = Fields::default();
+    let mut values = Values::default();
     let mut arguments = Arguments::new(method, encoded);
-    for (name, argument) in arguments.by_ref().filter(|(name, _)| !RESERVED.contains(name)) {
+    for (name, argument) in arguments.by_ref() {
+        values.push(argument);
         match argument {
+            _ if RESERVED.contains(&name) => {}
             Argument::Flag(flag) => fields.set(name, flag),
             Argument::Number(number) => fields.set(name, number),
             Argument::Text(text) => fields.set(name, Name::from(text)),
             Argument::Table(table) => fields.set(name, Field::Table(table.0.into())),
-            Argument::Secret(response) if method == Method::ConnectionStartOk => {
-                let mechanism = fields.text("mechanism").map_or(&[][..], |name| name);
-                let login = sasl::login(mechanism, response, decoding.user_claims);
-                fields = fields.with("user", login.user).with("token", login.by_token);
-            }
             Argument::Secret(_) => {}
         }
     }
     if !arguments.is_exhausted() && !arguments.is_complete() {
         return decoding.unreadable(BAD_ARGUMENTS);
     }
-    Some(Decoded::Method(Box::new(Request { channel, method, fields })))
+    let meaning = meaning::of(from, method, &values, decoding.user_claims);
+    Some(Decoded::Method(Box::new(MethodFrame { channel, method, meaning, fields })))
 }
 
 pub(super) fn message(from: Peer, content: Content, decoding: &mut Decoding<'_>) -> Option<Box<Message>> {

@@ -1,0 +1,223 @@
+//! What a command does, with all of its arguments that code goes by.
+
+use crate::model::name::Name;
+use crate::model::protocol::{Peer, Protocol};
+use crate::model::time::Nanos;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Category {
+    Message,
+    Connection,
+    Command,
+    Transaction,
+    Problem,
+}
+
+impl Category {
+    pub(crate) const ALL: [Category; 5] =
+        [Category::Message, Category::Connection, Category::Command, Category::Transaction, Category::Problem];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["message", "connection", "command", "transaction", "problem"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    ConnectionOpen,
+    ConnectionJoined,
+    ConnectionClose(Close),
+    ConnectionRefused(Close),
+    UpdateSecret,
+    Blocked {
+        reason: Option<Name>,
+    },
+    Unblocked,
+    ChannelOpen,
+    ChannelClose(Close),
+    ChannelFlow,
+    AccessRequest,
+    ExchangeDeclare(Declaration),
+    ExchangeDelete,
+    ExchangeBind(BindingArguments),
+    ExchangeUnbind(BindingArguments),
+    QueueDeclare(Declaration, Counts),
+    QueueBind(BindingArguments),
+    QueueUnbind(BindingArguments),
+    QueuePurge(Counts),
+    QueueDelete(Counts),
+    Qos {
+        prefetch: Option<u64>,
+        is_global: bool,
+    },
+    Consume(Consume),
+    Cancel {
+        tag: Option<Name>,
+        close: Close,
+    },
+    GetEmpty,
+    Recover,
+    ConfirmSelect,
+    SenderAttach,
+    SenderDetach(Close),
+    Aborted,
+    Management,
+    TxSelect,
+    TxCommit,
+    TxRollback,
+    /// `is_at_end` is set if the capture or the connection merely ends inside a frame.
+    Gap {
+        from: Peer,
+        is_at_end: bool,
+    },
+    Malformed {
+        from: Peer,
+    },
+    Encrypted {
+        reason: &'static str,
+        server_name: Option<Name>,
+    },
+    Unsupported {
+        reason: &'static str,
+    },
+}
+
+/// The options of a queue or an exchange.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declaration {
+    /// It only asks whether the queue or exchange exists.
+    pub(crate) passive: bool,
+    pub(crate) durable: bool,
+    pub(crate) exclusive: bool,
+    pub(crate) auto_delete: bool,
+    pub(crate) exchange_type: Option<Name>,
+    /// This is an encoded [`Table`](crate::model::Table).
+    pub(crate) arguments: Name,
+}
+
+/// What the broker's answer says of a queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    pub(crate) messages: Option<u64>,
+    pub(crate) consumers: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum BindingArguments {
+    /// This is an encoded [`Table`](crate::model::Table).
+    Given(Name),
+    /// The request names them only by a hash, so which binding it means is unknown.
+    Hashed,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Consume {
+    pub(crate) tag: Option<Name>,
+    pub(crate) auto_ack: bool,
+    /// This is the lowest limit that holds for the consumer, and 0 if none does.
+    pub(crate) prefetch: Option<u64>,
+}
+
+/// How a connection, a channel or a link ends.
+#[derive(Clone, Debug)]
+pub(crate) struct Close {
+    pub(crate) by: Peer,
+    pub(crate) error: Option<ErrorCode>,
+    /// These are the peer's words, unless it closes in good order.
+    pub(crate) reason: Option<Name>,
+    /// It answers the declaration of a queue or an exchange.
+    pub(crate) refuses_declaration: bool,
+    /// The peer has ended the TCP connection without a word.
+    pub(crate) hang_up: Option<HangUp>,
+    /// This is the connection's heartbeat timeout, in seconds.
+    pub(crate) heartbeat: Option<u64>,
+    pub(crate) unacked: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HangUp {
+    pub(crate) is_reset: bool,
+    pub(crate) client_silence: Nanos,
+}
+
+/// The errors that every protocol has a code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ErrorCode {
+    AccessRefused,
+    NotFound,
+    NotAllowed,
+    /// The number only tells one such error from another.
+    Other(u64),
+}
+
+impl Close {
+    /// Makes a close in good order.
+    pub(crate) fn by(by: Peer) -> Close {
+        Close { by, error: None, reason: None, refuses_declaration: false, hang_up: None, heartbeat: None, unacked: 0 }
+    }
+}
+
+impl Action {
+    /// Gives the name of its records' `event`, and their category unless there was trouble.
+    fn event(&self) -> (&'static str, Category) {
+        match self {
+            Action::ConnectionOpen => ("connection.open", Category::Connection),
+            Action::ConnectionJoined => ("connection.joined", Category::Connection),
+            Action::ConnectionClose(_) => ("connection.close", Category::Connection),
+            Action::UpdateSecret => ("connection.update-secret", Category::Connection),
+            Action::ChannelOpen => ("channel.open", Category::Connection),
+            Action::ChannelClose(_) => ("channel.close", Category::Connection),
+            Action::ChannelFlow => ("channel.flow", Category::Command),
+            Action::AccessRequest => ("access.request", Category::Command),
+            Action::ExchangeDeclare(_) => ("exchange.declare", Category::Command),
+            Action::ExchangeDelete => ("exchange.delete", Category::Command),
+            Action::ExchangeBind(_) => ("exchange.bind", Category::Command),
+            Action::ExchangeUnbind(_) => ("exchange.unbind", Category::Command),
+            Action::QueueDeclare(..) => ("queue.declare", Category::Command),
+            Action::QueueBind(_) => ("queue.bind", Category::Command),
+            Action::QueueUnbind(_) => ("queue.unbind", Category::Command),
+            Action::QueuePurge(_) => ("queue.purge", Category::Command),
+            Action::QueueDelete(_) => ("queue.delete", Category::Command),
+            Action::Qos { .. } => ("basic.qos", Category::Command),
+            Action::Consume(_) => ("basic.consume", Category::Command),
+            Action::Cancel { .. } => ("basic.cancel", Category::Command),
+            Action::GetEmpty => ("basic.get-empty", Category::Command),
+            Action::Recover => ("basic.recover", Category::Command),
+            Action::ConfirmSelect => ("confirm.select", Category::Command),
+            Action::SenderAttach => ("link.attach", Category::Command),
+            Action::SenderDetach(_) => ("link.detach", Category::Command),
+            Action::Aborted => ("transfer.aborted", Category::Command),
+            Action::Management => ("management.request", Category::Command),
+            Action::TxSelect => ("tx.select", Category::Transaction),
+            Action::TxCommit => ("tx.commit", Category::Transaction),
+            Action::TxRollback => ("tx.rollback", Category::Transaction),
+            Action::ConnectionRefused(_) => ("connection.refused", Category::Problem),
+            Action::Blocked { .. } => ("connection.blocked", Category::Problem),
+            Action::Unblocked => ("connection.unblocked", Category::Problem),
+            Action::Gap { .. } => ("capture.gap", Category::Problem),
+            Action::Malformed { .. } => ("capture.malformed", Category::Problem),
+            Action::Encrypted { .. } => ("capture.encrypted", Category::Problem),
+            Action::Unsupported { .. } => ("capture.unsupported", Category::Problem),
+        }
+    }
+
+    pub(super) fn category(&self) -> Category {
+        self.event().1
+    }
+
+    /// Gives its name in the protocol's own words.
+    pub(crate) fn name_in(&self, protocol: Protocol) -> &'static str {
+        let (usual, _) = self.event();
+        match protocol {
+            Protocol::V08 | Protocol::V091 => usual,
+            // A session counts as a channel, and a link to a receiver as a consumer.
+            Protocol::V10 => match self {
+                Action::ChannelOpen => "session.begin",
+                Action::ChannelClose(_) => "session.end",
+                Action::Consume(_) => "link.attach",
+                Action::Cancel { .. } => "link.detach",
+                _ => usual,
+            },
+        }
+    }
+}

@@ -5,7 +5,9 @@
 //! let rejected: Vec<_> = records.by_ref().filter(|record| record.outcome() == Some("rejected")).collect();
 //!
 //! assert_eq!(rejected[0].queue(), Some(&b"shipping.paid"[..]));
-//! assert!(rejected[0].publish_id().is_some());
+//! let publisher = rejected[0].publisher().unwrap();
+//! assert_eq!(publisher.user(), Some(&b"billing"[..]));
+//! assert_eq!(publisher.certainty(), amqp_pcap::Match::Unique);
 //! assert!(records.notes()[0].starts_with("Capture complete"));
 //! # Ok::<(), amqp_pcap::Error>(())
 //! ```
@@ -45,5 +47,5 @@ mod api;
 #[allow(missing_docs, reason = "it is no part of the API")]
 pub mod internals;
 
-pub use api::{Analysis, Error, Record, Records};
+pub use api::{Analysis, Error, Finding, HeaderValue, Match, Properties, Publisher, Record, Records};
 pub use cli::run_command_line;

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use pcap_parser::{PcapHeader, parse_pcap_header};
 
-use super::{BATCH_BYTES, Batch, OpenError, Packet, Step, Stop, pcap, pcapng};
+use super::batch::{BATCH_BYTES, Batch, Packet};
+use super::step::{Step, Stop};
+use super::{pcap, pcapng};
 use crate::model::{Health, Nanos, prefetch_start, printable_path};
 
 type Reader = Box<dyn Read + Send>;
@@ -261,4 +263,15 @@ impl Read for Counted {
         self.progress.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)
     }
+}
+
+/// Why a capture file cannot be used at all.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error("cannot read {name}: {source}")]
+    Unreadable { name: String, source: io::Error },
+    #[error("{name} is empty; tcpdump writes nothing until it has a full buffer or is stopped, unless run with -U")]
+    Empty { name: String },
+    #[error("{name} is not a pcap or pcapng capture: {hint}")]
+    NotCapture { name: String, hint: &'static str },
 }

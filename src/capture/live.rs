@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pcap::{Active, Capture, Device, Linktype, Savefile};
 
-use super::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
+use super::batch::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
 use crate::model::{Health, SECOND, Timestamp, printable};
 
 /// Room for a second or more of a busy broker's traffic while the output stalls.

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{BATCH_BYTES, Batch, FileReader, Input, OpenError};
+use super::batch::{BATCH_BYTES, Batch, Packet};
+use super::file::{FileReader, Input, OpenError};
 use crate::model::{Health, Nanos, Timestamp};
 
 pub(crate) struct Files {
@@ -109,7 +110,7 @@ impl Files {
             let next_start = self.waiting.last().map(|waiting| waiting.start);
             let cursor = &mut self.open[earliest];
             let all_due = || {
-                let mut times = cursor.batch.packets.iter().map(super::Packet::corrected_time);
+                let mut times = cursor.batch.packets.iter().map(Packet::corrected_time);
                 next_start.is_none_or(|start| times.all(|time| time <= start))
             };
             if alone && cursor.next == 0 && all_due() {

@@ -2,7 +2,7 @@
 
 use pcap_parser::{PcapHeader, parse_pcap_frame, parse_pcap_frame_be, parse_pcap_frame_modified};
 
-use super::{LARGEST_RECORD, Step, Stop};
+use super::step::{LARGEST_RECORD, Step, Stop};
 use crate::model::{SECOND, Timestamp};
 
 pub(super) fn next(header: &PcapHeader, input: &[u8]) -> Result<(usize, Step), Stop> {

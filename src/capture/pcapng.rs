@@ -2,7 +2,7 @@
 
 use pcap_parser::{Block, InterfaceDescriptionBlock, OptionCode, SecretsType, parse_block_be, parse_block_le};
 
-use super::{LARGEST_RECORD, Step, Stop};
+use super::step::{LARGEST_RECORD, Step, Stop};
 use crate::model::{SECOND, Timestamp};
 
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];

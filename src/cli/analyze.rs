@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::Failure;
 use super::checks::Source;
+use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
 use crate::capture::Input;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 use serde_json::Value;
 
-use super::Failure;
+use super::failure::Failure;
 use super::flags::Flags;
 use super::sink::{Target, ZIPKIN_QUEUE};
 use crate::export::Format;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, ColorChoice};
 use ipnet::IpNet;
 
+use super::tls_files::TlsFiles;
 use super::values;
 use crate::export::Format;
 use crate::filter::When;
@@ -27,7 +28,7 @@ pub(super) struct Flags {
     #[command(flatten)]
     pub(super) sink: crate::cli::sink::SinkFlags,
     #[command(flatten)]
-    pub(super) tls: crate::cli::server::TlsFiles,
+    pub(super) tls: TlsFiles,
     /// The long names of those that the user gave.
     #[arg(skip)]
     pub(super) typed: Vec<String>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::Failure;
+use super::failure::Failure;
 use super::flags::Flags;
 
 #[derive(Debug, clap::Args)]

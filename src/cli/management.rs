@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use url::Url;
-
-use super::server::{TlsFiles, basic_authorization, parse_url};
+use super::address::{Address, basic_authorization};
+use super::tls_files::TlsFiles;
 use crate::model::text_file;
 use crate::topology::{LARGEST_LIST, ListError, Lists, Topic};
 
@@ -13,26 +11,27 @@ const USER_VARIABLE: &str = "RABBITMQ_USERNAME";
 const PASSWORD_VARIABLE: &str = "RABBITMQ_PASSWORD";
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The URL's own credentials, else the environment's.
-fn authorization(url: &Url) -> Option<String> {
-    let part = |own: Option<&str>, variable| match own.filter(|own| !own.is_empty()) {
-        Some(own) => Some(percent_decode_str(own).collect::<Vec<u8>>()),
-        None => std::env::var_os(variable).map(|value| value.into_encoded_bytes()),
-    };
-    Some(basic_authorization(&part(Some(url.username()), USER_VARIABLE)?, &part(url.password(), PASSWORD_VARIABLE)?))
+/// Takes the URL's own credentials, and else the environment's.
+fn authorization(address: &Address) -> Option<String> {
+    let part =
+        |own: &Option<String>, name| own.clone().filter(|own| !own.is_empty()).or_else(|| std::env::var(name).ok());
+    let (user, password) = (part(&address.user, USER_VARIABLE)?, part(&address.password, PASSWORD_VARIABLE)?);
+    Some(basic_authorization(user.as_bytes(), password.as_bytes()))
 }
 
 impl Lists {
     pub(crate) fn fetch(&mut self, address: &str, tls: &TlsFiles) -> Result<(), ListError> {
-        let Some(url) = parse_url(address).filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        let address = Address::parse(address);
+        let url = address.as_ref().and_then(Address::only_url).filter(|url| matches!(&*url.scheme, "http" | "https"));
+        let (Some(address), Some(url)) = (&address, url) else {
             let cause = "it should look like http://host:15672, with any login before the host and its password percent-encoded".into();
             return Err(ListError { origin: "--management".into(), cause });
         };
-        let prefix = url.path().trim_end_matches('/').trim_end_matches("/api");
-        let base = format!("{}{prefix}", url.origin().ascii_serialization());
+        let prefix = url.path.trim_end_matches('/').trim_end_matches("/api");
+        let base = format!("{}{prefix}", url.origin());
         let origin = format!("--management {base}");
         let failure = |cause: String| ListError { origin: origin.clone(), cause };
-        let authorization = authorization(&url).ok_or_else(|| {
+        let authorization = authorization(address).ok_or_else(|| {
             failure(format!("give a user and password in the URL, or in {USER_VARIABLE} and {PASSWORD_VARIABLE}"))
         })?;
         let agent = tls.http_agent(TIMEOUT).map_err(failure)?;

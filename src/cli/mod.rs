@@ -1,7 +1,10 @@
 //! The command line.
 
+mod address;
 mod analyze;
 mod checks;
+mod choices;
+mod failure;
 mod flags;
 mod generate;
 mod live;
@@ -9,8 +12,8 @@ mod management;
 mod plan;
 mod proxy;
 mod run;
-mod server;
 mod sink;
+mod tls_files;
 mod values;
 
 use std::io::Write;
@@ -18,6 +21,8 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
+
+use self::failure::Failure;
 
 /// Traces AMQP messages on the wire: who published, who consumed, and what became of each
 #[derive(Debug, Parser)]
@@ -34,18 +39,6 @@ enum Command {
     Proxy(proxy::Proxy),
     /// Write the man pages and shell completions
     Generate(generate::Generate),
-}
-
-#[derive(Debug)]
-enum Failure {
-    Job(String),
-    Usage(String),
-}
-
-impl Failure {
-    fn job(error: impl ToString) -> Failure {
-        Failure::Job(error.to_string())
-    }
 }
 
 fn parse() -> Result<Command, clap::Error> {
@@ -79,7 +72,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Analyze(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
-        Command::Generate(command) => command.run(),
+        Command::Generate(command) => command.run(Command::command()),
     };
     outcome.unwrap_or_else(|failure| {
         let (status, message) = match failure {

@@ -4,9 +4,10 @@ use std::io::IsTerminal;
 
 use clap::ColorChoice;
 
-use super::Failure;
+use super::failure::Failure;
 use super::flags::{ContextFlags, FilterFlags, Flags, OutputFlags};
 use super::sink::Target;
+use super::tls_files::TlsFiles;
 use crate::export::Format;
 use crate::filter::rules::RuleBook;
 use crate::filter::{Filter, Inspection, Visibility};
@@ -33,7 +34,7 @@ impl ContextFlags {
         Ok(log)
     }
 
-    pub(super) fn lists(&self, tls: &crate::cli::server::TlsFiles) -> Result<Lists, Failure> {
+    pub(super) fn lists(&self, tls: &TlsFiles) -> Result<Lists, Failure> {
         let mut lists = Lists::default();
         for (topic, paths) in [
             (Topic::Connections, &self.connections),

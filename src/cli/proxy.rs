@@ -3,11 +3,12 @@
 use std::net::TcpListener;
 use std::process::ExitCode;
 
-use super::Failure;
+use super::address;
 use super::checks::Source;
+use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
-use crate::capture::{Relay, Server};
+use crate::capture::Relay;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -29,7 +30,7 @@ impl Proxy {
         let Proxy { listen, upstream, flags } = self;
 
         // Not parsed by clap, whose message would repeat a password.
-        let upstream = Server::parse(&upstream, false)
+        let upstream = address::broker(&upstream, false)
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
         flags.check(Source { uses_tls: upstream.is_tls, ..Source::default() })?;
         let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;

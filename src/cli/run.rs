@@ -13,10 +13,11 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::failure::Failure;
 use super::flags::Flags;
 use super::plan::Setup;
+use super::sink;
 use super::sink::{Shortfall, Sink};
-use super::{Failure, sink};
 use crate::capture::Source;
 use crate::export::{Format, Part};
 use crate::model::{Health, Timestamp, Warn, prefetched};

@@ -123,7 +123,8 @@ impl<T: Clone> Line<T> {
     /// Lets go of what was sent by then. Says whether any of it may still have been in the queue.
     pub(super) fn forget(&mut self, feed: &Feed<T>, until: Moment) -> bool {
         let mut missed = self.cursor < feed.dropped;
-        while self.slots.pop_front_if(|(slot, _)| slot.sent <= until).is_some() {
+        while self.slots.front().is_some_and(|(slot, _)| slot.sent <= until) {
+            self.slots.pop_front();
             self.least_taken = self.least_taken.saturating_sub(1);
             missed = true;
         }
@@ -179,7 +180,8 @@ impl<T: Clone> Line<T> {
     }
 
     fn drop_gone(&mut self, turn: &Turn) {
-        while self.slots.pop_front_if(|(slot, _)| slot.placed < turn.gone_before).is_some() {
+        while self.slots.front().is_some_and(|(slot, _)| slot.placed < turn.gone_before) {
+            self.slots.pop_front();
             self.least_taken = self.least_taken.saturating_sub(1);
         }
     }

@@ -44,7 +44,8 @@ impl Queues {
     #[cold]
     fn add(&mut self, name: &Name) -> u32 {
         let id = self.next_id();
-        let queue = self.all.push_mut(Queue::new(id));
+        self.all.push(Queue::new(id));
+        let queue = &mut self[id];
         if **name == *DIRECT_REPLY_TO {
             // One name for many queues, none of which holds anything.
             (queue.is_plain, queue.empty_at) = (false, Some(Moment::EARLIEST));

@@ -113,7 +113,8 @@ impl Twins {
     pub(super) fn rivals(&mut self, queue: u32) -> (usize, usize) {
         let Some(Traffic { deliveries, linked, .. }) = self.traffic.get_mut(&queue) else { return (0, 0) };
         let Some(&(now, run)) = deliveries.get(*linked) else { return (0, 0) };
-        while deliveries.pop_front_if(|(at, _)| *at < now - RACE).is_some() {
+        while deliveries.front().is_some_and(|(at, _)| *at < now - RACE) {
+            deliveries.pop_front();
             *linked -= 1;
         }
         let place = *linked;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::jsonl::Jsonl;
+use super::options::Options;
 use super::pick::{Picked, Row, pick_into};
-use super::{Jsonl, Options};
 use crate::json::{Put, ToJson};
 use crate::model::Record;
 

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::Options;
 use super::by_client::ByClient;
+use super::options::Options;
 use crate::correlate::fingerprint;
 use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson, Verbatim, eight_digits};
 use crate::model::{
@@ -121,6 +121,7 @@ impl Jsonl {
             Event::Outcome(settled) => {
                 object.put("of", settled.of).put("outcome", settled.outcome.known());
                 object.put_some("outcome_us", settled.after.map(micros));
+                object.put_if("outcome_inferred", settled.inferred).put_some("reason", settled.reason.as_ref());
             }
             Event::Command(command) => {
                 object.put_some("channel", command.channel);

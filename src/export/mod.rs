@@ -5,6 +5,7 @@ mod columns;
 mod document;
 mod fields;
 mod jsonl;
+mod options;
 mod pick;
 mod rabbitmq;
 mod spans;
@@ -12,78 +13,20 @@ mod text;
 mod wireshark;
 pub(crate) mod words;
 
-use std::borrow::Borrow;
-use std::sync::Arc;
-
 pub(crate) use self::columns::Columns;
 pub(crate) use self::document::Document;
 pub(crate) use self::fields::DEFAULT_COLUMNS;
 pub(crate) use self::jsonl::{BODY_KEYS, Jsonl};
+pub(crate) use self::options::{Format, Options, Split};
 pub(crate) use self::pick::{Picked, pick};
 use crate::json::disarm;
 use crate::model::{Kind, PREFETCH_DISTANCE, Record, prefetch_start, prefetched};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
-    /// A line for each record
-    #[default]
-    Text,
-    /// A JSON object for each record
-    Jsonl,
-    /// Columns as in --fields, safe for spreadsheets
-    Csv,
-    /// As tshark -T json --no-duplicate-keys, without the password
-    Wireshark,
-    /// As the text log of RabbitMQ's tracing plugin
-    TracingText,
-    /// As the JSON log of RabbitMQ's tracing plugin
-    TracingJson,
-    /// As the messages of RabbitMQ's Firehose
-    Firehose,
-    /// A list of Zipkin v2 spans
-    Zipkin,
-    /// OpenTelemetry spans, as OTLP in JSON
-    Otlp,
-}
-
-impl Format {
-    pub(crate) fn is_spans(self) -> bool {
-        matches!(self, Format::Zipkin | Format::Otlp)
-    }
-
-    /// Rendered lines as one JSON document.
-    pub(crate) fn list(self, lines: &[impl Borrow<[u8]>]) -> Vec<u8> {
-        let [open, close]: [&[u8]; 2] =
-            if self == Format::Otlp { [b"{\"resourceSpans\":[", b"]}"] } else { [b"[", b"]"] };
-        [open, &lines.join(&b','), close].concat()
-    }
-}
-
-/// What sorts records into several outputs.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Split {
-    pub(crate) by_event: bool,
-    pub(crate) by_category: bool,
-}
 
 /// Rendered records that go to one output. The names are empty where they do not sort.
 pub(crate) struct Part {
     pub(crate) event: &'static str,
     pub(crate) category: &'static str,
     pub(crate) bytes: Vec<u8>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
-    pub(crate) format: Format,
-    pub(crate) payload_bytes: usize,
-    /// Keys to write in place of whole records.
-    pub(crate) fields: Vec<String>,
-    pub(crate) files: Arc<[String]>,
-    pub(crate) split: Split,
-    pub(crate) color: bool,
-    /// Of the terminal, if the output goes to one.
-    pub(crate) width: Option<usize>,
 }
 
 /// Where a message's bytes are is known only once the message itself has come.

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::Options;
 use super::by_client::ByClient;
+use super::options::Options;
 use super::words::{Source, duration, party, route, size};
 use crate::json::ToJson;
 use crate::model::{
@@ -173,6 +173,9 @@ impl Text<'_> {
                 line.cell(Style::new(), 24, &format!("of #{}", settled.of));
                 line.cell(DIM, 0, &format!("{:>8}", settled.after.map(duration).unwrap_or_default()));
                 line.outcome(settled.outcome);
+                if let Some(reason) = &settled.reason {
+                    line.cell(BAD, 0, &format!("[{reason}]"));
+                }
             }
             Event::Frame(_) => {}
         }

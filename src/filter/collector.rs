@@ -64,6 +64,7 @@ impl Collector {
             return;
         }
         record.selected = false;
+        record.selection_awaits_outcome = false;
         if message.marks.is_own || message.form == Form::Withheld(Withholding::ByRules) {
             return;
         }

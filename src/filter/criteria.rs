@@ -5,8 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::{
-    Category, Command, Event, Globs, Kind, Message, Name, Names, Newest, Outcome, Record, Timestamp, Value,
-    topic_matches,
+    Category, Command, Event, Globs, Kind, Message, Name, Names, Outcome, Record, Timestamp, Value, topic_matches,
 };
 
 /// A moment as people type it. A time of day is on the day of the record.
@@ -95,17 +94,21 @@ impl Filter {
         self.categories.contains(&record.category())
     }
 
-    /// For a narrow filter. `awaited` holds the selected messages whose outcome may yet come.
-    pub(super) fn select(&self, record: &mut Record, awaited: &mut Newest<()>) {
+    /// Decides on any record but an outcome, which goes where its message went.
+    pub(super) fn select(&self, record: &mut Record) {
         record.selected = match &record.event {
-            Event::Outcome(settled) => awaited.remove(settled.of).is_some(),
             _ if !self.admits_category(record) || !self.admits_client(record) => false,
             Event::Message(message) => self.admits_message(message),
             Event::Command(command) => !self.picks_messages() && self.admits_command(command),
-            Event::Frame(_) => !self.picks_messages() && !self.picks_names(),
+            Event::Frame(_) | Event::Outcome(_) => !self.picks_messages() && !self.picks_names(),
         };
-        if record.selected && record.message().is_some_and(Message::may_change) {
-            awaited.insert(record.id, ());
+        if let Event::Message(message) = &record.event
+            && record.selected
+            && !self.outcomes.is_empty()
+        {
+            record.selection_awaits_outcome = message.left_early;
+            // A stream of records cannot wait. A pending one may yet end as wanted, and leaving it out would hide that.
+            record.selected = self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
         }
     }
 
@@ -140,11 +143,8 @@ impl Filter {
             message.properties().headers().get(name).is_some_and(|own| value.admits(header_text(own).as_deref()))
         };
         let fits_pattern = |key: Vec<u8>| self.patterns.iter().any(|pattern| topic_matches(pattern.as_bytes(), &key));
-        // A pending one may yet end as wanted, and leaving it out would hide that.
-        let has_outcome =
-            self.outcomes.is_empty() || self.outcomes.contains(&message.outcome) || message.outcome == Outcome::Pending;
+
         (message.found || !self.searches)
-            && has_outcome
             && self.exchanges.admits_exchange(message.exchange())
             && self.routing_keys.admits(message.routing_key())
             && self.queues.admits(message.queue.as_deref().filter(|_| message.kind != Kind::Publish))

@@ -12,14 +12,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::collector::Collector;
 pub(crate) use self::criteria::{Filter, Subject, When};
-use self::hiding::Hiding;
 pub(crate) use self::hiding::Visibility;
 pub(crate) use self::inspect::Inspection;
 use self::rules::RuleBook;
-use crate::model::{Event, Health, Limits, Name, Newest, Record};
+use crate::model::{Category, Event, Health, Limits, Name, Newest, Record};
 
-/// Messages that are remembered, so that a late outcome is shown or left out as they were.
-const MOST_AWAITED: usize = 1 << 20;
+const MOST_EXCEPTIONS: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -35,8 +33,8 @@ pub(crate) struct Options {
 
 pub(crate) struct Selection {
     options: Options,
-    awaited: Newest<()>,
-    hiding: Hiding,
+    /// A late outcome is shown if its message was. These are the messages that went against the usual choice.
+    exceptions: Newest<()>,
     collector: Option<Collector>,
     stop: Arc<AtomicBool>,
     health: Health,
@@ -46,14 +44,7 @@ impl Selection {
     /// `stop` is set when the count is reached.
     pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
         let collector = options.span_queue.clone().map(|queue| Collector::new(queue, options.limits));
-        Selection {
-            awaited: Newest::new(MOST_AWAITED),
-            hiding: Hiding::new(options.visibility),
-            options,
-            collector,
-            stop,
-            health: Health::default(),
-        }
+        Selection { exceptions: Newest::new(MOST_EXCEPTIONS), options, collector, stop, health: Health::default() }
     }
 
     pub(crate) fn finish(mut self) -> Health {
@@ -67,18 +58,28 @@ impl Selection {
     pub(crate) fn select(&mut self, records: &mut [Record]) {
         let rules = self.options.rules.as_ref().map(RuleBook::current);
         let (filter, is_narrow) = (&self.options.filter, self.options.filter.is_narrow());
+        let shows_most = !is_narrow && filter.categories.contains(&Category::Message);
         for record in records {
-            if is_narrow {
-                filter.select(record, &mut self.awaited);
+            if let Event::Outcome(settled) = &record.event {
+                record.selected = shows_most != self.exceptions.remove(settled.of).is_some();
             } else {
-                record.selected = filter.admits_category(record);
+                if is_narrow {
+                    filter.select(record);
+                } else {
+                    record.selected = filter.admits_category(record);
+                }
+                hiding::apply(record, self.options.visibility, rules.as_deref(), &mut self.health);
+                if record.selected != shows_most && record.message().is_some_and(|message| message.left_early) {
+                    self.exceptions.insert(record.id, ());
+                }
             }
-            self.hiding.apply(record, rules.as_deref(), &mut self.health);
             if let Some(collector) = &mut self.collector {
                 collector.apply(record, &mut self.health);
             }
             if let Some(left) = &mut self.options.count {
-                record.selected &= *left > 0;
+                if *left == 0 {
+                    record.deselect();
+                }
                 *left -= u64::from(record.selected && matches!(record.event, Event::Message(_)));
                 self.stop.fetch_or(*left == 0, Ordering::Relaxed);
             }

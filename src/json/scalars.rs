@@ -97,7 +97,8 @@ fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
         at += BLOCK + write_block(window, out, at);
         rest = &rest[BLOCK..];
     }
-    for (block, window) in rest.chunks(BLOCK).zip(padded.array_windows().step_by(BLOCK)) {
+    for (place, block) in rest.chunks(BLOCK).enumerate() {
+        let Some(window) = padded[place * BLOCK..].first_chunk() else { break };
         at += block.len() + write_block(window, out, at);
     }
     out.truncate(at);

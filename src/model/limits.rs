@@ -89,9 +89,14 @@ impl Limits {
         self.memory / 8
     }
 
-    /// Messages that a view or an export keeps until their outcome comes.
-    pub(crate) fn followed_messages(self) -> usize {
-        self.memory / 8192
+    /// Views and findings keep a copy of each `pending` message until its outcome comes.
+    pub(crate) fn pending_bytes(self) -> usize {
+        self.memory / 4
+    }
+
+    /// They also keep the latest messages whose outcome is not expected to change, but can.
+    pub(crate) fn revisable_bytes(self) -> usize {
+        self.memory / 32
     }
 
     /// Rows of a summary, view or finding.

@@ -20,12 +20,12 @@ impl<V> Newest<V> {
         (self.entries.len() > self.capacity).then(|| self.entries.pop_first())?
     }
 
-    pub(crate) fn remove(&mut self, key: u64) -> Option<V> {
-        self.entries.remove(&key)
+    pub(crate) fn get_mut(&mut self, key: u64) -> Option<&mut V> {
+        self.entries.get_mut(&key)
     }
 
-    pub(crate) fn take_all(&mut self) -> impl Iterator<Item = V> + use<V> {
-        std::mem::take(&mut self.entries).into_values()
+    pub(crate) fn remove(&mut self, key: u64) -> Option<V> {
+        self.entries.remove(&key)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Time comes from packets, never from the wall clock, so a replay gives the same answer.
 
 use std::ops::{Add, Sub};
+use std::time::SystemTime;
 
 pub(crate) type Nanos = i64;
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
@@ -23,6 +24,11 @@ impl Timestamp {
     pub(crate) fn civil(self) -> jiff::Timestamp {
         // Any 64-bit count of nanoseconds is within jiff's range.
         jiff::Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
+    }
+
+    pub(crate) fn system_time(self) -> SystemTime {
+        let span = std::time::Duration::from_nanos(self.0.unsigned_abs());
+        if self.0 < 0 { SystemTime::UNIX_EPOCH - span } else { SystemTime::UNIX_EPOCH + span }
     }
 
     /// RFC 3339 in UTC, to the microsecond.

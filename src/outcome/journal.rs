@@ -103,7 +103,14 @@ impl Recorder<'_> {
         let is_numbered = matches!(event, Event::Message(_) | Event::Command(_));
         self.journal.last_id += Id::from(is_numbered);
         let id = if is_numbered { self.journal.last_id } else { 0 };
-        let record = Record { id, stamp: self.journal.stamp, client: self.client.clone(), event, selected: true };
+        let record = Record {
+            id,
+            stamp: self.journal.stamp,
+            client: self.client.clone(),
+            event,
+            selected: true,
+            selection_awaits_outcome: false,
+        };
         self.journal.hold.push(record, until)
     }
 
@@ -121,8 +128,20 @@ impl Recorder<'_> {
         self.write(Event::Message(message), Moment::EARLIEST);
     }
 
+    /// Writes a message whose outcome may come at any later time.
     #[inline(always)]
     pub(crate) fn unfinished(&mut self, mut message: Box<Message>, provisional: Outcome) -> Receipt {
+        message.left_early = true;
+        self.hold(message, provisional)
+    }
+
+    /// Writes a publish that the broker will not answer, but for a refusal while its record still waits.
+    pub(crate) fn unanswerable(&mut self, message: Box<Message>) -> Receipt {
+        self.hold(message, Outcome::Sent)
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, mut message: Box<Message>, provisional: Outcome) -> Receipt {
         message.outcome = provisional;
         let wait = if provisional == Outcome::Sent { REFUSAL_TIME } else { Nanos::MAX };
         let ticket = self.write(Event::Message(message), self.moment() + wait.min(self.journal.patience));
@@ -140,6 +159,7 @@ impl Recorder<'_> {
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
             (message.outcome, receipt.provisional) = (provisional, provisional);
             if provisional == Outcome::Pending {
+                message.left_early = true;
                 *until = receipt.at + self.journal.patience;
             }
         }
@@ -154,11 +174,13 @@ impl Recorder<'_> {
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
             (message.outcome, message.outcome_after, message.outcome_inferred) = (outcome, after, inferred);
             (message.reason, message.settled_at) = (reason, Some(now));
+            message.left_early = false;
             *until = Moment::EARLIEST;
         // "Sent" was true when it was written, and doubt that came later does not undo it.
         } else if outcome != receipt.provisional && (receipt.provisional, outcome) != (Outcome::Sent, Outcome::Unknown)
         {
-            self.write(Event::Outcome(Settled { of: receipt.id, outcome, after }), Moment::EARLIEST);
+            let settled = Settled { of: receipt.id, outcome, after, inferred, reason };
+            self.write(Event::Outcome(Box::new(settled)), Moment::EARLIEST);
         }
     }
 
@@ -169,6 +191,9 @@ impl Recorder<'_> {
             return self.settle(receipt, Ending::unanswered(Outcome::Unknown));
         }
         self.journal.unsettled -= 1;
+        if let Some(message) = self.peek(&receipt) {
+            message.left_early = false;
+        }
     }
 
     /// Whether a ledger of this size has to give up an entry. Small ones are spared.

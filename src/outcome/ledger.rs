@@ -25,7 +25,10 @@ impl<T> Ledger<T> {
     pub(crate) fn insert(&mut self, tag: u64, entry: T) -> Option<T> {
         self.len += 1;
         if self.entries.back().is_none_or(|&(last, _)| last < tag) {
-            claim(self.entries.push_back_mut((tag, Some(entry))), 256);
+            self.entries.push_back((tag, Some(entry)));
+            if let Some(newest) = self.entries.back() {
+                claim(newest, 256);
+            }
             return None;
         }
         let place = self.place(tag);

@@ -3,6 +3,8 @@
 mod hold;
 mod journal;
 mod ledger;
+mod revisions;
 
 pub(crate) use self::journal::{Ending, Journal, REFUSAL_TIME, Receipt, Recorder};
 pub(crate) use self::ledger::Ledger;
+pub(crate) use self::revisions::{Observer, Revisions};

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use super::rendered::{Consumer, Rendered};
 use super::tracer::Tracer;
-use super::{Consumer, Rendered};
 use crate::capture::{Batch, Source};
 use crate::model::{Health, Record};
 use crate::protocol::{DecodedBatch, Framing};

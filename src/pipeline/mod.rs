@@ -5,70 +5,20 @@
 
 mod board;
 mod parallel;
+mod plan;
+mod rendered;
 mod skew;
 mod tracer;
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use self::plan::{Pace, Plan};
+use self::rendered::render;
+pub(crate) use self::rendered::{Consumer, Rendered};
 use self::tracer::Tracer;
-use crate::capture::{BATCH_BYTES, Batch, Files, Input, OpenError, Source};
-use crate::filter::{Filter, Inspection, Visibility};
-use crate::model::{Category, Health, MILLISECOND, Nanos, Record, SECOND};
-use crate::protocol::{ConnectionOptions, DecodeOptions, Framing, FramingOptions, RawBatch, decode};
-use crate::topology::Lists;
-use crate::{correlate, export, filter};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Plan {
-    pub(crate) framing: FramingOptions,
-    pub(crate) decoding: DecodeOptions,
-    pub(crate) connections: ConnectionOptions,
-    pub(crate) linking: correlate::Options,
-    pub(crate) selection: filter::Options,
-    /// `None` if only reports read the records.
-    pub(crate) output: Option<export::Options>,
-    /// Once set, the source is read no further and all that is under way is flushed.
-    pub(crate) stop: Arc<AtomicBool>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pace {
-    Files,
-    /// Someone is watching, so records wait only briefly for their outcomes.
-    Live,
-}
-
-impl Plan {
-    pub(crate) const PREVIEW_BYTES: usize = 256;
-    /// How long a record waits for its outcome, unless someone is watching.
-    pub(crate) const PATIENCE: Nanos = 30 * SECOND;
-
-    /// Selects every record and renders none.
-    pub(crate) fn new(inspection: Inspection, lists: Lists, pace: Pace) -> Plan {
-        let (limits, is_live) = (inspection.limits, pace == Pace::Live);
-        let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
-        Plan {
-            framing: FramingOptions { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
-            decoding: DecodeOptions { inspection, ..DecodeOptions::default() },
-            connections: ConnectionOptions { limits, patience, roster: lists.roster },
-            linking: correlate::Options { limits, definitions: lists.definitions.into(), clock_error: 0, is_live },
-            selection: filter::Options {
-                limits,
-                filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
-                visibility: Visibility { broker: true, own: true },
-                ..filter::Options::default()
-            },
-            output: None,
-            stop: Arc::default(),
-        }
-    }
-
-    fn read(&self, source: &mut dyn Source) -> Option<Batch> {
-        if self.stop.load(Ordering::Relaxed) { source.backlog() } else { source.next_batch() }
-    }
-}
+use crate::capture::{BATCH_BYTES, Files, Input, OpenError, Source};
+use crate::model::Health;
+use crate::protocol::{Framing, RawBatch, decode};
 
 /// Opens files as one source, on one clock.
 pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<String>) -> Result<Files, OpenError> {
@@ -77,16 +27,6 @@ pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<
     plan.linking.clock_error = skews.error;
     remarks.append(&mut skews.remarks);
     Files::open(inputs.into_iter().zip(skews.ahead).collect(), BATCH_BYTES)
-}
-
-/// Records in capture order, and the selected ones rendered.
-pub(crate) struct Rendered {
-    pub(crate) records: Vec<Record>,
-    pub(crate) parts: Vec<export::Part>,
-}
-
-fn render(records: Vec<Record>, output: Option<&export::Options>) -> Rendered {
-    Rendered { parts: output.map(|output| output.render_parts(&records)).unwrap_or_default(), records }
 }
 
 /// All stages on the caller's thread.
@@ -128,11 +68,6 @@ impl Iterator for Serial {
         };
         Some(render(records, self.plan.output.as_ref()))
     }
-}
-
-/// Takes the batches in order, on any thread.
-pub(crate) trait Consumer: Send + 'static {
-    fn take(&mut self, rendered: Rendered) -> io::Result<()>;
 }
 
 /// Ends early, with its error, when the consumer fails.

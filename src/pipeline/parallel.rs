@@ -6,8 +6,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::board::{Board, Task, Thread};
+use super::plan::Plan;
+use super::rendered::{Consumer, Rendered, render};
 use super::tracer::Tracer;
-use super::{Consumer, Plan, Rendered, render};
 use crate::capture::{Batch, Source};
 use crate::export;
 use crate::model::{Health, Record};

@@ -1,6 +1,6 @@
 //! The stateful middle of the pipeline: outcomes, links and filters.
 
-use super::Plan;
+use super::plan::Plan;
 use crate::correlate::Linker;
 use crate::export;
 use crate::filter::Selection;

@@ -73,7 +73,10 @@ impl Connections {
     }
 
     fn ring_alarms(&mut self) {
-        while let Some((_, slot, channel)) = self.journal.alarms.pop_front_if(|(due, ..)| *due <= self.journal.now) {
+        while let Some(&(due, slot, channel)) = self.journal.alarms.front()
+            && due <= self.journal.now
+        {
+            self.journal.alarms.pop_front();
             if let Some(connection) = &mut self.by_slot[slot] {
                 connection.wake(channel, &mut self.journal);
             }

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::latencies::Latencies;
 use super::outcomes::Outcomes;
 use super::party::Party;
-use super::rows::{Awaited, Rows, hash};
+use super::rows::{Rows, hash};
 use super::sheet::table;
 use crate::export::words::{counted, folded, or_unknown, route};
-use crate::model::{Event, Form, HashMap, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record};
+use crate::model::{Form, HashMap, Id, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record};
+use crate::outcome::Observer;
 
 const MOST_TALLIES: usize = 1 << 13;
 const SHOWN: usize = 10;
@@ -19,7 +20,7 @@ const MOST_SHORTCUTS: usize = 1 << 14;
 
 pub(super) struct Flows {
     pub(super) rows: Rows<Flow>,
-    awaited: Awaited<(usize, Outcome)>,
+
     /// Rows by connections, route and queue, which are quicker to hash than all the names.
     shortcuts: HashMap<u64, usize>,
     /// Not yet added to their rows. In one go, the misses of the cache overlap.
@@ -34,6 +35,8 @@ pub(super) struct Flows {
 }
 
 pub(super) struct Flow {
+    /// This is its first record, which orders rows of the same size.
+    first: Id,
     pub(super) publisher: Option<Party>,
     pub(super) exchange: Option<Name>,
     key: Option<Name>,
@@ -52,10 +55,8 @@ fn party(party: Option<&Party>) -> Option<Value> {
 
 impl Flows {
     pub(super) fn new(limits: Limits) -> Flows {
-        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits));
         Flows {
-            rows,
-            awaited,
+            rows: Rows::new(limits.report_rows()),
             shortcuts: HashMap::default(),
             tallies: Vec::new(),
             publishes: 0,
@@ -63,26 +64,6 @@ impl Flows {
             matched: [0; 2],
             linked: 0,
             ambiguous: 0,
-        }
-    }
-
-    pub(super) fn observe(&mut self, record: &Record) {
-        match &record.event {
-            Event::Message(message) if message.kind != Kind::Return => {
-                let is_delivery = message.kind.is_delivery();
-                *if is_delivery { &mut self.deliveries } else { &mut self.publishes } += 1;
-                if record.selected && message.form != Form::Spans {
-                    self.matched[usize::from(is_delivery)] += 1;
-                    self.count(record, message);
-                }
-            }
-            Event::Outcome(settled) => {
-                if let Some((place, old)) = self.awaited.take(settled.of) {
-                    self.catch_up();
-                    self.rows.all[place].outcomes.revise(old, settled.outcome);
-                }
-            }
-            _ => {}
         }
     }
 
@@ -103,7 +84,10 @@ impl Flows {
         if self.tallies.len() == MOST_TALLIES {
             self.catch_up();
         }
-        self.awaited.note(record.id, message, (place, message.outcome));
+        if message.left_early {
+            let flow = &mut self.rows.all[place];
+            flow.first = flow.first.min(record.id);
+        }
     }
 
     /// Must come before the rows are read.
@@ -124,6 +108,7 @@ impl Flows {
         let (exchange, key, queue) =
             (message.exchange(), folded(message.key_or_address()), folded(message.queue.as_deref()));
         let new = || Flow {
+            first: record.id,
             publisher: publisher.map(Party::of),
             exchange: exchange.map(Name::from),
             key: key.map(Name::from),
@@ -144,7 +129,7 @@ impl Flows {
 
     pub(super) fn busiest(&self) -> Vec<&Flow> {
         let mut flows: Vec<&Flow> = self.rows.all.iter().collect();
-        flows.sort_by_key(|flow| Reverse(flow.outcomes.total()));
+        flows.sort_by_key(|flow| (Reverse(flow.outcomes.total()), flow.first));
         flows
     }
 
@@ -206,6 +191,24 @@ impl Flows {
         };
         section(false, ["PUBLISHED", "COUNT", "CONFIRM p50", "p99", "OUTCOMES"])
             + &section(true, ["DELIVERED", "COUNT", "WAIT p50", "p99", "OUTCOMES"])
+    }
+}
+
+impl Observer for Flows {
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if message.kind == Kind::Return {
+            return;
+        }
+        let is_delivery = message.kind.is_delivery();
+        if is_delivery {
+            self.deliveries += 1;
+        } else {
+            self.publishes += 1;
+        }
+        if record.selected && message.form != Form::Spans {
+            self.matched[usize::from(is_delivery)] += 1;
+            self.count(record, message);
+        }
     }
 }
 

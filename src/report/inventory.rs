@@ -22,8 +22,9 @@ impl Inventory {
         Inventory { names: std::array::from_fn(|_| Rows::new(COUNTED)), period: None }
     }
 
-    pub(super) fn observe(&mut self, Record { client, stamp, .. }: &Record, message: &Message) {
-        self.period.get_or_insert([stamp.time; 2])[1] = stamp.time;
+    pub(super) fn add(&mut self, Record { client, stamp, .. }: &Record, message: &Message) {
+        let [first, last] = self.period.unwrap_or([stamp.time; 2]);
+        self.period = Some([first.min(stamp.time), last.max(stamp.time)]);
         let [exchanges, keys, queues, users, vhosts, clients, outcomes] = &mut self.names;
         let names = [
             (exchanges, message.exchange().map(exchange_label)),

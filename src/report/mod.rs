@@ -14,38 +14,32 @@ mod views;
 
 use serde_json::{Value, json};
 
-use self::findings::{Detectors, Finding};
+pub(crate) use self::findings::{Detectors, Finding};
 use self::flows::Flows;
 use self::inventory::Inventory;
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
+use self::views::View;
 use self::views::journeys::{Gathering, Journeys};
 use crate::export;
 use crate::export::Format;
 use crate::filter::Filter;
-use crate::model::{Health, Limit, Limits, Record, Timestamp};
+use crate::model::{Health, Limit, Limits, Message, Record, Timestamp};
+use crate::outcome::{Observer, Revisions};
 
 /// The summary has to fit one screen.
 const SUMMARISED_FINDINGS: usize = 6;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Show {
-    /// A record for each event
     #[default]
     Messages,
-    /// How far to trust the capture, the findings, and the busiest flows
     Summary,
-    /// What is wrong, who does it, and the fix
     Findings,
-    /// Each publish with all of its deliveries
     Journeys,
-    /// Who consumes from each queue, and how well
     Consumers,
-    /// Each connection, and how it ended
     Connections,
-    /// Where the time of request and reply is spent
     Rpc,
-    /// Each federation link or shovel: failovers, and what was lost, duplicated or reordered
     Federation,
 }
 
@@ -63,19 +57,15 @@ pub(crate) struct Options {
     pub(crate) command: String,
 }
 
-trait View: Send {
-    fn observe(&mut self, record: &Record);
-
-    /// The rows that nothing can change any more. A live source gives the time.
-    fn take_ready(&mut self, _now: Option<Timestamp>) -> Sheet {
-        Sheet::default()
-    }
-
-    fn finish(self: Box<Self>) -> Sheet;
-}
-
 pub(crate) struct Reports {
     options: Options,
+    revisions: Revisions,
+    observers: Observers,
+    left_out: u64,
+    has_rows: bool,
+}
+
+struct Observers {
     trust: Trust,
     flows: Flows,
     detectors: Detectors,
@@ -83,8 +73,36 @@ pub(crate) struct Reports {
     inventory: Option<Inventory>,
     view: Option<Box<dyn View>>,
     page: Option<html::Page>,
-    left_out: u64,
-    has_rows: bool,
+}
+
+impl Observer for Observers {
+    fn observe(&mut self, record: &Record) {
+        self.trust.observe(record);
+        self.detectors.observe(record);
+        if let Some(view) = &mut self.view {
+            view.observe(record);
+        }
+        if let Some(page) = &mut self.page {
+            page.observe(record);
+        }
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        self.flows.conclude(record, message);
+        self.detectors.conclude(record, message);
+        if let Some(inventory) = &mut self.inventory {
+            inventory.add(record, message);
+            if record.selected {
+                self.inventory = None;
+            }
+        }
+        if let Some(view) = &mut self.view {
+            view.conclude(record, message);
+        }
+        if let Some(page) = &mut self.page {
+            page.conclude(record, message);
+        }
+    }
 }
 
 pub(crate) struct Conclusion {
@@ -121,53 +139,49 @@ fn summarised(findings: &[Finding]) -> String {
 
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
-        Reports {
+        let observers = Observers {
             trust: Trust::default(),
             flows: Flows::new(options.limits),
             detectors: Detectors::new(options.limits),
             inventory: options.filter.is_narrow().then(Inventory::new),
             view: view(&options),
             page: options.html.map(|payload_bytes| html::Page::new(options.limits, payload_bytes)),
-            left_out: 0,
-            has_rows: false,
-            options,
-        }
+        };
+        // Only groups, and journeys that the filter picks by their outcome, read a body after its record has passed.
+        let keeps_bodies = !options.by.is_empty() || !options.filter.outcomes.is_empty();
+        let revisions = Revisions::new(options.limits, options.filter.outcomes.clone(), keeps_bodies);
+        Reports { options, revisions, observers, left_out: 0, has_rows: false }
     }
 
     pub(crate) fn observe(&mut self, record: &Record) {
-        self.trust.observe(record);
-        self.flows.observe(record);
-        self.detectors.observe(record);
-        if let Some((inventory, message)) = self.inventory.as_mut().zip(record.message()) {
-            inventory.observe(record, message);
-            self.inventory.take_if(|_| record.selected);
-        }
-        self.view.iter_mut().for_each(|view| view.observe(record));
-        self.page.iter_mut().for_each(|page| page.observe(record));
+        self.revisions.pass(record, &mut self.observers);
     }
 
     /// The rows of the view that can be written already. A live source gives the time.
     pub(crate) fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
-        let sheet = self.view.as_mut().map(|view| view.take_ready(now)).unwrap_or_default();
+        let sheet = self.observers.view.as_mut().map(|view| view.take_ready(now)).unwrap_or_default();
         self.left_out += sheet.left_out;
         self.has_rows |= !sheet.text.is_empty() || !sheet.rows.is_empty();
         sheet
     }
 
     pub(crate) fn finish(mut self, health: &mut Health) -> Conclusion {
-        self.flows.catch_up();
+        self.revisions.finish(&mut self.observers);
+        let Observers { trust, mut flows, detectors, inventory, view, page } = self.observers;
+        flows.catch_up();
         let Options { show, by, filter, command, output, .. } = &self.options;
-        let mut sheet = self.view.map(|view| view.finish()).unwrap_or_default();
-        let findings = self.detectors.finish(filter, health);
-        health.reached(Limit::ReportRows, self.flows.rows.left_out + self.left_out + sheet.left_out);
+        let mut sheet = view.map(|view| view.finish()).unwrap_or_default();
+        let findings = detectors.poll(filter, health);
+        health.reached(Limit::LateOutcomes, self.revisions.missed);
+        health.reached(Limit::ReportRows, flows.rows.left_out + detectors.left_out() + self.left_out + sheet.left_out);
 
-        let notes = self.trust.sentences(health);
-        let headline = self.flows.headline(filter.is_narrow());
+        let notes = trust.sentences(health);
+        let headline = flows.headline(filter.is_narrow());
         let mut brief: String = notes.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
-        brief.extend(self.inventory.map(Inventory::text));
+        brief.extend(inventory.map(Inventory::text));
         // Someone who searches for a message did not ask about the rest.
         let noted = if filter.picks_messages() { String::new() } else { summarised(&findings) };
-        let summary = format!("{brief}{noted}{}", self.flows.text());
+        let summary = format!("{brief}{noted}{}", flows.text());
         let finding_rows = || findings.iter().map(|finding| finding.json(command)).collect::<Vec<_>>();
         let overview = || {
             json!({
@@ -175,19 +189,19 @@ impl Reports {
                 "packets": health.packets,
                 "connections": health.amqp_connections,
                 "joined_late": health.joined_late,
-                "publishes": self.flows.matched[0],
-                "deliveries": self.flows.matched[1],
-                "linked": self.flows.linked,
+                "publishes": flows.matched[0],
+                "deliveries": flows.matched[1],
+                "linked": flows.linked,
                 "gaps": health.gaps,
                 "dropped_packets": health.dropped_packets,
                 "damaged": health.is_damaged(),
                 "notes": notes,
                 "headline": headline,
                 "findings": finding_rows(),
-                "flows": self.flows.busiest().into_iter().map(|flow| flow.json()).collect::<Value>(),
+                "flows": flows.busiest().into_iter().map(|flow| flow.json()).collect::<Value>(),
             })
         };
-        let html = self.page.map(|page| page.finish(overview(), &self.flows, command));
+        let html = page.map(|page| page.finish(overview(), &flows, command));
         let closing = match show {
             Show::Messages if by.is_empty() => summary,
             Show::Summary => {

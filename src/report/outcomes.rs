@@ -16,11 +16,6 @@ impl Outcomes {
         self.0.iter_mut().zip(other.0).for_each(|(own, count)| *own += count);
     }
 
-    pub(super) fn revise(&mut self, old: Outcome, new: Outcome) {
-        self.0[old as usize] -= 1;
-        self.add(new);
-    }
-
     pub(super) fn of(&self, outcome: Outcome) -> u64 {
         self.0[outcome as usize]
     }

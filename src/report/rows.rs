@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use crate::model::{HashMap, Id, Limits, Message, Newest};
+use crate::model::HashMap;
 
 pub(super) fn hash(key: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key)
@@ -40,24 +40,5 @@ impl<T> Rows<T> {
             }
         };
         Some((place, &mut self.all[place]))
-    }
-}
-
-/// What a report needs again when a message's outcome comes late.
-pub(super) struct Awaited<T>(Newest<T>);
-
-impl<T> Awaited<T> {
-    pub(super) fn new(limits: Limits) -> Awaited<T> {
-        Awaited(Newest::new(limits.unsettled_messages()))
-    }
-
-    pub(super) fn note(&mut self, id: Id, message: &Message, value: T) {
-        if message.awaits_outcome() {
-            self.0.insert(id, value);
-        }
-    }
-
-    pub(super) fn take(&mut self, id: Id) -> Option<T> {
-        self.0.remove(id)
     }
 }

@@ -54,7 +54,8 @@ pub(crate) fn in_tls(mut talk: Talk, version: &'static SupportedProtocolVersion)
         talk.writes.push(write.clone());
         if write.flag == Flag::Syn && !write.by_client {
             let near = ClientConnection::new(client.clone(), "mq.test".try_into().unwrap()).unwrap();
-            let pair = pairs.push_mut([near.into(), ServerConnection::new(server.clone()).unwrap().into()]);
+            pairs.push([near.into(), ServerConnection::new(server.clone()).unwrap().into()]);
+            let pair = pairs.last_mut().unwrap();
             for side in [0, 1, 0, 1] {
                 let bytes = outgoing(&mut pair[side]);
                 let mut unread = &bytes[..];

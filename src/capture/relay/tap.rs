@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use etherparse::{IpHeaders, IpNumber, Ipv6Header, PacketBuilder, TcpHeader};
 
-use crate::capture::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
+use crate::capture::batch::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
 use crate::model::{Health, Peer, Timestamp};
 
 const RAW_IP: u16 = 101;
@@ -89,7 +89,8 @@ impl Line {
         }
         backlog.packets += 1;
         let number = backlog.packets;
-        let mut batch = backlog.batches.pop_back_if(|last| last.bytes.len() < BATCH_BYTES).unwrap_or_default();
+        let has_room = backlog.batches.back().is_some_and(|last| last.bytes.len() < BATCH_BYTES);
+        let mut batch = if has_room { backlog.batches.pop_back().unwrap_or_default() } else { Batch::default() };
         let [source, destination] = [own, peer].map(|end| octets(self.ends[end].ip()));
         let ip = Ipv6Header { source, destination, next_header: IpNumber::TCP, ..Ipv6Header::default() };
         let start = batch.bytes.len();

@@ -5,7 +5,8 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Options, Shortfall, Sink};
+use super::flags::Options;
+use super::writer::{Shortfall, Sink};
 use crate::export::Part;
 use crate::model::Warn;
 

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 
-use super::{Options, Shortfall, Sink};
+use super::flags::Options;
+use super::writer::{Shortfall, Sink};
 use crate::export;
 use crate::export::{Document, Part};
 

@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use url::{Position, Url};
-
-use super::Options;
-use super::address::{Address, decoded, variable};
 use super::courier::{Line, Refusal, Transport};
-use crate::cli::server::basic_authorization;
+use super::flags::Options;
+use crate::cli::address::{Address, Url, basic_authorization, decoded, variable};
 use crate::export::Format;
 
 /// Short enough to try another host within the default --sink-timeout.
@@ -30,8 +27,8 @@ impl Poster {
     pub(super) fn new(url: &str, options: &Options<'_>) -> Result<Poster, String> {
         let Address { mut urls, user, password } = address(url)?;
         let format = options.output.format;
-        for url in urls.iter_mut().filter(|url| url.path() == "/" && format.is_spans()) {
-            url.set_path(if format == Format::Zipkin { "/api/v2/spans" } else { "/v1/traces" });
+        for url in urls.iter_mut().filter(|url| matches!(&*url.path, "" | "/") && format.is_spans()) {
+            url.path = if format == Format::Zipkin { "/api/v2/spans" } else { "/v1/traces" }.into();
         }
         let login = user.map(|user| basic_authorization(user.as_bytes(), password.unwrap_or_default().as_bytes()));
         let mut headers: Vec<_> = login.map(|login| ("Authorization".into(), login)).into_iter().collect();
@@ -51,13 +48,12 @@ fn partial_refusal(answer: &[u8]) -> Option<Refusal> {
 }
 
 impl Transport for Poster {
-    /// Paths and queries hold tokens too.
     fn hosts(&self) -> Vec<String> {
-        self.urls.iter().map(|url| url[..Position::BeforePath].into()).collect()
+        self.urls.iter().map(Url::origin).collect()
     }
 
     fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String> {
-        let request = self.agent.post(self.urls[host].as_str()).content_type("application/json");
+        let request = self.agent.post(self.urls[host].whole()).content_type("application/json");
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let refused = |status| Ok(Some(Refusal { count: batch.len(), reason: format!("HTTP status {status}") }));
         match request.send(&self.format.list(batch)) {

@@ -2,13 +2,12 @@
 
 use std::str::FromStr;
 
-use super::SinkFlags;
-use crate::export::{Picked, pick};
+use crate::export::Picked;
 
 /// AMQP's limit for a routing key, and for other names.
 pub(super) const LONGEST_NAME: usize = 255;
 /// All headers have to fit one frame.
-const LONGEST_HEADER: usize = 4096;
+pub(super) const LONGEST_HEADER: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub(super) struct Template(Vec<Piece>);
@@ -42,13 +41,13 @@ pub(super) fn header(text: &str) -> Result<(String, Template), &'static str> {
 }
 
 impl Template {
-    fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|piece| if let Piece::Key { path, .. } = piece { Some(&**path) } else { None })
     }
 
     /// Takes a value for each of its keys. `None` if one has neither that nor a default, and there is no word
     /// for `unknown`.
-    fn fill<'a>(
+    pub(super) fn fill<'a>(
         &self,
         values: &mut impl Iterator<Item = Picked<'a>>,
         unknown: Option<&str>,
@@ -66,30 +65,8 @@ impl Template {
                 }
             }
         }
-        text.truncate(text.floor_char_boundary(longest));
+        let end = (0..=longest.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+        text.truncate(end.unwrap_or(0));
         is_whole.then_some(text)
-    }
-}
-
-impl SinkFlags {
-    /// The record keys that its templates name: those of the tag, the routing key, and each header.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
-        let headers = self.sink_header.iter().map(|(_, template)| template);
-        [&self.sink_tag].into_iter().chain(&self.sink_routing_key).chain(headers).flat_map(Template::keys)
-    }
-
-    pub(super) fn label(&self, line: &[u8]) -> (String, Vec<(&str, String)>) {
-        let record = String::from_utf8_lossy(line);
-        let values = &mut pick(&record, ["time"].into_iter().chain(self.keys())).into_iter();
-        let time = values.next().and_then(Picked::text);
-        let mut name = |template: &Template| template.fill(values, Some("unknown"), LONGEST_NAME).unwrap_or_default();
-        let tag = name(&self.sink_tag);
-        let routing_key = self.sink_routing_key.as_ref().map_or_else(|| tag.clone(), name);
-        let mut headers = vec![(&*self.sink_tag_header, tag)];
-        headers.extend(time.map(|time| (&*self.sink_time_header, time.into())));
-        let own = self.sink_header.iter();
-        headers
-            .extend(own.filter_map(|(name, template)| Some((&**name, template.fill(values, None, LONGEST_HEADER)?))));
-        (routing_key, headers)
     }
 }

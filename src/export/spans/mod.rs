@@ -2,107 +2,14 @@
 
 mod context;
 mod otlp;
+mod span;
 mod zipkin;
 
-use std::borrow::Cow;
-
 use self::context::Place;
-use super::Format;
+use self::span::Span;
+use super::options::Format;
 use crate::json::{Entries, ToJson};
-use crate::model::rabbitmq::{DIRECT_REPLY_TO, generated_family};
-use crate::model::{Form, Kind, Link, Message, Outcome, Property, Record, text};
-
-#[derive(Clone, Copy)]
-struct Span<'a> {
-    record: &'a Record,
-    message: &'a Message,
-    place: Place,
-}
-
-enum Tag<'a> {
-    Text(Cow<'a, str>),
-    Number(u64),
-    Flag(bool),
-}
-
-impl<'a> Span<'a> {
-    fn service(&self) -> Cow<'a, str> {
-        let client = &*self.record.client;
-        let name = [&client.name, &client.user].into_iter().flatten().find(|name| !name.is_empty());
-        name.map_or_else(|| client.address.ip().to_string().into(), |name| text(name))
-    }
-
-    /// `exchange:key:queue`, by OpenTelemetry's conventions for RabbitMQ. `None` if nothing of it is known.
-    fn destination(&self) -> Option<String> {
-        let (message, key) = (self.message, self.message.key_or_address());
-        let parts = [message.exchange(), key, message.queue.as_deref().filter(|&queue| Some(queue) != key)];
-        let named: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).map(text).collect();
-        if named.is_empty() { message.exchange().map(|_| "amq.default".into()) } else { Some(named.join(":")) }
-    }
-
-    /// Names that are made up for one client or call would make as many span names.
-    fn is_anonymous(&self) -> bool {
-        [self.message.routing_key(), self.message.queue.as_deref()]
-            .into_iter()
-            .flatten()
-            .any(|name| name == DIRECT_REPLY_TO || generated_family(name).is_some())
-    }
-
-    fn name(&self) -> String {
-        let operation = self.message.kind.name();
-        self.destination().filter(|_| !self.is_anonymous()).map_or(operation.into(), |own| format!("{operation} {own}"))
-    }
-
-    /// The outcome, and the broker's words or the outcome again.
-    fn error(&self) -> Option<(&'static str, Cow<'a, str>)> {
-        let outcome = Some(self.message.outcome).filter(|own| own.is_failure() || *own == Outcome::Unacked)?.name();
-        Some((outcome, self.message.reason.as_deref().map_or(outcome.into(), text)))
-    }
-
-    fn tags(&self) -> impl Iterator<Item = (&'static str, Tag<'a>)> {
-        let (Span { record, message, .. }, client) = (*self, &*self.record.client);
-        let word = |word: &'static str| Some(Tag::Text(word.into()));
-        let name = |name: Option<&'a [u8]>| name.map(|name| Tag::Text(text(name)));
-        let shown = |shown: String| Some(Tag::Text(shown.into()));
-        let operation = match message.kind {
-            Kind::Publish | Kind::Return => "send",
-            Kind::Deliver => "process",
-            Kind::Get => "receive",
-        };
-        let certainty = match message.link {
-            _ if message.kind == Kind::Publish => None,
-            Link::Unique(_) => word("unique"),
-            Link::Order(_) => word("order"),
-            Link::Ambiguous(_) => word("ambiguous"),
-            Link::Missing(reason) => word(reason.name()),
-        };
-        let tags = [
-            (
-                "messaging.system",
-                word(if message.route == 0 && message.address.is_some() { "amqp" } else { "rabbitmq" }),
-            ),
-            ("messaging.operation.name", word(message.kind.name())),
-            ("messaging.operation.type", word(operation)),
-            ("messaging.destination.name", self.destination().and_then(shown)),
-            ("messaging.destination.anonymous", self.is_anonymous().then_some(Tag::Flag(true))),
-            ("messaging.rabbitmq.destination.routing_key", name(message.routing_key().filter(|key| !key.is_empty()))),
-            ("messaging.rabbitmq.message.delivery_tag", message.delivery_tag.map(Tag::Number)),
-            ("messaging.message.id", name(message.properties().text(Property::MessageId))),
-            ("messaging.message.conversation_id", name(message.properties().text(Property::CorrelationId))),
-            ("messaging.message.body.size", message.body_size.map(Tag::Number)),
-            ("messaging.client.id", name(client.name.as_deref())),
-            ("error.type", self.error().and_then(|(outcome, _)| word(outcome))),
-            ("amqp.record", Some(Tag::Number(record.id))),
-            ("amqp.user", name(client.user.as_deref())),
-            ("amqp.vhost", name(client.vhost.as_deref())),
-            ("amqp.queue", name(message.queue.as_deref())),
-            ("amqp.outcome", word(message.outcome.name())),
-            ("amqp.redelivered", message.redelivered.filter(|&again| again).map(Tag::Flag)),
-            ("amqp.publish.match", certainty),
-        ];
-        tags.into_iter().filter_map(|(key, tag)| Some((key, tag?)))
-    }
-}
+use crate::model::{Form, Message, Record};
 
 fn line(span: impl ToJson, out: &mut Vec<u8>) {
     span.write(out);

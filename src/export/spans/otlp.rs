@@ -4,7 +4,7 @@ use std::iter::once;
 
 use serde_json::Value;
 
-use super::{Span, Tag};
+use super::span::{Span, Tag};
 use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson};
 use crate::model::Kind;
 

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::{Span, Tag};
+use super::span::{Span, Tag};
 use crate::json::{Entries, Hex, Object, Put, Shown, ToJson};
 use crate::model::Kind;
 

@@ -8,6 +8,7 @@ use super::command::Command;
 use super::id::Id;
 use super::message::Message;
 use super::outcome::Outcome;
+use crate::model::name::Name;
 use crate::model::prefetch::{PREFETCH_DISTANCE, claim, prefetch};
 use crate::model::protocol::{Peer, Protocol};
 use crate::model::time::{Nanos, Stamp};
@@ -21,22 +22,27 @@ pub(crate) struct Record {
     pub(crate) event: Event,
     /// It passes the user's filters.
     pub(crate) selected: bool,
+    /// It is a message that passes all filters but the one on outcomes, and its outcome may still change.
+    pub(crate) selection_awaits_outcome: bool,
 }
 
 #[derive(Debug)]
 pub(crate) enum Event {
     Message(Box<Message>),
-    Outcome(Settled),
+    Outcome(Box<Settled>),
     Command(Box<Command>),
     Frame(Box<Frame>),
 }
 
 /// What became of a message whose own record could not wait for it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Settled {
     pub(crate) of: Id,
     pub(crate) outcome: Outcome,
     pub(crate) after: Option<Nanos>,
+    /// See [`Message::outcome_inferred`].
+    pub(crate) inferred: bool,
+    pub(crate) reason: Option<Name>,
 }
 
 /// A whole frame, for the frame-by-frame export. Decoding blanks any secret in it.
@@ -69,6 +75,16 @@ impl Record {
     #[inline(always)]
     pub(crate) fn claim(&self) {
         self.message().into_iter().for_each(|message| claim(message, size_of::<Message>()));
+    }
+
+    pub(crate) fn may_be_selected(&self) -> bool {
+        self.selected || self.selection_awaits_outcome
+    }
+
+    /// Leaves it out, whatever its outcome turns out to be.
+    pub(crate) fn deselect(&mut self) {
+        self.selected = false;
+        self.selection_awaits_outcome = false;
     }
 
     pub(crate) fn message(&self) -> Option<&Message> {

@@ -43,7 +43,7 @@ impl Span {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Message {
     pub(crate) kind: Kind,
     pub(crate) channel: u16,
@@ -85,6 +85,8 @@ pub(crate) struct Message {
     /// An AMQP 1.0 address.
     pub(crate) address: Option<Name>,
     pub(crate) outcome: Outcome,
+    /// Its record left before its outcome was final, so an outcome record may follow.
+    pub(crate) left_early: bool,
     pub(crate) outcome_after: Option<Nanos>,
     /// When the outcome became final, also if no peer answered.
     pub(crate) settled_at: Option<Moment>,
@@ -135,6 +137,7 @@ impl Message {
             queue: None,
             address: None,
             outcome: Outcome::Unknown,
+            left_early: false,
             outcome_after: None,
             settled_at: None,
             committed_from: None,
@@ -195,16 +198,6 @@ impl Message {
 
     pub(crate) fn is_incomplete(&self) -> bool {
         self.identity.is_none() || self.lacks_method
-    }
-
-    /// Whether an outcome record may follow.
-    pub(crate) fn awaits_outcome(&self) -> bool {
-        self.settled_at.is_none() && matches!(self.outcome, Outcome::Pending | Outcome::Unknown)
-    }
-
-    /// As [`Message::awaits_outcome`], and also one that was `sent` and may yet be refused.
-    pub(crate) fn may_change(&self) -> bool {
-        self.settled_at.is_none() && self.outcome != Outcome::AutoAcked
     }
 
     /// The routing key that Firehose gives it.

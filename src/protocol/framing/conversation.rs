@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::OutOfStep;
 use super::context::{Context, is_amqp_port};
 use super::hunt::{Chain, Hunt};
 use super::search::Search;
 use crate::model::{Peer, Protocol};
+use crate::protocol::framer::OutOfStep;
 use crate::protocol::item::{Notice, Obstacle, Opening};
 use crate::protocol::probe::{Greeting, LONGEST_GREETING, Probe};
 use crate::protocol::table;

@@ -10,7 +10,6 @@ mod search;
 
 pub(crate) use self::context::FramingOptions;
 use self::readers::Readers;
-use super::framer::OutOfStep;
 use super::item::{Item, Notice, What};
 use super::table::RawBatch;
 use crate::capture::Batch;

@@ -1,9 +1,12 @@
 //! Work that the broker does for nothing: a connection or a channel for each message, and empty gets.
 
-use super::{Evidence, Finding, Kind, flag};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model;
-use crate::model::{Action, Command, HashMap, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND};
+use crate::model::{
+    Action, Command, Event, HashMap, Health, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND,
+};
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
@@ -78,14 +81,14 @@ impl Churn {
         Some(self.pollers.entry((Party::key(&record.client), &record.client.vhost, queue), new)?.1)
     }
 
-    pub(super) fn message(&mut self, record: &Record, message: &Message) {
+    fn message(&mut self, record: &Record, message: &Message) {
         self.open.get_mut(&record.client.connection).into_iter().for_each(|own| own.messages += 1);
-        if message.kind == model::Kind::Get {
+        if message.kind == Kind::Get {
             self.poller(record, message.queue.as_ref()).into_iter().for_each(|poller| poller.hits += 1);
         }
     }
 
-    pub(super) fn command(&mut self, record: &Record, Command { action, names, .. }: &Command) -> Option<()> {
+    fn command(&mut self, record: &Record, Command { action, names, .. }: &Command) -> Option<()> {
         let (number, now) = (record.client.connection, record.stamp.moment);
         match action {
             Action::ConnectionOpen | Action::ConnectionJoined => {
@@ -122,36 +125,57 @@ impl Churn {
         }
         Some(())
     }
+}
 
-    /// Counts the records that it had no room for.
-    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
-        for Habits { connections, lives, connection_messages, channels, channel_messages } in self.clients.all {
+impl Observer for Churn {
+    fn observe(&mut self, record: &Record) {
+        match &record.event {
+            Event::Message(message) => self.message(record, message),
+            Event::Command(command) => {
+                self.command(record, command);
+            }
+            Event::Outcome(_) | Event::Frame(_) => {}
+        }
+    }
+}
+
+impl Detector for Churn {
+    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+        for Habits { connections, lives, connection_messages, channels, channel_messages } in &self.clients.all {
             // One after another, unlike a fleet of workers that starts and stops together.
             let life = lives.percentile(50).unwrap_or(0);
-            if is_habit(&connections) && connections.span() >= 5 * life {
+            if is_habit(connections) && connections.span() >= 5 * life {
                 let text = format!(
                     "{} opened and closed {} connections in {}, for {}; each lasted about {}.",
                     connections.party,
                     connections.count,
                     duration(connections.span()),
-                    counted(connection_messages, "message"),
+                    counted(*connection_messages, "message"),
                     duration(life)
                 );
                 let next = format!(" --client {} --show connections", connections.party.ip);
                 let advice = "Keep one connection open and reuse it, or put an AMQP proxy beside a client that cannot.";
-                findings.push(Finding { next, ..Finding::new(Kind::ConnectionChurn, connections, text, advice) });
+                findings.push(Finding {
+                    next,
+                    ..Finding::new(FindingKind::ConnectionChurn, connections.clone(), text, advice)
+                });
             }
-            if is_habit(&channels) {
-                let (span, messages) = (duration(channels.span()), counted(channel_messages, "message"));
+            if is_habit(channels) {
+                let (span, messages) = (duration(channels.span()), counted(*channel_messages, "message"));
                 let text = format!(
                     "{} replaced its channel {} times in {span}, for {messages}.",
                     channels.party, channels.count
                 );
-                findings.push(Finding::new(Kind::ChannelChurn, channels, text, "Keep a channel open and reuse it."));
+                findings.push(Finding::new(
+                    FindingKind::ChannelChurn,
+                    channels.clone(),
+                    text,
+                    "Keep a channel open and reuse it.",
+                ));
             }
         }
-        for Poller { empty, queue, hits } in self.pollers.all {
-            if is_habit(&empty) && empty.count >= 9 * hits {
+        for Poller { empty, queue, hits } in &self.pollers.all {
+            if is_habit(empty) && empty.count >= 9 * hits {
                 let (name, gets, rate) = (or_unknown(queue.as_deref()), empty.count + hits, empty.per_second());
                 let text = format!(
                     "{} polls {name}: {} of {gets} gets found it empty, {rate:.1} a second.",
@@ -159,9 +183,16 @@ impl Churn {
                 );
                 let next = flag("--queue", queue.as_deref()) + " --events all";
                 let advice = "Use basic.consume, and the broker sends each message as it comes.";
-                findings.push(Finding { queue, next, ..Finding::new(Kind::Polling, empty, text, advice) });
+                findings.push(Finding {
+                    queue: queue.clone(),
+                    next,
+                    ..Finding::new(FindingKind::Polling, empty.clone(), text, advice)
+                });
             }
         }
+    }
+
+    fn left_out(&self) -> u64 {
         self.clients.left_out + self.pollers.left_out
     }
 }

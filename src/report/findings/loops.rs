@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Evidence, Finding, Kind, flag};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, or_unknown};
-use crate::model::{HashMap, Limits, Link, Message, Name, Outcome, Record, deaths};
+use crate::model::{HashMap, Health, Limits, Link, Message, Name, Outcome, Record, deaths};
+use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::hash;
 
@@ -43,7 +45,7 @@ impl Loops {
         Loops { suspects: HashMap::default(), capacity: limits.report_rows(), left_out: 0 }
     }
 
-    pub(super) fn delivery(&mut self, record: &Record, message: &Message) {
+    fn delivery(&mut self, record: &Record, message: &Message) {
         let has_died_here = || deaths(message).any(|death| Some(death.queue()) == message.queue.as_deref());
         let is_back = message.redelivered == Some(true) || (message.marks.dead_lettered && has_died_here());
         let Some(identity) = message.identity.filter(|_| is_back || message.outcome.is_failure()) else { return };
@@ -82,9 +84,18 @@ impl Loops {
             *suspect.requeues.entry(party).or_default() += 1;
         }
     }
+}
 
-    /// Counts the messages that it had no room for.
-    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
+impl Observer for Loops {
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if message.kind.is_delivery() {
+            self.delivery(record, message);
+        }
+    }
+}
+
+impl Detector for Loops {
+    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
         let mut by_cause = BTreeMap::<_, Vec<&Suspect>>::new();
         for own in self.suspects.values().filter(|suspect| suspect.is_loop()) {
             by_cause.entry((&own.evidence.party, &own.evidence.vhost, &own.queue)).or_default().push(own);
@@ -119,9 +130,12 @@ impl Loops {
                 queue: worst.queue.clone(),
                 exchange: worst.exchange.clone(),
                 next: flag("--queue", worst.queue.as_deref()) + " --outcome requeued,rejected --show journeys",
-                ..Finding::new(Kind::RedeliveryLoop, Evidence { count, ..worst.evidence.clone() }, text, advice)
+                ..Finding::new(FindingKind::RedeliveryLoop, Evidence { count, ..worst.evidence.clone() }, text, advice)
             });
         }
+    }
+
+    fn left_out(&self) -> u64 {
         self.left_out
     }
 }

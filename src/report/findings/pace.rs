@@ -1,8 +1,10 @@
 //! Consumers that fall behind, or never acknowledge.
 
-use super::{Evidence, Finding, Kind, flag};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model::{HashMap, Nanos, Outcome, SECOND};
+use crate::model::{HashMap, Health, Limits, Message, Nanos, Outcome, Record, SECOND};
+use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::views::consumers::{Consumer, Consumers};
 
@@ -18,7 +20,8 @@ const STUCK: Nanos = 300 * SECOND;
 
 impl Consumer {
     fn held(&self) -> u64 {
-        self.outcomes.of(Outcome::Unacked)
+        // One that is still pending has been unacked for so long that there was no room to follow it.
+        self.outcomes.of(Outcome::Unacked) + self.outcomes.of(Outcome::Pending)
     }
 
     fn longest_hold(&self) -> Nanos {
@@ -36,7 +39,7 @@ impl Consumer {
         }
     }
 
-    fn finding(&self, kind: Kind, text: String, advice: &'static str) -> Finding {
+    fn finding(&self, kind: FindingKind, text: String, advice: &'static str) -> Finding {
         let mut evidence = Evidence::new(&self.client, self.first);
         [self.first, self.last].into_iter().for_each(|at| evidence.add(at));
         evidence.count = self.outcomes.total();
@@ -61,7 +64,7 @@ impl Consumer {
             let (held, oldest) = (counted(self.held(), "delivery"), duration(self.longest_hold()));
             let text = format!("got {held} and acknowledged none; it held the oldest for {oldest}.");
             let advice = "Acknowledge each message once it is processed, and set a prefetch limit.";
-            Finding { is_certain: false, ..self.finding(Kind::UnackedBacklog, text, advice) }
+            Finding { is_certain: false, ..self.finding(FindingKind::UnackedBacklog, text, advice) }
         })
     }
 
@@ -79,22 +82,44 @@ impl Consumer {
             let (held, total, own) = (self.held(), counted(self.outcomes.total(), "delivery"), duration(own));
             let text = format!("holds {held} of {total}, and answers after {own}{pace}.{comparison}");
             let advice = "Lower its prefetch so that others get the work, then find what slows it.";
-            Finding { is_certain: peer.is_some(), ..self.finding(Kind::SlowConsumer, text, advice) }
+            Finding { is_certain: peer.is_some(), ..self.finding(FindingKind::SlowConsumer, text, advice) }
         })
     }
 }
 
-/// Counts the records that there was no room for.
-pub(super) fn judge(consumers: &Consumers, findings: &mut Vec<Finding>) -> u64 {
-    let mut fastest = HashMap::<_, Nanos>::default();
-    for own in &consumers.rows.all {
-        if let Some((queue, time)) = own.queue.as_ref().zip(own.typical_time()) {
-            fastest.entry((&own.client.vhost, queue)).and_modify(|best| *best = time.min(*best)).or_insert(time);
+pub(super) struct SlowConsumers(Consumers);
+
+impl SlowConsumers {
+    pub(super) fn new(limits: Limits) -> SlowConsumers {
+        SlowConsumers(Consumers::new(limits, true))
+    }
+}
+
+impl Observer for SlowConsumers {
+    fn observe(&mut self, record: &Record) {
+        self.0.observe(record);
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        self.0.conclude(record, message);
+    }
+}
+
+impl Detector for SlowConsumers {
+    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+        let mut fastest = HashMap::<_, Nanos>::default();
+        for own in &self.0.rows.all {
+            if let Some((queue, time)) = own.queue.as_ref().zip(own.typical_time()) {
+                fastest.entry((&own.client.vhost, queue)).and_modify(|best| *best = time.min(*best)).or_insert(time);
+            }
+        }
+        for own in &self.0.rows.all {
+            let fastest = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue))).copied();
+            findings.extend(own.never_acks().or_else(|| own.is_slow(fastest)));
         }
     }
-    for own in &consumers.rows.all {
-        let fastest = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue))).copied();
-        findings.extend(own.never_acks().or_else(|| own.is_slow(fastest)));
+
+    fn left_out(&self) -> u64 {
+        self.0.rows.left_out
     }
-    consumers.rows.left_out
 }

@@ -1,15 +1,18 @@
 //! Logins, channels and connections that the broker refuses or closes over an error.
 
-use super::{Evidence, Finding, Kind};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind};
 use crate::export::words::counted;
-use crate::model::{Action, Close, Command, ErrorCode, Limits, Name, Peer, Record, rabbitmq};
+use crate::model::{Action, Close, Command, ErrorCode, Health, Limits, Name, Peer, Record, rabbitmq};
+use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
 pub(super) struct Refusals(Rows<Refusal>);
 
+#[derive(Clone)]
 struct Refusal {
-    kind: Kind,
+    kind: FindingKind,
     what: &'static str,
     evidence: Evidence,
     /// The broker's words, the first time.
@@ -20,12 +23,12 @@ struct Refusal {
 }
 
 /// Gives the kind of finding that a close belongs to, and the word for what was closed.
-fn classify(action: &Action) -> Option<(Kind, &'static str, &Close)> {
+fn classify(action: &Action) -> Option<(FindingKind, &'static str, &Close)> {
     let (what, close) = match action {
         Action::ConnectionRefused(close) if close.error == Some(ErrorCode::NotAllowed) => {
-            return Some((Kind::AccessRefused, "connection", close));
+            return Some((FindingKind::AccessRefused, "connection", close));
         }
-        Action::ConnectionRefused(close) => return Some((Kind::LoginRefused, "login", close)),
+        Action::ConnectionRefused(close) => return Some((FindingKind::LoginRefused, "login", close)),
         Action::ConnectionClose(close) => ("connection", close),
         Action::ChannelClose(close) => ("channel", close),
         Action::Cancel { close, .. } | Action::SenderDetach(close) => ("link", close),
@@ -34,8 +37,8 @@ fn classify(action: &Action) -> Option<(Kind, &'static str, &Close)> {
     let kind = match close.error.filter(|_| close.by == Peer::Broker)? {
         // A passive declaration is how clients ask whether something exists.
         ErrorCode::NotFound if close.refuses_declaration => return None,
-        ErrorCode::AccessRefused if !matches!(action, Action::ConnectionClose(_)) => Kind::AccessRefused,
-        _ => Kind::BrokerError,
+        ErrorCode::AccessRefused if !matches!(action, Action::ConnectionClose(_)) => FindingKind::AccessRefused,
+        _ => FindingKind::BrokerError,
     };
     Some((kind, what, close))
 }
@@ -45,7 +48,7 @@ impl Refusals {
         Refusals(Rows::new(limits.report_rows()))
     }
 
-    pub(super) fn command(&mut self, record: &Record, command: &Command) {
+    fn command(&mut self, record: &Record, command: &Command) {
         let Some((kind, what, close)) = classify(&command.action) else { return };
         let reason = close.reason.as_ref();
         let named = |own: &Option<Name>, noun| own.clone().or_else(|| rabbitmq::named(reason?, noun).map(Name::from));
@@ -58,21 +61,32 @@ impl Refusals {
             queue: named(&command.names.queue, "queue"),
             exchange: named(&command.names.exchange, "exchange"),
         };
-        let cause = (kind, close.error.filter(|_| kind == Kind::BrokerError));
+        let cause = (kind, close.error.filter(|_| kind == FindingKind::BrokerError));
         if let Some((_, refusal)) = self.0.entry((Party::key(&record.client), cause), new) {
             refusal.evidence.add(record.stamp);
             refusal.has_other_reasons |= refusal.reason.as_ref() != reason;
         }
     }
+}
 
-    /// Counts the records that it had no room for.
-    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
-        for Refusal { kind, what, evidence, reason, has_other_reasons, queue, exchange } in self.0.all {
+impl Observer for Refusals {
+    fn observe(&mut self, record: &Record) {
+        if let Some(command) = record.command() {
+            self.command(record, command);
+        }
+    }
+}
+
+impl Detector for Refusals {
+    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+        for Refusal { kind, what, evidence, reason, has_other_reasons, queue, exchange } in self.0.all.iter().cloned() {
             let (verb, advice) = match kind {
-                Kind::LoginRefused => {
+                FindingKind::LoginRefused => {
                     ("refused", "Give this host the current password or token; the broker's log says why.")
                 }
-                Kind::AccessRefused => ("closed", "Compare what it needs with rabbitmqctl list_user_permissions."),
+                FindingKind::AccessRefused => {
+                    ("closed", "Compare what it needs with rabbitmqctl list_user_permissions.")
+                }
                 _ => ("closed", "Mend what the broker's words name. Whatever followed on that channel was discarded."),
             };
             let why = match &reason {
@@ -89,6 +103,9 @@ impl Refusals {
                 ..Finding::new(kind, evidence, text, advice)
             });
         }
+    }
+
+    fn left_out(&self) -> u64 {
         self.0.left_out
     }
 }

@@ -2,25 +2,28 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, Finding, Kind};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind};
 use crate::export::words::{counted, duration};
 use crate::model::{
-    Action, Command, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer, Record, SECOND,
-    Settled,
+    Action, Command, Event, Fingerprint, HashMap, Health, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer,
+    Record, SECOND,
 };
+use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
 pub(super) struct Stalls {
     blocked: Rows<Blocked>,
     dropped: Rows<Dropped>,
-    /// By connection: the oldest delivery that it is not known to have settled.
-    held: HashMap<u64, Held>,
+    /// By connection: the oldest delivery that it has left unsettled.
+    held: HashMap<u64, Unacked>,
     /// By fingerprint: the rows of those who held such a message when they were dropped.
     orphans: HashMap<Fingerprint, usize>,
     capacity: usize,
 }
 
+#[derive(Clone)]
 struct Blocked {
     evidence: Evidence,
     reason: Option<Name>,
@@ -29,19 +32,21 @@ struct Blocked {
     longest: Nanos,
 }
 
-struct Held {
+#[derive(Clone)]
+struct Unacked {
     id: Id,
     packet: u64,
     fingerprint: Option<Fingerprint>,
     queue: Option<Name>,
 }
 
+#[derive(Clone)]
 struct Dropped {
     evidence: Evidence,
     silence: Nanos,
     heartbeat: u64,
     unacked: u64,
-    held: Option<Held>,
+    held: Option<Unacked>,
     heir: Option<Party>,
 }
 
@@ -56,7 +61,10 @@ impl Stalls {
         }
     }
 
-    pub(super) fn delivery(&mut self, record: &Record, message: &Message) {
+    fn delivery(&mut self, record: &Record, message: &Message) {
+        if self.orphans.is_empty() {
+            return;
+        }
         let fingerprint = message.identity.map(|identity| identity.fingerprint);
         if message.redelivered == Some(true)
             && let Some(place) = fingerprint.and_then(|own| self.orphans.remove(&own))
@@ -65,20 +73,9 @@ impl Stalls {
             let is_same_queue = dropped.held.as_ref().is_some_and(|held| held.queue == message.queue);
             dropped.heir = is_same_queue.then(|| Party::of(&record.client));
         }
-        if matches!(message.outcome, Outcome::Unacked | Outcome::Pending) && self.held.len() < self.capacity {
-            let new = || Held { id: record.id, packet: record.stamp.packet, fingerprint, queue: message.queue.clone() };
-            self.held.entry(record.client.connection).or_insert_with(new);
-        }
     }
 
-    pub(super) fn outcome(&mut self, record: &Record, settled: &Settled) {
-        let number = record.client.connection;
-        if settled.outcome != Outcome::Unacked && self.held.get(&number).is_some_and(|held| held.id == settled.of) {
-            self.held.remove(&number);
-        }
-    }
-
-    pub(super) fn command(&mut self, record: &Record, Command { action, .. }: &Command) {
+    fn command(&mut self, record: &Record, Command { action, .. }: &Command) {
         let (client, now) = (&record.client, record.stamp.moment);
         if let Action::Blocked { reason } = action {
             let reason = reason.clone();
@@ -113,10 +110,34 @@ impl Stalls {
             self.orphans.extend(fingerprint.filter(|_| dropped.evidence.count == 1).map(|own| (own, place)));
         }
     }
+}
 
-    /// Counts the records that it had no room for.
-    pub(super) fn finish(self, findings: &mut Vec<Finding>) -> u64 {
-        for Blocked { evidence, reason, since, longest } in self.blocked.all {
+impl Observer for Stalls {
+    fn observe(&mut self, record: &Record) {
+        match &record.event {
+            Event::Message(message) if message.kind.is_delivery() => self.delivery(record, message),
+            Event::Command(command) => self.command(record, command),
+            _ => {}
+        }
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        let is_held = message.kind.is_delivery() && matches!(message.outcome, Outcome::Unacked | Outcome::Pending);
+        if !is_held
+            || self.held.len() >= self.capacity
+            || self.held.get(&record.client.connection).is_some_and(|held| held.id < record.id)
+        {
+            return;
+        }
+        let fingerprint = message.identity.map(|identity| identity.fingerprint);
+        let held = Unacked { id: record.id, packet: record.stamp.packet, fingerprint, queue: message.queue.clone() };
+        self.held.insert(record.client.connection, held);
+    }
+}
+
+impl Detector for Stalls {
+    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+        for Blocked { evidence, reason, since, longest } in self.blocked.all.iter().cloned() {
             let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
             let until =
                 if since.is_empty() { format!("for {}", duration(longest)) } else { "until the capture ends".into() };
@@ -125,12 +146,12 @@ impl Stalls {
                 format!("The broker blocked {party}{times} from {time}, {until}: {}.", reason.unwrap_or_default());
             let next = format!(" --client {} --events problem", party.ip);
             let advice = "Clear the broker's alarm: free memory or disk, or drain its longest queues. The client is not at fault.";
-            findings.push(Finding { next, ..Finding::new(Kind::Blocked, evidence, text, advice) });
+            findings.push(Finding { next, ..Finding::new(FindingKind::Blocked, evidence, text, advice) });
         }
-        for Dropped { evidence, silence, heartbeat, unacked, held, heir } in self.dropped.all {
+        for Dropped { evidence, silence, heartbeat, unacked, held, heir } in self.dropped.all.iter().cloned() {
             let (party, silence) = (&evidence.party, duration(silence));
             let mut text = format!("The broker dropped {party} after {silence} of silence (heartbeat {heartbeat}s).");
-            if let Some(Held { packet, queue, .. }) = &held {
+            if let Some(Unacked { packet, queue, .. }) = &held {
                 let from = queue.as_ref().map(|queue| format!(" from {queue}")).unwrap_or_default();
                 let heir = heir.map(|heir| format!(", redelivered to {heir}")).unwrap_or_default();
                 let _ = write!(text, " It held {}{from} (packet {packet}){heir}.", counted(unacked, "message"));
@@ -139,9 +160,12 @@ impl Stalls {
                 let _ = write!(text, " That happened {} times.", evidence.count);
             }
             let advice = "Do long work off the thread that sends heartbeats, or raise the heartbeat timeout.";
-            let finding = Finding::new(Kind::HeartbeatTimeout, evidence, text, advice);
+            let finding = Finding::new(FindingKind::HeartbeatTimeout, evidence, text, advice);
             findings.push(Finding { is_certain: false, queue: held.and_then(|held| held.queue), ..finding });
         }
+    }
+
+    fn left_out(&self) -> u64 {
         self.blocked.left_out + self.dropped.left_out
     }
 }

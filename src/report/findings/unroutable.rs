@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Evidence, Finding, Kind, flag};
+use super::detector::Detector;
+use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, route};
-use crate::model;
-use crate::model::{Coverage, HashSet, Health, Limits, Message, Name, Outcome, Record, deaths};
+use crate::model::{Coverage, HashSet, Health, Kind, Limits, Message, Name, Outcome, Record, deaths};
+use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
@@ -58,14 +59,16 @@ impl Unroutable {
         Unroutable { routes: Rows::new(limits.report_rows()), delivered: Some(HashSet::default()), capacity }
     }
 
-    pub(super) fn message(&mut self, record: &Record, message: &Message) {
-        if message.kind.is_delivery() {
-            if let Some(delivered) = &mut self.delivered {
-                delivered.insert(message.route);
-                deaths(message).filter_map(|death| death.route()).for_each(|route| _ = delivered.insert(route));
-            }
-            self.delivered.take_if(|delivered| delivered.len() > self.capacity);
-        } else if let Some(proof) = proof(message).filter(|_| message.kind == model::Kind::Publish) {
+    fn delivery(&mut self, message: &Message) {
+        if let Some(delivered) = &mut self.delivered {
+            delivered.insert(message.route);
+            deaths(message).filter_map(|death| death.route()).for_each(|route| _ = delivered.insert(route));
+        }
+        self.delivered.take_if(|delivered| delivered.len() > self.capacity);
+    }
+
+    fn publish(&mut self, record: &Record, message: &Message) {
+        if let Some(proof) = proof(message) {
             let new = || Route {
                 route: message.route,
                 exchange: message.exchange().map(Name::from),
@@ -80,30 +83,6 @@ impl Unroutable {
                 route.evidence.add(record.stamp);
             }
         }
-    }
-
-    /// Counts the records that it had no room for.
-    pub(super) fn finish(self, health: &Health, findings: &mut Vec<Finding>) -> u64 {
-        let sees_all_consumers =
-            health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
-        let is_undelivered = |route: &Route| match &self.delivered {
-            _ if route.proof == Proof::Returned => true,
-            Some(delivered) => !delivered.contains(&route.route) && (sees_all_consumers || route.proof.is_certain()),
-            None => false,
-        };
-        let mut by_exchange = BTreeMap::<_, Vec<&Route>>::new();
-        for route in self.routes.all.iter().filter(|route| is_undelivered(route)) {
-            by_exchange.entry((&route.evidence.party, &route.evidence.vhost, &route.exchange)).or_default().push(route);
-        }
-        for routes in by_exchange.into_values() {
-            let Some(worst) = routes.iter().max_by_key(|route| (route.proof, route.evidence.count)) else { continue };
-            let alike = || routes.iter().filter(|route| route.proof == worst.proof);
-            let count = alike().map(|route| route.evidence.count).sum();
-            if worst.proof > Proof::Unmatched(Coverage::Wire) || count >= LEAST_SUSPICIOUS {
-                findings.push(worst.finding(count, alike().count() as u64 - 1));
-            }
-        }
-        self.routes.left_out
     }
 }
 
@@ -134,7 +113,49 @@ impl Route {
             exchange: self.exchange.clone(),
             routing_key: self.key.clone(),
             next: flag("--exchange", self.exchange.as_deref()) + &flag("--routing-key", self.key.as_deref()),
-            ..Finding::new(Kind::Unroutable, Evidence { count, ..self.evidence.clone() }, text, advice)
+            ..Finding::new(FindingKind::Unroutable, Evidence { count, ..self.evidence.clone() }, text, advice)
         }
+    }
+}
+
+impl Observer for Unroutable {
+    fn observe(&mut self, record: &Record) {
+        if let Some(message) = record.message().filter(|message| message.kind.is_delivery()) {
+            self.delivery(message);
+        }
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if message.kind == Kind::Publish {
+            self.publish(record, message);
+        }
+    }
+}
+
+impl Detector for Unroutable {
+    fn poll(&self, health: &Health, findings: &mut Vec<Finding>) {
+        let sees_all_consumers =
+            health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
+        let is_undelivered = |route: &Route| match &self.delivered {
+            _ if route.proof == Proof::Returned => true,
+            Some(delivered) => !delivered.contains(&route.route) && (sees_all_consumers || route.proof.is_certain()),
+            None => false,
+        };
+        let mut by_exchange = BTreeMap::<_, Vec<&Route>>::new();
+        for route in self.routes.all.iter().filter(|route| is_undelivered(route)) {
+            by_exchange.entry((&route.evidence.party, &route.evidence.vhost, &route.exchange)).or_default().push(route);
+        }
+        for routes in by_exchange.into_values() {
+            let Some(worst) = routes.iter().max_by_key(|route| (route.proof, route.evidence.count)) else { continue };
+            let alike = || routes.iter().filter(|route| route.proof == worst.proof);
+            let count = alike().map(|route| route.evidence.count).sum();
+            if worst.proof > Proof::Unmatched(Coverage::Wire) || count >= LEAST_SUSPICIOUS {
+                findings.push(worst.finding(count, alike().count() as u64 - 1));
+            }
+        }
+    }
+
+    fn left_out(&self) -> u64 {
+        self.routes.left_out
     }
 }

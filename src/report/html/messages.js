@@ -2,7 +2,7 @@
 
 /**
  * @typedef {Party & {id: number | null, client_port?: number, packet?: number, outcome?: string | null,
- *   outcome_us?: number | null, candidates?: number[]}} Act
+ *   outcome_us?: number | null, outcome_inferred?: boolean, reason?: string, candidates?: number[]}} Act
  * @typedef {Act & {queue: string | null, latency_us: number | null, by_order?: boolean, redelivered?: boolean,
  *   times?: number, dead_lettered?: {reason: string, queue: string}, via?: string[]}} Delivery
  * @typedef {{time: string, vhost: string | null, exchange: string | null, routing_key: string | null,
@@ -34,6 +34,8 @@ function result(act) {
   return [
     " ",
     outcomePill(act.outcome ?? null),
+    act.outcome_inferred && "(inferred) ",
+    act.reason && `${act.reason} `,
     html("span", "quiet", `${after}record #${act.id} · packet ${act.packet}`),
   ];
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use self::timeline::Timeline;
 use super::flows::Flows;
 use super::views::journeys::{Gathering, Journey};
-use crate::model::{Limits, Record};
+use crate::model::{Limits, Message, Record};
+use crate::outcome::Observer;
 
 /// For ordinary journeys, and as much again for those with trouble, so that the page stays under 10 MB.
 const JOURNEY_BYTES: usize = 3_500_000;
@@ -55,13 +56,8 @@ fn cut(list: &mut Value, len: usize) -> usize {
 
 impl Page {
     pub(super) fn new(limits: Limits, payload_bytes: usize) -> Page {
-        let (timeline, gathering) = (Timeline::new(limits), Gathering::new(limits, payload_bytes));
+        let (timeline, gathering) = (Timeline::new(), Gathering::new(limits, payload_bytes));
         Page { timeline, gathering, kept: Kept::default(), has_bodies: payload_bytes > 0 }
-    }
-
-    pub(super) fn observe(&mut self, record: &Record) {
-        self.timeline.observe(record);
-        self.gathering.observe(record, &mut |journey| self.kept.add(&journey));
     }
 
     pub(super) fn finish(mut self, mut data: Value, flows: &Flows, command: &str) -> String {
@@ -91,5 +87,17 @@ impl Page {
             journeys = self.kept.journeys.join(",\n"),
             script = script.concat(),
         )
+    }
+}
+
+impl Observer for Page {
+    fn observe(&mut self, record: &Record) {
+        self.timeline.observe(record);
+        self.gathering.observe(record, &mut |journey| self.kept.add(&journey));
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        self.timeline.conclude(record, message);
+        self.gathering.conclude(record, message);
     }
 }

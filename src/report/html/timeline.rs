@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Event, Kind, Limits, MILLISECOND, Moment, Nanos, Outcome, Record, Stamp};
+use crate::model::{Kind, MILLISECOND, Message, Moment, Nanos, Outcome, Record, Stamp};
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
-use crate::report::rows::Awaited;
 
 const MOST_BUCKETS: usize = 128;
 const NARROWEST: Nanos = 500 * MILLISECOND;
@@ -15,7 +15,6 @@ pub(super) struct Timeline {
     end: Moment,
     width: Nanos,
     buckets: Vec<Bucket>,
-    awaited: Awaited<()>,
 }
 
 #[derive(Default)]
@@ -28,9 +27,8 @@ struct Bucket {
 }
 
 impl Timeline {
-    pub(super) fn new(limits: Limits) -> Timeline {
-        let awaited = Awaited::new(limits);
-        Timeline { start: None, end: Moment::EARLIEST, width: NARROWEST, buckets: Vec::new(), awaited }
+    pub(super) fn new() -> Timeline {
+        Timeline { start: None, end: Moment::EARLIEST, width: NARROWEST, buckets: Vec::new() }
     }
 
     fn place(&self, at: Moment) -> usize {
@@ -61,29 +59,6 @@ impl Timeline {
         self.bucket(at).unacked_change -= 1;
     }
 
-    pub(super) fn observe(&mut self, record: &Record) {
-        let now = record.stamp.moment;
-        match &record.event {
-            Event::Message(message) if record.selected && message.kind != Kind::Return => {
-                self.start.get_or_insert(record.stamp);
-                self.end = self.end.max(now);
-                let bucket = self.bucket(now);
-                if message.kind == Kind::Publish {
-                    return bucket.publishes += 1;
-                }
-                bucket.deliveries += 1;
-                message.link.publisher().into_iter().for_each(|publisher| bucket.waits.add(publisher.latency));
-                if !matches!(message.outcome, Outcome::AutoAcked | Outcome::Unknown) {
-                    bucket.unacked_change += 1;
-                    message.settled_at.into_iter().for_each(|at| self.settle(message.outcome, at));
-                    self.awaited.note(record.id, message, ());
-                }
-            }
-            Event::Outcome(settled) if self.awaited.take(settled.of).is_some() => self.settle(settled.outcome, now),
-            _ => {}
-        }
-    }
-
     pub(super) fn json(&self) -> Value {
         let shown = || self.buckets.iter().take(self.place(self.end) + 1);
         let unacked = shown().scan(0, |sum, bucket| {
@@ -99,5 +74,35 @@ impl Timeline {
             "wait_p99_us": shown().map(|bucket| bucket.waits.micros(99)).collect::<Value>(),
             "unacked": unacked.collect::<Value>(),
         })
+    }
+}
+
+impl Observer for Timeline {
+    fn observe(&mut self, record: &Record) {
+        if record.may_be_selected() && record.message().is_some_and(|message| message.kind != Kind::Return) {
+            self.start.get_or_insert(record.stamp);
+        }
+    }
+
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if !record.selected || message.kind == Kind::Return {
+            return;
+        }
+        self.end = self.end.max(record.stamp.moment);
+        let bucket = self.bucket(record.stamp.moment);
+        if message.kind == Kind::Publish {
+            bucket.publishes += 1;
+            return;
+        }
+        bucket.deliveries += 1;
+        if let Some(publisher) = message.link.publisher() {
+            bucket.waits.add(publisher.latency);
+        }
+        if !matches!(message.outcome, Outcome::AutoAcked | Outcome::Unknown) {
+            bucket.unacked_change += 1;
+            if let Some(at) = message.settled_at {
+                self.settle(message.outcome, at);
+            }
+        }
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::view::View;
 use crate::export::words::{duration, or_unknown};
-use crate::model::{Action, Client, Command, Event, HangUp, Kind, Limits, Record, Stamp, Timestamp};
-use crate::report::sheet::identity;
-use crate::report::{Sheet, View};
+use crate::model::{Action, Client, HangUp, Kind, Limits, Message, Record, Stamp, Timestamp};
+use crate::outcome::Observer;
+use crate::report::sheet::{Sheet, identity};
 
 pub(crate) struct Connections {
     open: BTreeMap<u64, Connection>,
@@ -24,6 +25,9 @@ struct Connection {
     published: u64,
     received: u64,
     is_selected: bool,
+    /// The row waits for the outcomes of this many messages, as the filter goes by them.
+    undecided: u64,
+    end: Option<(Stamp, Action)>,
 }
 
 fn line([time, client, vhost, channels, published, received, lasted, rest]: [&str; 8]) -> String {
@@ -54,6 +58,16 @@ fn ending(action: &Action) -> Option<String> {
     Some(format!("{how} by {}{reason}", close.by.name()))
 }
 
+impl Connection {
+    fn count(&mut self, record: &Record, message: &Message) {
+        if record.selected {
+            self.is_selected = true;
+            self.published += u64::from(message.kind == Kind::Publish);
+            self.received += u64::from(message.kind.is_delivery());
+        }
+    }
+}
+
 impl Connections {
     pub(crate) fn new(limits: Limits) -> Connections {
         Connections {
@@ -64,16 +78,26 @@ impl Connections {
         }
     }
 
-    fn write(&mut self, connection: Connection, end: Option<(Stamp, &Command)>) {
-        let Connection { client, first, channels, published, received, is_selected: true } = connection else { return };
+    fn write_if_over(&mut self, number: u64) {
+        let is_over = self.open.get(&number).is_some_and(|own| own.end.is_some() && own.undecided == 0);
+        if is_over && let Some(own) = self.open.remove(&number) {
+            self.write(own);
+        }
+    }
+
+    fn write(&mut self, connection: Connection) {
+        let Connection { client, first, channels, published, received, is_selected: true, end, .. } = connection else {
+            return;
+        };
+        let end = end.as_ref();
         if !std::mem::replace(&mut self.has_header, true) {
             self.sheet.text +=
                 &line(["OPENED", "CLIENT", "VHOST", "CHANNELS", "PUBLISHED", "RECEIVED", "LASTED", "END"]);
         }
         let is_readable =
-            end.is_none_or(|(_, close)| !matches!(close.action, Action::Encrypted { .. } | Action::Unsupported { .. }));
+            end.is_none_or(|(_, close)| !matches!(close, Action::Encrypted { .. } | Action::Unsupported { .. }));
         let opened = (!client.joined_late).then_some(first.time);
-        let closed = end.filter(|_| is_readable).map(|(last, _)| last);
+        let closed = end.filter(|_| is_readable).map(|(last, _)| *last);
         let lasted = closed.filter(|_| opened.is_some()).map(|last| last.moment - first.moment);
         let counts = [channels, published, received].map(|count| is_readable.then_some(count));
         let [channels, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
@@ -81,7 +105,7 @@ impl Connections {
         let labels: Vec<String> =
             [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).chain(via).collect();
         let labels = if labels.is_empty() { String::new() } else { format!(" ({})", labels.join(", ")) };
-        let how = end.and_then(|(_, close)| ending(&close.action));
+        let how = end.and_then(|(_, close)| ending(close));
         self.sheet.text += &line([
             &opened.map_or("earlier".into(), Timestamp::time_of_day),
             &client.to_string(),
@@ -111,10 +135,10 @@ impl Connections {
     }
 }
 
-impl View for Connections {
+impl Observer for Connections {
     fn observe(&mut self, record: &Record) {
-        let (number, command) = (record.client.connection, record.command());
-        let action = command.map(|command| &command.action);
+        let number = record.client.connection;
+        let action = record.command().map(|command| &command.action);
         let is_last = matches!(
             action,
             Some(
@@ -125,39 +149,56 @@ impl View for Connections {
             )
         );
         let is_first = matches!(action, Some(Action::ConnectionOpen | Action::ConnectionJoined | Action::ChannelOpen));
-        // Late outcomes and the like follow a close, and must not make a second row.
+        // Requests that got no answer follow a close, and must not make a second row.
         if !is_first && !is_last && record.message().is_none() && !self.open.contains_key(&number) {
             return;
         }
-        let (client, first) = (&record.client, record.stamp);
-        let new =
-            || Connection { client: client.clone(), first, channels: 0, published: 0, received: 0, is_selected: false };
-        let own = self.open.entry(number).or_insert_with(new);
-        own.client.clone_from(client);
+        let own = self.open.entry(number).or_insert_with(|| Connection {
+            client: record.client.clone(),
+            first: record.stamp,
+            channels: 0,
+            published: 0,
+            received: 0,
+            is_selected: false,
+            undecided: 0,
+            end: None,
+        });
+        own.client.clone_from(&record.client);
         own.is_selected |= record.selected;
-        match &record.event {
-            Event::Message(message) if record.selected => {
-                own.published += u64::from(message.kind == Kind::Publish);
-                own.received += u64::from(message.kind.is_delivery());
-            }
-            _ => own.channels += u64::from(matches!(action, Some(Action::ChannelOpen))),
+        own.undecided += u64::from(record.selection_awaits_outcome);
+        own.channels += u64::from(matches!(action, Some(Action::ChannelOpen)));
+        if let Some(message) = record.message() {
+            own.count(record, message);
         }
-        if is_last && let Some(own) = self.open.remove(&number) {
-            self.write(own, command.map(|close| (record.stamp, close)));
+        if is_last {
+            own.end = action.map(|action| (record.stamp, action.clone()));
+            self.write_if_over(number);
         } else if self.open.len() > self.capacity
             && let Some((_, oldest)) = self.open.pop_first()
         {
             self.sheet.left_out += 1;
-            self.write(oldest, None);
+            self.write(oldest);
         }
     }
 
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if record.selection_awaits_outcome
+            && let Some(own) = self.open.get_mut(&record.client.connection)
+        {
+            own.undecided = own.undecided.saturating_sub(1);
+            own.count(record, message);
+            self.write_if_over(record.client.connection);
+        }
+    }
+}
+
+impl View for Connections {
     fn take_ready(&mut self, _: Option<Timestamp>) -> Sheet {
         std::mem::take(&mut self.sheet)
     }
 
     fn finish(mut self: Box<Self>) -> Sheet {
-        std::mem::take(&mut self.open).into_values().for_each(|own| self.write(own, None));
+        std::mem::take(&mut self.open).into_values().for_each(|own| self.write(own));
         self.sheet
     }
 }

@@ -5,21 +5,22 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::view::View;
 use crate::export::words::or_unknown;
 use crate::model::{
     Action, Client, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Outcome, Record, Seen, Stamp,
 };
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::outcomes::Outcomes;
-use crate::report::rows::{Awaited, Rows};
-use crate::report::sheet::{identity, table};
-use crate::report::{Sheet, View};
+use crate::report::rows::Rows;
+use crate::report::sheet::{Sheet, identity, table};
 
 pub(crate) struct Consumers {
     pub(crate) rows: Rows<Consumer>,
     /// Findings need every delivery; the view counts those that pass the filters.
     counts_all: bool,
-    awaited: Awaited<(usize, Outcome, Moment)>,
+
     /// By connection.
     subscriptions: HashMap<u64, Vec<Subscription>>,
 }
@@ -56,6 +57,21 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
+    fn count(&mut self, stamp: Stamp, message: &Message) {
+        let is_first = self.outcomes.total() == 0;
+        if is_first || (stamp.moment, stamp.packet) < (self.first.moment, self.first.packet) {
+            self.first = stamp;
+        }
+        if (stamp.moment, stamp.packet) > (self.last.moment, self.last.packet) {
+            self.last = stamp;
+        }
+        self.is_selected = true;
+        self.auto_ack = message.outcome == Outcome::AutoAcked && (self.auto_ack || is_first);
+        self.outcomes.add(message.outcome);
+        let answered = message.outcome_after.map(|after| stamp.moment + after);
+        self.settle(message.outcome, stamp.moment, answered.or(message.settled_at));
+    }
+
     fn settle(&mut self, outcome: Outcome, delivered: Moment, ended: Option<Moment>) {
         match (outcome, ended) {
             (Outcome::Unacked, Some(at)) => self.hold_times.add(at - delivered),
@@ -122,8 +138,7 @@ impl Consumer {
 
 impl Consumers {
     pub(crate) fn new(limits: Limits, counts_all: bool) -> Consumers {
-        let (rows, awaited) = (Rows::new(limits.report_rows()), Awaited::new(limits));
-        Consumers { rows, counts_all, awaited, subscriptions: HashMap::default() }
+        Consumers { rows: Rows::new(limits.report_rows()), counts_all, subscriptions: HashMap::default() }
     }
 
     fn row(&mut self, record: &Record, queue: Option<&Name>) -> Option<(usize, &mut Consumer)> {
@@ -153,22 +168,14 @@ impl Consumers {
         self.subscriptions.entry(connection).or_default().push(subscription);
     }
 
-    fn deliver(&mut self, record: &Record, message: &Message) {
-        let Some((place, consumer)) = self.row(record, message.queue.as_ref()) else { return };
-        let is_first = consumer.outcomes.total() == 0;
-        if is_first {
-            consumer.first = record.stamp;
-        }
-        (consumer.last, consumer.is_selected) = (record.stamp, true);
-        consumer.auto_ack = message.outcome == Outcome::AutoAcked && (consumer.auto_ack || is_first);
-        consumer.outcomes.add(message.outcome);
-        let at = record.stamp.moment;
-        consumer.settle(message.outcome, at, message.outcome_after.map(|after| at + after).or(message.settled_at));
+    /// Finds the row of a delivery. A consumer from before the capture is first seen by that.
+    fn enrol(&mut self, record: &Record, message: &Message) -> Option<&mut Consumer> {
+        let (place, consumer) = self.row(record, message.queue.as_ref())?;
         if consumer.only_gets && message.kind == Kind::Deliver {
-            let (channel, tag) = (Some(message.channel), message.consumer_tag().map(Name::from));
-            self.subscribe(record.client.connection, Subscription { channel, tag, place });
+            let tag = message.consumer_tag().map(Name::from);
+            self.subscribe(record.client.connection, Subscription { channel: Some(message.channel), tag, place });
         }
-        self.awaited.note(record.id, message, (place, message.outcome, at));
+        Some(&mut self.rows.all[place])
     }
 
     fn command(&mut self, record: &Record, command: &Command) {
@@ -203,28 +210,33 @@ impl Consumers {
     }
 }
 
-impl View for Consumers {
+impl Observer for Consumers {
     fn observe(&mut self, record: &Record) {
         match &record.event {
-            Event::Message(message) if message.kind.is_delivery() && (record.selected || self.counts_all) => {
-                self.deliver(record, message);
+            // Its connection may be gone by the time that its outcome is known.
+            Event::Message(message)
+                if message.left_early
+                    && message.kind.is_delivery()
+                    && (self.counts_all || record.may_be_selected()) =>
+            {
+                self.enrol(record, message);
             }
             Event::Command(command) => self.command(record, command),
-            Event::Outcome(settled) => {
-                if let Some((place, old, at)) = self.awaited.take(settled.of) {
-                    let consumer = &mut self.rows.all[place];
-                    consumer.outcomes.revise(old, settled.outcome);
-                    consumer.settle(
-                        settled.outcome,
-                        at,
-                        Some(settled.after.map_or(record.stamp.moment, |after| at + after)),
-                    );
-                }
-            }
             _ => {}
         }
     }
 
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if message.kind.is_delivery()
+            && (record.selected || self.counts_all)
+            && let Some(consumer) = self.enrol(record, message)
+        {
+            consumer.count(record.stamp, message);
+        }
+    }
+}
+
+impl View for Consumers {
     fn finish(self: Box<Self>) -> Sheet {
         let mut consumers: Vec<&Consumer> = self.rows.all.iter().filter(|consumer| consumer.is_selected).collect();
         consumers.sort_by_key(|consumer| (&consumer.queue, Reverse(consumer.outcomes.total())));

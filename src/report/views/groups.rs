@@ -4,21 +4,20 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
+use super::view::View;
 use crate::export;
 use crate::export::words::size;
 use crate::export::{Columns, Picked};
-use crate::model::{Event, Limits, Nanos, Newest, Record};
+use crate::model::{Limits, Message, Record};
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
-use crate::report::sheet::table;
-use crate::report::{Sheet, View};
+use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Groups {
     /// `event` is among them, or a message would count once as published and once as delivered.
     columns: Columns,
     rows: Rows<Group>,
-    /// Records whose outcome may still come.
-    waiting: Newest<Member>,
 }
 
 /// The JSON of a record's values, one a line.
@@ -41,13 +40,6 @@ impl Values {
     }
 }
 
-struct Member {
-    values: Values,
-    bytes: u64,
-    wait: Option<Nanos>,
-    outcome_after: Option<Nanos>,
-}
-
 #[derive(Default)]
 struct Group {
     values: Values,
@@ -62,49 +54,41 @@ impl Groups {
         if keys.iter().all(|key| key != "event") {
             keys.insert(0, "event".into());
         }
-        let (rows, waiting) = (Rows::new(limits.report_rows()), Newest::new(limits.followed_messages()));
-        Groups { columns: Columns::new(keys, output), rows, waiting }
+        Groups { columns: Columns::new(keys, output), rows: Rows::new(limits.report_rows()) }
     }
 
-    fn count(&mut self, member: Member) {
-        let new = || Group { values: member.values.clone(), ..Group::default() };
-        let Some((_, group)) = self.rows.entry(&member.values, new) else { return };
-        (group.count, group.bytes) = (group.count + 1, group.bytes.saturating_add(member.bytes));
-        member.wait.into_iter().for_each(|wait| group.waits.add(wait));
-        member.outcome_after.into_iter().for_each(|after| group.outcome_times.add(after));
+    fn count(&mut self, record: &Record) {
+        let values = Values::new(self.columns.of(record).iter().copied());
+        let new = || Group { values: values.clone(), ..Group::default() };
+        let Some((_, group)) = self.rows.entry(&values, new) else { return };
+        group.count += 1;
+        let Some(message) = record.message() else { return };
+        group.bytes = group.bytes.saturating_add(message.body_size.unwrap_or(0));
+        if let Some(publisher) = message.link.publisher() {
+            group.waits.add(publisher.latency);
+        }
+        if let Some(after) = message.outcome_after {
+            group.outcome_times.add(after);
+        }
+    }
+}
+
+impl Observer for Groups {
+    fn observe(&mut self, record: &Record) {
+        if record.selected && record.message().is_none() {
+            self.count(record);
+        }
+    }
+
+    fn conclude(&mut self, record: &Record, _: &Message) {
+        if record.selected {
+            self.count(record);
+        }
     }
 }
 
 impl View for Groups {
-    fn observe(&mut self, record: &Record) {
-        if let Event::Outcome(settled) = &record.event {
-            let Some(member) = self.waiting.remove(settled.of) else { return };
-            let outcome = json!(settled.outcome.known()).to_string();
-            let values = self.columns.paths.iter().zip(member.values.iter());
-            let values =
-                Values::new(values.map(|(key, value)| if key == "outcome" { Picked(&outcome) } else { value }));
-            return self.count(Member { values, outcome_after: settled.after, ..member });
-        }
-        if !record.selected {
-            return;
-        }
-        let message = record.message();
-        let member = Member {
-            values: Values::new(self.columns.of(record).iter().copied()),
-            bytes: message.and_then(|message| message.body_size).unwrap_or(0),
-            wait: message.and_then(|message| Some(message.link.publisher()?.latency)),
-            outcome_after: message.and_then(|message| message.outcome_after),
-        };
-        if !message.is_some_and(|message| message.awaits_outcome()) {
-            return self.count(member);
-        }
-        if let Some((_, oldest)) = self.waiting.insert(record.id, member) {
-            self.count(oldest);
-        }
-    }
-
     fn finish(mut self: Box<Self>) -> Sheet {
-        self.waiting.take_all().for_each(|member| self.count(member));
         let groups = &mut self.rows.all;
         groups.sort_by_cached_key(|group| (Reverse(group.count), group.values.trees().collect::<Value>().to_string()));
         let cells = |group: &Group| {

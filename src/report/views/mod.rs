@@ -6,3 +6,5 @@ pub(super) mod federation;
 pub(super) mod groups;
 pub(super) mod journeys;
 pub(super) mod rpc;
+mod view;
+pub(crate) use self::view::View;

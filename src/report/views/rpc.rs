@@ -8,13 +8,14 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::view::View;
 use crate::export::words::{folded, or_unknown, route};
 use crate::model::{Id, Kind, Limits, Link, Message, Moment, Name, Nanos, Newest, Property, Record};
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::rows::{Rows, hash};
-use crate::report::sheet::table;
-use crate::report::{Sheet, View};
+use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Calls {
     servers: Rows<Server>,
@@ -35,16 +36,34 @@ struct Call {
     in_queue: Option<Nanos>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Server {
     queue: Option<Name>,
     /// `None` for the requests that reached nobody; `queue` is then their exchange and key.
     party: Option<Party>,
+    /// Rows with the same key are added up at the end.
+    key: u64,
+    is_selected: bool,
     calls: u64,
     total: Latencies,
     in_queue: Latencies,
     in_server: Latencies,
     reply: Latencies,
+}
+
+impl Server {
+    fn absorb(&mut self, other: &Server) {
+        if self.calls == 0 {
+            // A copy keeps the exact durations, which adding would round.
+            self.clone_from(other);
+            return;
+        }
+        self.calls += other.calls;
+        self.total.absorb(&other.total);
+        self.in_queue.absorb(&other.in_queue);
+        self.in_server.absorb(&other.in_server);
+        self.reply.absorb(&other.reply);
+    }
 }
 
 fn reply_key(record: &Record, message: &Message, routing_key: Option<&[u8]>) -> u64 {
@@ -65,6 +84,12 @@ impl Calls {
         }
     }
 
+    /// A call that the filter may yet leave out gets a row of its own.
+    fn row(&mut self, record: &Record, key: u64, new: impl FnOnce() -> Server) -> Option<(usize, &mut Server)> {
+        let new = || Server { key, is_selected: record.selected, ..new() };
+        self.servers.entry(if record.selection_awaits_outcome { record.id } else { key }, new)
+    }
+
     fn publish(&mut self, record: &Record, message: &Message, is_request: bool) {
         let key = reply_key(record, message, message.routing_key());
         if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
@@ -72,10 +97,10 @@ impl Calls {
             let Some((_, call)) = self.served.remove(id) else { return };
             self.servers.all[call.place].in_server.add(record.stamp.moment - call.delivered);
             self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
-        } else if is_request && record.selected {
+        } else if is_request && record.may_be_selected() {
             let new =
                 || Server { queue: Some(route(message.exchange(), message.routing_key()).into()), ..Server::default() };
-            if let Some((place, server)) = self.servers.entry(message.route, new) {
+            if let Some((place, server)) = self.row(record, hash(message.route), new) {
                 server.calls += 1;
                 self.forgotten += u64::from(self.undelivered.insert(record.id, place).is_some());
             }
@@ -97,13 +122,13 @@ impl Calls {
         if let Some(place) = requests.find_map(|id| self.undelivered.remove(*id)) {
             self.servers.all[place].calls -= 1;
         }
-        if !record.selected {
+        if !record.may_be_selected() {
             return;
         }
         let queue = folded(message.queue.as_deref());
         let new =
             || Server { queue: queue.map(Name::from), party: Some(Party::of(&record.client)), ..Server::default() };
-        let Some((place, server)) = self.servers.entry((queue, Party::key(&record.client)), new) else { return };
+        let Some((place, server)) = self.row(record, hash((queue, Party::key(&record.client))), new) else { return };
         let (key, in_queue) = (reply_key(record, message, Some(reply_to)), source.map(|source| source.latency));
         server.calls += 1;
         in_queue.into_iter().for_each(|wait| server.in_queue.add(wait));
@@ -115,7 +140,7 @@ impl Calls {
     }
 }
 
-impl View for Calls {
+impl Observer for Calls {
     fn observe(&mut self, record: &Record) {
         let Some(message) = record.message() else { return };
         let reply_to = message.properties().text(Property::ReplyTo).filter(|queue| !queue.is_empty());
@@ -126,8 +151,24 @@ impl View for Calls {
         }
     }
 
+    fn conclude(&mut self, record: &Record, _: &Message) {
+        if record.selection_awaits_outcome
+            && let Some(server) = self.servers.find(record.id)
+        {
+            server.is_selected = record.selected;
+        }
+    }
+}
+
+impl View for Calls {
     fn finish(self: Box<Self>) -> Sheet {
-        let mut servers: Vec<&Server> = self.servers.all.iter().filter(|server| server.calls > 0).collect();
+        let mut sums = Rows::<Server>::new(usize::MAX);
+        for part in self.servers.all.iter().filter(|server| server.is_selected && server.calls > 0) {
+            if let Some((_, sum)) = sums.entry(part.key, Server::default) {
+                sum.absorb(part);
+            }
+        }
+        let mut servers: Vec<&Server> = sums.all.iter().collect();
         servers.sort_by_key(|own| (own.party.is_none(), &own.queue, Reverse(own.in_server.percentile(50))));
         let cells = |own: &&Server| {
             let party = own.party.as_ref().map_or("(no delivery seen)".into(), Party::to_string);

@@ -31,7 +31,9 @@ impl Fragments {
         let (id, offset, more) = position(ip).filter(|_| !ip.payload().incomplete)?;
         let protocol = ip.payload().ip_number;
         let key = (id, ip.source_addr(), ip.destination_addr(), protocol.0);
-        while self.unfinished.pop_front_if(|oldest| now - oldest.since > LIFETIME).is_some() {}
+        while self.unfinished.front().is_some_and(|oldest| now - oldest.since > LIFETIME) {
+            self.unfinished.pop_front();
+        }
         let index = self.unfinished.iter().rposition(|packet| packet.key == key).unwrap_or_else(|| {
             if self.unfinished.len() == MOST_PACKETS {
                 self.unfinished.pop_front();

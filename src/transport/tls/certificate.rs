@@ -7,18 +7,13 @@ use x509_parser::x509::{AttributeTypeAndValue, X509Name};
 
 use crate::model::Name;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum NameSource {
-    /// The subject's common name
     #[default]
     Cn,
-    /// The whole subject, which is RabbitMQ's default
     Dn,
-    /// An alternative name of type DNS
     Dns,
-    /// An alternative name of type email
     Email,
-    /// An alternative name of type URI
     Uri,
 }
 

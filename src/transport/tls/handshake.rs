@@ -2,12 +2,13 @@
 
 use twox_hash::XxHash3_128;
 
+use super::certificate::Naming;
 use super::cipher::{Cipher, Suite};
-use super::keylog::{Label, Random};
+use super::keylog::{KeyLog, Label, Random};
 use super::keys::Keys;
+use super::messages;
 use super::messages::{TLS_1_2, TLS_1_3};
-use super::{Vault, messages};
-use crate::model::{Name, Peer};
+use crate::model::{Limits, Name, Peer, Recent};
 
 pub(crate) const NO_HANDSHAKE: &str = "its TLS handshake is not in the capture";
 pub(crate) const NOT_IN_LOG: &str = "the key log has no key for it";
@@ -130,5 +131,20 @@ impl Handshake {
             Some(first) => Keys::new(first, Some(traffic)),
             None => Keys::new(traffic, None),
         })
+    }
+}
+
+/// What all connections share.
+pub(crate) struct Vault {
+    pub(crate) log: KeyLog,
+    naming: Naming,
+    /// By a hash of the session's id or ticket.
+    resumable: Recent<u128, Resumable>,
+    pub(super) scratch: Vec<u8>,
+}
+
+impl Vault {
+    pub(crate) fn new(log: KeyLog, naming: Naming, limits: Limits) -> Vault {
+        Vault { log, naming, resumable: Recent::new(limits.connections()), scratch: Vec::new() }
     }
 }

@@ -9,12 +9,12 @@ mod messages;
 
 pub(crate) use self::certificate::{NameSource, Naming};
 use self::cipher::HEADER_LEN;
-pub(crate) use self::handshake::{Facts, NO_HANDSHAKE, NOT_IN_LOG};
-use self::handshake::{Handshake, Resumable};
+use self::handshake::Handshake;
+pub(crate) use self::handshake::{Facts, NO_HANDSHAKE, NOT_IN_LOG, Vault};
 pub(crate) use self::keylog::KeyLog;
 use self::keys::Keys;
 use super::tcp::{Cause, Chunk, Gap};
-use crate::model::{Limits, Peer, Recent};
+use crate::model::Peer;
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const HANDSHAKE: u8 = 22;
@@ -23,21 +23,6 @@ const LONGEST_BODY: usize = (1 << 14) + 2048;
 /// Above OpenSSL's limit for a chain of certificates.
 const LONGEST_MESSAGE: usize = 256 << 10;
 const WRONG_KEY: &str = "its key in the key log does not fit";
-
-/// What all connections share.
-pub(crate) struct Vault {
-    pub(crate) log: KeyLog,
-    naming: Naming,
-    /// By a hash of the session's id or ticket.
-    resumable: Recent<u128, Resumable>,
-    scratch: Vec<u8>,
-}
-
-impl Vault {
-    pub(crate) fn new(log: KeyLog, naming: Naming, limits: Limits) -> Vault {
-        Vault { log, naming, resumable: Recent::new(limits.connections()), scratch: Vec::new() }
-    }
-}
 
 /// With its header. `None` if these five bytes or more cannot begin a record.
 fn record_len(bytes: &[u8]) -> Option<usize> {

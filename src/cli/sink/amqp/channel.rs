@@ -48,8 +48,13 @@ impl Link {
             };
             match answer.ok_or("the connection was lost")? {
                 Answer::Confirm { tag, multiple, is_taken } => {
-                    let answered = open.extract_if(if multiple { 0 } else { tag }..=tag, |_, _| true);
-                    answered.filter(|_| is_taken).for_each(|(_, place)| _ = progress.unconfirmed.remove(&place));
+                    let first = if multiple { 0 } else { tag };
+                    while let Some((&number, &place)) = open.range(first..=tag).next() {
+                        open.remove(&number);
+                        if is_taken {
+                            progress.unconfirmed.remove(&place);
+                        }
+                    }
                 }
                 Answer::Return => progress.refuse("no queue is bound for their routing key"),
                 Answer::Close(words) => return Err(words),

@@ -15,11 +15,11 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::Settings;
 use super::answers::Answers;
 use super::channel::{Link, Progress};
-use crate::cli::sink::SinkFlags;
+use super::settings::Settings;
 use crate::cli::sink::courier::Line;
+use crate::cli::sink::flags::SinkFlags;
 use crate::export::Format;
 use crate::model::rabbitmq::between;
 use crate::model::{OWN_NAME, printable};

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use self::channel::{Link, Progress};
 use self::job::Job;
 pub(super) use self::settings::Settings;
-use super::Options;
 use super::courier::{Line, Refusal, Transport};
+use super::flags::Options;
 use super::labels::LONGEST_NAME;
 use crate::model::printable;
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::capture::Server;
-use crate::cli::sink::address::{Address, decoded, variable};
+use crate::cli::address;
+use crate::cli::address::{Address, Url, decoded, variable};
 
 /// No `Debug`, as it holds a password.
-pub(in crate::cli::sink) struct Settings {
+pub(crate) struct Settings {
     pub(super) hosts: Vec<Server>,
     pub(super) user: String,
     pub(super) password: Option<String>,
@@ -19,11 +20,11 @@ fn parse(text: &str, origin: &str) -> Result<Address, String> {
 }
 
 impl Settings {
-    pub(in crate::cli::sink) fn is_tls(&self) -> bool {
+    pub(crate) fn is_tls(&self) -> bool {
         self.hosts[0].is_tls
     }
 
-    pub(in crate::cli::sink) fn resolve(url: &str) -> Result<Settings, String> {
+    pub(crate) fn resolve(url: &str) -> Result<Settings, String> {
         let mut address = parse(url, "-o")?;
         let uri = variable("RABBIT_URI").filter(|_| address.urls.is_empty());
         if let Some(uri) = &uri {
@@ -35,15 +36,15 @@ impl Settings {
         let is_tls = uses_tls || url.to_ascii_lowercase().starts_with("amqps");
         let hosts: Option<Vec<Server>> = match (&address.urls[..], setting("RABBIT_ADDRESSES")) {
             ([], None) => return Err("-o names no host, and neither RABBIT_URI nor RABBIT_ADDRESSES is set".into()),
-            ([], Some(listed)) => listed.split(',').map(|host| Server::parse(host.trim(), is_tls)).collect(),
-            (urls, _) => urls.iter().map(|url| Server::parse(url.as_str(), is_tls)).collect(),
+            ([], Some(listed)) => listed.split(',').map(|host| address::broker(host.trim(), is_tls)).collect(),
+            (urls, _) => urls.iter().map(Url::broker).collect(),
         };
         let hosts =
             hosts.ok_or("the broker's addresses should look like host or host:port, with commas between them")?;
         if is_tls && hosts.iter().any(|host| !host.is_tls) {
             return Err("TLS is asked for, but the broker's URL begins with amqp://; make it amqps://".into());
         }
-        let path = address.urls.first().and_then(|url| url.path().strip_prefix('/')).filter(|path| !path.is_empty());
+        let path = address.urls.first().and_then(|url| url.path.strip_prefix('/')).filter(|path| !path.is_empty());
         let millis = variable("RABBIT_CONNECTION_TIMEOUT").map_or(Ok(10_000), |millis| millis.parse());
         let millis = millis.map_err(|_| "RABBIT_CONNECTION_TIMEOUT should be a number of milliseconds")?;
         Ok(Settings {

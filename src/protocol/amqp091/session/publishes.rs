@@ -122,7 +122,9 @@ impl Publishes {
         let (digest, returnable) = (digest(&message), message.mandatory != Some(false));
         let provisional = if transport.unheard.is_some() { Outcome::Unknown } else { self.provisional() };
         self.count += 1;
-        let receipt = recorder.unfinished(message, provisional);
+        let is_unanswerable = provisional == Outcome::Sent && self.mode == Mode::Plain && !returnable;
+        let receipt =
+            if is_unanswerable { recorder.unanswerable(message) } else { recorder.unfinished(message, provisional) };
         self.open.insert(self.count, Sent { receipt, digest, exchange_bit: exchange_bit % 64, returnable });
         while let Some((count, oldest)) = self.open.first() {
             let is_stale =

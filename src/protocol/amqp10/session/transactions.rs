@@ -64,8 +64,9 @@ impl Transactions {
         is_accepted: bool,
         recorder: &mut Recorder<'_>,
     ) {
-        let answered: Vec<_> = self.discharges.extract_if((channel, first)..=(channel, last), |_, _| true).collect();
-        for (_, Discharge { transaction, fail, asked }) in answered {
+        while let Some((&key, _)) = self.discharges.range((channel, first)..=(channel, last)).next()
+            && let Some(Discharge { transaction, fail, asked }) = self.discharges.remove(&key)
+        {
             let (is_committed, mut counts) = (is_accepted && !fail, [0u64; 2]);
             for work in self.work.remove(&transaction).unwrap_or_default() {
                 self.len -= 1;

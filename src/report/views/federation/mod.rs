@@ -2,18 +2,19 @@
 //!
 //! The link's own publishes downstream are not on the wire, so arrival is what downstream consumers show.
 
+mod carrier;
 mod shown;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use crate::model::{
-    Action, Client, Event, Id, Kind, Limits, Link, Message, Name, Nanos, Newest, Outcome, Record, Role, Seen, Stamp,
-};
+use self::carrier::{Carrier, Publish, Spell};
+use super::view::View;
+use crate::model::{Action, Event, Kind, Limits, Link, Message, Name, Newest, Outcome, Record, Seen};
+use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
-use crate::report::{Sheet, View};
+use crate::report::sheet::Sheet;
 
 pub(crate) struct Audit {
     links: Rows<Carrier>,
@@ -21,43 +22,6 @@ pub(crate) struct Audit {
     publishes: Newest<Publish>,
     capacity: usize,
     forgotten: u64,
-}
-
-struct Publish {
-    stamp: Stamp,
-    route: u64,
-    client: Arc<Client>,
-    channel: u16,
-    /// The broker has answered it by then.
-    placed: Option<Nanos>,
-    queues: Option<Arc<crate::model::Routing>>,
-}
-
-/// One link: whoever consumes its upstream queue.
-struct Carrier {
-    role: Role,
-    queue: Name,
-    vhost: Option<Name>,
-    exchange: Option<Name>,
-    /// Of the messages that it was given.
-    routes: BTreeSet<u64>,
-    spells: Vec<Spell>,
-    /// Publishes that it was given, and whether it has finished with them.
-    taken: BTreeMap<Id, bool>,
-    /// Publishes in order of arrival, by downstream queue.
-    arrivals: BTreeMap<Option<Name>, Vec<Id>>,
-    len: usize,
-    /// Messages that cannot be tied to one publish.
-    unattributed: u64,
-}
-
-/// The time on one connection.
-struct Spell {
-    client: Arc<Client>,
-    began: Stamp,
-    last_active: Stamp,
-    messages: u64,
-    lag: Latencies,
 }
 
 impl Audit {
@@ -132,7 +96,7 @@ impl Audit {
     }
 }
 
-impl View for Audit {
+impl Observer for Audit {
     fn observe(&mut self, record: &Record) {
         match &record.event {
             Event::Command(command) if command.seen != Seen::RequestOnly => {
@@ -150,11 +114,32 @@ impl View for Audit {
                     self.publishes.insert(record.id, Publish { stamp, route, client, channel, placed, queues });
                 self.forgotten += u64::from(oldest.is_some());
             }
-            Event::Outcome(settled) if settled.outcome.is_failure() => _ = self.publishes.remove(settled.of),
+
             _ => {}
         }
     }
 
+    fn conclude(&mut self, record: &Record, message: &Message) {
+        if !message.left_early {
+            return;
+        }
+        if message.kind == Kind::Publish && message.outcome.is_failure() {
+            self.publishes.remove(record.id);
+        } else if message.kind == Kind::Publish
+            && let Some(publish) = self.publishes.get_mut(record.id)
+        {
+            publish.placed = message.outcome_after;
+        } else if message.outcome == Outcome::Acked
+            && let (Some(queue), Some(publisher)) = (&message.queue, message.link.publisher())
+            && let Some(link) = self.links.find((queue, &record.client.vhost))
+            && let Some(is_finished) = link.taken.get_mut(&publisher.id)
+        {
+            *is_finished = true;
+        }
+    }
+}
+
+impl View for Audit {
     fn finish(self: Box<Self>) -> Sheet {
         let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
         for link in &self.links.all {

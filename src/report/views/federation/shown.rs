@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::carrier::{Carrier, Spell};
 use super::verdict::Verdict;
-use super::{Carrier, Spell};
 use crate::export::words::{counted, duration};
 use crate::model::{Nanos, SECOND};
 

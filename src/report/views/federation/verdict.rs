@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Carrier, Publish};
+use super::carrier::{Carrier, Publish};
 use crate::model::{HashMap, Id, SECOND};
 
 #[derive(Default)]

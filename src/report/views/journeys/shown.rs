@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::{Act, Journey, Start, Step};
+use super::journey::{Act, Journey, Start, Step};
 use crate::export::words::{Source, counted, duration, or_unknown, route};
 use crate::model::{Link, Outcome, printable};
 use crate::report::party::Party;
@@ -14,17 +14,19 @@ const SHOWN_BODY_CHARACTERS: usize = 110;
 impl Act {
     fn result(&self) -> String {
         let after = self.after.map(|after| format!(" after {}", duration(after))).unwrap_or_default();
+        let doubt = if self.is_inferred { " (inferred)" } else { "" };
+        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         match self.outcome {
             Outcome::Unknown => "outcome unknown".into(),
             outcome if outcome.is_failure() || outcome == Outcome::Unacked => {
-                format!("{}{after} (packet {})", outcome.name().to_uppercase(), self.stamp.packet)
+                format!("{}{after}{doubt} (packet {}){reason}", outcome.name().to_uppercase(), self.stamp.packet)
             }
-            outcome => format!("{}{after}", outcome.name()),
+            outcome => format!("{}{after}{doubt}", outcome.name()),
         }
     }
 
     fn json(&self) -> Value {
-        json!({
+        let mut act = json!({
             "id": self.id,
             "time": self.stamp.time.rfc3339(),
             "packet": self.stamp.packet,
@@ -33,7 +35,14 @@ impl Act {
             "user": self.client.user,
             "outcome": self.outcome.known(),
             "outcome_us": self.after.map(|after| after / 1000),
-        })
+        });
+        if self.is_inferred {
+            act["outcome_inferred"] = true.into();
+        }
+        if let Some(reason) = &self.reason {
+            act["reason"] = json!(reason);
+        }
+        act
     }
 }
 

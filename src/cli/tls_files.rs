@@ -1,47 +1,13 @@
-//! A broker or collector that this tool connects to, and the TLS settings for it.
+//! The TLS settings for the brokers and collectors that this tool connects to.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
-use url::{Host, Url};
-
-use crate::capture::Server;
-use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
-
-/// Refuses an `@` after the host: a password with a stray `/`, `?` or `#` would be taken for the host and port,
-/// which messages show.
-pub(crate) fn parse_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| !url[url::Position::BeforePath..].contains('@'))
-}
-
-/// The value of an `Authorization` header.
-pub(crate) fn basic_authorization(user: &[u8], password: &[u8]) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode([user, password].join(&b':')))
-}
-
-impl Server {
-    /// From `host`, `host:port` or an `amqp://` or `amqps://` URL, of which nothing else is kept.
-    pub(crate) fn parse(text: &str, is_tls: bool) -> Option<Server> {
-        let scheme = if is_tls { "amqps" } else { "amqp" };
-        let url = parse_url(&if text.contains("://") { text.into() } else { format!("{scheme}://{text}") })?;
-        let is_tls = match url.scheme() {
-            "amqp" => false,
-            "amqps" => true,
-            _ => return None,
-        };
-        let host = match url.host()? {
-            Host::Ipv6(address) => address.to_string(),
-            other => other.to_string(),
-        };
-        Some(Server { host, port: url.port().unwrap_or(if is_tls { AMQPS_PORT } else { AMQP_PORT }), is_tls })
-    }
-}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "TLS to an upstream, a sink or the management API")]
@@ -115,19 +81,4 @@ fn unusable(file: &Path, cause: impl std::fmt::Display) -> String {
 #[expect(deprecated, reason = "ring has no post-quantum key exchange; the provider that has builds a large C library")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Server;
-
-    #[test]
-    fn addresses_are_read_as_people_type_them() {
-        let shown = |text| Server::parse(text, false).map(|remote| (remote.to_string(), remote.is_tls));
-        assert_eq!(shown("mq"), Some(("mq:5672".into(), false)));
-        assert_eq!(shown("[::1]:7000"), Some(("[::1]:7000".into(), false)));
-        assert_eq!(shown("amqps://user:secret@mq.example/vhost"), Some(("mq.example:5671".into(), true)));
-        assert_eq!(shown("amqp://user:123/456@mq"), None);
-        assert_eq!(shown("http://mq"), None);
-    }
 }

@@ -1,0 +1,61 @@
+//! The options of every stage.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::capture::{Batch, Source};
+use crate::filter::{Filter, Inspection, Visibility};
+use crate::model::{Category, MILLISECOND, Nanos, SECOND};
+use crate::protocol::{ConnectionOptions, DecodeOptions, FramingOptions};
+use crate::topology::Lists;
+use crate::{correlate, export, filter};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    pub(crate) framing: FramingOptions,
+    pub(crate) decoding: DecodeOptions,
+    pub(crate) connections: ConnectionOptions,
+    pub(crate) linking: correlate::Options,
+    pub(crate) selection: filter::Options,
+    /// `None` if only reports read the records.
+    pub(crate) output: Option<export::Options>,
+    /// Once set, the source is read no further and all that is under way is flushed.
+    pub(crate) stop: Arc<AtomicBool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Files,
+    /// Someone is watching, so records wait only briefly for their outcomes.
+    Live,
+}
+
+impl Plan {
+    pub(crate) const PREVIEW_BYTES: usize = 256;
+    /// How long a record waits for its outcome, unless someone is watching.
+    pub(crate) const PATIENCE: Nanos = 30 * SECOND;
+
+    /// Selects every record and renders none.
+    pub(crate) fn new(inspection: Inspection, lists: Lists, pace: Pace) -> Plan {
+        let (limits, is_live) = (inspection.limits, pace == Pace::Live);
+        let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
+        Plan {
+            framing: FramingOptions { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },
+            decoding: DecodeOptions { inspection, ..DecodeOptions::default() },
+            connections: ConnectionOptions { limits, patience, roster: lists.roster },
+            linking: correlate::Options { limits, definitions: lists.definitions.into(), clock_error: 0, is_live },
+            selection: filter::Options {
+                limits,
+                filter: Filter { categories: Category::ALL.into(), ..Filter::default() },
+                visibility: Visibility { broker: true, own: true },
+                ..filter::Options::default()
+            },
+            output: None,
+            stop: Arc::default(),
+        }
+    }
+
+    pub(super) fn read(&self, source: &mut dyn Source) -> Option<Batch> {
+        if self.stop.load(Ordering::Relaxed) { source.backlog() } else { source.next_batch() }
+    }
+}

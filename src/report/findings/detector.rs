@@ -1,0 +1,14 @@
+//! What all detectors have in common.
+
+use super::finding::Finding;
+use crate::model::Health;
+use crate::outcome::Observer;
+
+/// Looks for some kinds of finding, in all records and whatever the filters.
+pub(super) trait Detector: Observer {
+    /// Adds what it has found so far. This changes nothing, so it can be asked at any time during a run.
+    fn poll(&self, health: &Health, findings: &mut Vec<Finding>);
+
+    /// Counts the records that it had no room for.
+    fn left_out(&self) -> u64;
+}

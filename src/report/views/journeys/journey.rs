@@ -1,0 +1,152 @@
+//! One publish, and the steps that its message took from there.
+
+use std::sync::Arc;
+
+use crate::model::{
+    Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp, Timestamp, deaths,
+};
+
+/// A fanout to more consumers than this is only counted.
+pub(super) const MOST_STEPS: usize = 64;
+
+pub(crate) struct Journey {
+    pub(super) start: Start,
+    pub(super) first: Stamp,
+    pub(super) last: Timestamp,
+    pub(super) exchange: Option<Name>,
+    pub(super) routing_key: Option<Name>,
+    pub(super) message_id: Option<Name>,
+    pub(super) correlation_id: Option<Name>,
+    pub(super) body_size: Option<u64>,
+    pub(super) body: Option<String>,
+    pub(super) steps: Vec<Step>,
+    pub(super) unlisted_steps: u64,
+    pub(super) is_selected: bool,
+}
+
+pub(super) enum Start {
+    Publish(Act, Option<Arc<Routing>>),
+    /// The publish is not at hand: not captured, one of several, or written in an earlier journey.
+    Elsewhere(Link),
+}
+
+/// A publish or a delivery.
+pub(super) struct Act {
+    pub(super) id: Id,
+    pub(super) stamp: Stamp,
+    pub(super) client: Arc<Client>,
+    pub(super) outcome: Outcome,
+    pub(super) after: Option<Nanos>,
+    pub(super) is_inferred: bool,
+    pub(super) reason: Option<Name>,
+}
+
+impl Act {
+    pub(super) fn of(record: &Record, message: &Message) -> Act {
+        Act {
+            id: record.id,
+            stamp: record.stamp,
+            client: record.client.clone(),
+            outcome: message.outcome,
+            after: message.outcome_after,
+            is_inferred: message.outcome_inferred,
+            reason: message.reason.clone(),
+        }
+    }
+}
+
+pub(super) struct Step {
+    pub(super) act: Act,
+    pub(super) queue: Option<Name>,
+    pub(super) latency: Option<Nanos>,
+    pub(super) is_by_order: bool,
+    pub(super) is_redelivery: bool,
+    /// The reason and the queue.
+    pub(super) death: Option<(Name, Name)>,
+    pub(super) via: Vec<Role>,
+    /// Loops are folded.
+    pub(super) times: u64,
+}
+
+impl Step {
+    pub(super) fn of(act: Act, message: &Message, link: &Link) -> Step {
+        Step {
+            act,
+            queue: message.queue.clone(),
+            latency: link.publisher().map(|publisher| publisher.latency),
+            is_by_order: matches!(link, Link::Order(_)),
+            is_redelivery: message.redelivered == Some(true),
+            death: deaths(message).next().map(|death| (death.reason().into(), death.queue().into())),
+            via: message.crossing.iter().flat_map(|crossing| &crossing.hops).map(|hop| hop.role).collect(),
+            times: 1,
+        }
+    }
+
+    pub(super) fn repeats(&self, earlier: &Step) -> bool {
+        let way = |step: &Step| (step.act.client.connection, step.act.outcome, step.is_redelivery);
+        self.act.outcome.is_failure()
+            && way(self) == way(earlier)
+            && (&self.queue, &self.death) == (&earlier.queue, &earlier.death)
+    }
+}
+
+impl Journey {
+    pub(super) fn new(start: Start, record: &Record, message: &Message, payload_bytes: usize) -> Journey {
+        let property = |wanted| message.properties().text(wanted).map(Name::from);
+        let body = (payload_bytes > 0).then(|| {
+            let (body, is_cut) = message.body(payload_bytes);
+            let more = if is_cut { "..." } else { "" };
+            match body {
+                Body::Text(text) => format!("{text}{more}"),
+                Body::Binary(bytes) => format!("0x{}{more}", const_hex::encode(bytes)),
+            }
+        });
+        Journey {
+            start,
+            first: record.stamp,
+            last: record.stamp.time,
+            exchange: message.exchange().map(Name::from),
+            routing_key: message.key_or_address().map(Name::from),
+            message_id: property(Property::MessageId),
+            correlation_id: property(Property::CorrelationId),
+            body_size: message.body_size,
+            body,
+            steps: Vec::new(),
+            unlisted_steps: 0,
+            is_selected: false,
+        }
+    }
+
+    /// Finds the publish or the step that has this record.
+    pub(super) fn act_mut(&mut self, id: Id) -> Option<&mut Act> {
+        match &mut self.start {
+            Start::Publish(act, _) if act.id == id => Some(act),
+            _ => self.steps.iter_mut().map(|step| &mut step.act).rfind(|act| act.id == id),
+        }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        2 * size_of::<Journey>() + self.body.as_ref().map_or(0, String::len) + self.steps.len() * 2 * size_of::<Step>()
+    }
+
+    pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        let publish = if let Start::Publish(act, _) = &self.start { Some(act) } else { None };
+        publish.into_iter().chain(self.steps.iter().map(|step| &step.act)).map(|act| act.outcome)
+    }
+
+    pub(crate) fn has_trouble(&self) -> bool {
+        self.outcomes().any(|outcome| outcome.is_failure() || outcome == Outcome::Unacked)
+            || self.steps.iter().any(|step| step.death.is_some())
+    }
+
+    pub(super) fn add(&mut self, step: Step) {
+        if let Some(earlier) = self.steps.iter_mut().find(|earlier| step.repeats(earlier)) {
+            earlier.times += 1;
+        } else if self.steps.len() == MOST_STEPS {
+            self.unlisted_steps += 1;
+        } else {
+            self.steps.reserve_exact(1);
+            self.steps.push(step);
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Keeps what is rendered of a client, as all of its records repeat that.
+//! A cache of what is rendered for each client, as all of a client's records repeat that.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use crate::model::{Client, HashMap};
 
 const MOST_CLIENTS: usize = 4096;
 
-/// By the address of the client, which the entry keeps alive.
+/// The key is the client's address in memory. Each entry keeps its client alive, so that the address is not reused.
 pub(super) struct ByClient<T>(HashMap<usize, (Arc<Client>, T)>);
 
 impl<T> Default for ByClient<T> {

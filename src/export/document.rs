@@ -1,8 +1,6 @@
 //! Joins rendered batches into one document.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::{Format, Options, fields};
 
@@ -33,17 +31,22 @@ impl<W: Write> Document<W> {
         match self.format {
             Format::Wireshark => self.out.write_all(&rendered[leading_comma..]),
             Format::Zipkin => {
-                self.out.write_all(&lines.flat_map(|line| [b",\n", line]).collect::<Vec<_>>().concat()[leading_comma..])
+                let items: Vec<&[u8]> = lines.flat_map(|line| [b",\n", line]).collect();
+                self.out.write_all(&items.concat()[leading_comma..])
             }
-            Format::Otlp => self.out.write_all(
-                &lines.flat_map(|line| [self.format.list(&[line]), b"\n".into()]).collect::<Vec<_>>().concat(),
-            ),
+            Format::Otlp => {
+                let documents: Vec<Vec<u8>> =
+                    lines.flat_map(|line| [self.format.list(&[line]), b"\n".into()]).collect();
+                self.out.write_all(&documents.concat())
+            }
             _ => self.out.write_all(rendered),
         }
     }
 
     pub(crate) fn end(mut self) -> io::Result<W> {
-        self.out.write_all(if matches!(self.format, Format::Wireshark | Format::Zipkin) { b"\n]\n" } else { b"" })?;
+        if matches!(self.format, Format::Wireshark | Format::Zipkin) {
+            self.out.write_all(b"\n]\n")?;
+        }
         Ok(self.out)
     }
 }

@@ -4,8 +4,8 @@ use super::pick::Picked;
 use crate::json::{Object, Verbatim};
 use crate::model::printable_text;
 
-pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,queue,\
-    body_size,outcome,outcome_us,of,publish.id,publish.match,publish.client_ip,publish.user,body";
+pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,\
+    queue,body_size,outcome,outcome_us,of,publish.id,publish.match,publish.client_ip,publish.user,body";
 
 pub(super) struct Csv<'a>(csv::Writer<&'a mut Vec<u8>>);
 
@@ -34,7 +34,7 @@ pub(super) fn write_csv_header(fields: &[String], out: &mut Vec<u8>) {
     let _ = csv::Writer::from_writer(out).write_record(fields);
 }
 
-/// A key that is named twice is written once.
+/// Writes a row as one JSON line. A key that is named twice is written once.
 pub(super) fn write_json(row: &[Picked<'_>], fields: &[String], out: &mut Vec<u8>) {
     let mut object = Object::begin(out);
     for (place, field) in fields.iter().enumerate().filter(|&(place, field)| !fields[..place].contains(field)) {

@@ -11,21 +11,23 @@ use crate::model::{
     Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Timestamp, Value,
 };
 
-/// The keys whose values depend on how much of a body is kept.
+/// The values of these keys depend on how much of a body is kept.
 pub(crate) const BODY_KEYS: [&str; 3] = ["body", "body_encoding", "body_truncated"];
-/// Years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
+/// Every time has this length: years have four digits, as 64 bits of nanoseconds reach from 1677 to 2262.
 const TIME_LEN: usize = "\"2026-12-25T16:30:13.120456Z\"".len();
 
 /// Renders records. What many records share is rendered once.
 pub(crate) struct Jsonl {
     payload_bytes: usize,
-    /// Empty if there is only one.
+    /// The names of the capture files are left out here if there is only one.
     files: Arc<[String]>,
     clients: ByClient<Fragments>,
+    /// `time` holds the text of this second, so that only the fraction is written for each record.
     second: Option<i64>,
     time: [u8; TIME_LEN],
 }
 
+/// A client's entries, rendered for its own records and for the deliveries of its publishes.
 struct Fragments {
     own: Vec<u8>,
     as_publisher: Vec<u8>,
@@ -57,7 +59,8 @@ fn connection(client: &Client, object: &mut impl Put) {
 
 impl Fragments {
     fn new(client: &Client) -> Fragments {
-        let (mut own, mut as_publisher) = (Vec::with_capacity(256), Vec::with_capacity(96));
+        let mut own = Vec::with_capacity(256);
+        let mut as_publisher = Vec::with_capacity(96);
         connection(client, &mut Object::begin(&mut own));
         identity(client, &mut Object::begin(&mut as_publisher));
         Fragments { own, as_publisher }
@@ -70,10 +73,11 @@ impl Jsonl {
         Jsonl { payload_bytes: *payload_bytes, files, clients: ByClient::default(), second: None, time: [0; TIME_LEN] }
     }
 
-    /// With its quotes.
+    /// Returns the time as a JSON string, with its quotes.
     #[inline(always)]
     fn time(&mut self, time: Timestamp) -> [u8; TIME_LEN] {
-        let (second, fraction) = (time.0.div_euclid(SECOND), micros(time.0.rem_euclid(SECOND)));
+        let second = time.0.div_euclid(SECOND);
+        let fraction = micros(time.0.rem_euclid(SECOND));
         if self.second.replace(second) != Some(second) {
             let _ = write!(&mut self.time[..], "\"{}\"", time.rfc3339());
         }
@@ -82,7 +86,7 @@ impl Jsonl {
         text
     }
 
-    /// Without its newline.
+    /// Returns a record's JSON line without its newline.
     pub(crate) fn line(&mut self, record: &Record) -> String {
         let mut line = Vec::with_capacity(1024);
         self.write(record, &mut line);
@@ -99,7 +103,7 @@ impl Jsonl {
         out.push(b'\n');
     }
 
-    /// The same entries as [`Jsonl::write`] writes, one by one.
+    /// Hands `object` the entries that [`Jsonl::write`] would write, one by one.
     pub(super) fn put(&mut self, record: &Record, object: &mut impl Put) {
         self.stamp(record, object);
         connection(&record.client, object);
@@ -125,7 +129,9 @@ impl Jsonl {
             }
             Event::Command(command) => {
                 object.put_some("channel", command.channel);
-                command.fields.iter().for_each(|(name, field)| _ = object.put(name, field));
+                for (name, field) in command.fields.iter() {
+                    object.put(name, field);
+                }
             }
             Event::Frame(_) => {}
         }

@@ -3,6 +3,7 @@
 mod by_client;
 mod columns;
 mod document;
+mod erlang;
 mod fields;
 mod jsonl;
 mod options;
@@ -22,24 +23,27 @@ pub(crate) use self::pick::{Picked, pick};
 use crate::json::disarm;
 use crate::model::{Kind, PREFETCH_DISTANCE, Record, prefetch_start, prefetched};
 
-/// Rendered records that go to one output. The names are empty where they do not sort.
+/// Rendered records that go to one output. A name is empty if the outputs are not split by it.
 pub(crate) struct Part {
     pub(crate) event: &'static str,
     pub(crate) category: &'static str,
     pub(crate) bytes: Vec<u8>,
 }
 
-/// Where a message's bytes are is known only once the message itself has come.
+/// Iterates over records and prefetches in two steps, as the address of a message's bytes is known only once the
+/// message itself is in the cache.
 fn with_bytes_prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
     prefetched(records).enumerate().map(|(place, record)| {
         let near = records.get(place + PREFETCH_DISTANCE / 2).filter(|near| near.selected);
-        near.and_then(Record::message).into_iter().for_each(|message| prefetch_start(&message.bytes, 384));
+        if let Some(message) = near.and_then(Record::message) {
+            prefetch_start(&message.bytes, 384);
+        }
         record
     })
 }
 
 impl Options {
-    /// How many of the last records have to wait for the next batch, to be rendered together with it.
+    /// Counts the last records that have to wait for the next batch, to be rendered together with it.
     pub(crate) fn unfinished(&self, records: &[Record]) -> usize {
         let last = records.last().filter(|_| self.format == Format::Wireshark);
         last.map_or(0, |last| records.iter().rev().take_while(|record| wireshark::is_same_packet(record, last)).count())
@@ -48,12 +52,17 @@ impl Options {
     pub(crate) fn render_parts(&self, records: &[Record]) -> Vec<Part> {
         let Split { by_event, by_category } = self.split;
         let names = |record: &Record| {
-            (if by_event { record.event_name() } else { "" }, if by_category { record.category().name() } else { "" })
+            let event = if by_event { record.event_name() } else { "" };
+            let category = if by_category { record.category().name() } else { "" };
+            (event, category)
         };
         let mut all = Vec::new();
-        let telling = if by_event || by_category { records.len() } else { 1 };
-        for own in records.iter().filter(|record| record.selected).take(telling).map(names) {
-            all.extend((!all.contains(&own)).then_some(own));
+        // Without a split, the first record already shows that there is one part.
+        let examined = if by_event || by_category { records.len() } else { 1 };
+        for own in records.iter().filter(|record| record.selected).take(examined).map(names) {
+            if !all.contains(&own) {
+                all.push(own);
+            }
         }
         let is_one = all.len() == 1;
         let part = |own: (&'static str, &'static str)| Part {
@@ -64,7 +73,7 @@ impl Options {
         all.into_iter().map(part).collect()
     }
 
-    /// Spans come one a line, for whoever writes them to put in lists.
+    /// Renders the selected records that `is_wanted` picks. Spans come one a line, for their writer to put in lists.
     pub(crate) fn render(&self, records: &[Record], is_wanted: impl Fn(&Record) -> bool) -> Vec<u8> {
         let is_shown = |record: &Record| record.selected && is_wanted(record);
         let selected = || with_bytes_prefetched(records).filter(|record| is_shown(record));
@@ -72,31 +81,61 @@ impl Options {
             .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
         let count = records.iter().filter(|record| is_shown(record)).count();
         let mut buffer = Vec::with_capacity(count * (640 + self.payload_bytes.min(512)));
-        let (out, mut jsonl, mut text) = (&mut buffer, Jsonl::new(self), text::Text::new(self));
+        let out = &mut buffer;
+        let mut jsonl = Jsonl::new(self);
+        let mut text = text::Text::new(self);
         let mut columns = Columns::new(self.fields.clone(), self);
         match (self.format, &self.fields[..]) {
-            (Format::Text, []) => selected().for_each(|record| text.write(record, out)),
-            (Format::Text, _) => selected().for_each(|record| fields::write_text(&columns.of(record), out)),
-            (Format::Jsonl, []) => selected().for_each(|record| jsonl.write(record, out)),
-            (Format::Jsonl, keys) => selected().for_each(|record| fields::write_json(&columns.of(record), keys, out)),
+            (Format::Text, []) => {
+                for record in selected() {
+                    text.write(record, out);
+                }
+            }
+            (Format::Text, _) => {
+                for record in selected() {
+                    fields::write_text(&columns.of(record), out);
+                }
+            }
+            (Format::Jsonl, []) => {
+                for record in selected() {
+                    jsonl.write(record, out);
+                }
+            }
+            (Format::Jsonl, keys) => {
+                for record in selected() {
+                    fields::write_json(&columns.of(record), keys, out);
+                }
+            }
             (Format::Csv, _) => {
                 let mut csv = fields::Csv::new(out);
-                selected().for_each(|record| csv.write(&columns.of(record)))
+                for record in selected() {
+                    csv.write(&columns.of(record));
+                }
             }
             (Format::Wireshark, _) => {
-                records.chunk_by(wireshark::is_same_packet).for_each(|packet| wireshark::write(packet, out))
+                for packet in records.chunk_by(wireshark::is_same_packet) {
+                    wireshark::write(packet, out);
+                }
             }
             (Format::TracingText, _) => {
-                traced.for_each(|(record, message)| rabbitmq::write_text(record, message, self.payload_bytes, out))
+                for (record, message) in traced {
+                    rabbitmq::write_text(record, message, self.payload_bytes, out);
+                }
             }
             (Format::TracingJson, _) => {
-                traced.for_each(|(record, message)| rabbitmq::write_json(record, message, self.payload_bytes, out))
+                for (record, message) in traced {
+                    rabbitmq::write_json(record, message, self.payload_bytes, out);
+                }
             }
             (Format::Zipkin | Format::Otlp, _) => {
-                traced.for_each(|(record, message)| spans::write(self.format, record, message, out))
+                for (record, message) in traced {
+                    spans::write(self.format, record, message, out);
+                }
             }
             (Format::Firehose, _) => {
-                traced.for_each(|(record, message)| rabbitmq::write_firehose(record, message, self.payload_bytes, out))
+                for (record, message) in traced {
+                    rabbitmq::write_firehose(record, message, self.payload_bytes, out);
+                }
             }
         }
         let is_json = !matches!(self.format, Format::Text | Format::Csv | Format::TracingText);

@@ -22,7 +22,7 @@ impl Format {
         matches!(self, Format::Zipkin | Format::Otlp)
     }
 
-    /// Rendered lines as one JSON document.
+    /// Joins rendered lines into one JSON document.
     pub(crate) fn list(self, lines: &[impl Borrow<[u8]>]) -> Vec<u8> {
         let [open, close]: [&[u8]; 2] =
             if self == Format::Otlp { [b"{\"resourceSpans\":[", b"]}"] } else { [b"[", b"]"] };
@@ -30,7 +30,7 @@ impl Format {
     }
 }
 
-/// What sorts records into several outputs.
+/// Says by what the records are sorted into several outputs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Split {
     pub(crate) by_event: bool,
@@ -41,11 +41,11 @@ pub(crate) struct Split {
 pub(crate) struct Options {
     pub(crate) format: Format,
     pub(crate) payload_bytes: usize,
-    /// Keys to write in place of whole records.
+    /// If any keys are given, they are written in place of whole records.
     pub(crate) fields: Vec<String>,
     pub(crate) files: Arc<[String]>,
     pub(crate) split: Split,
     pub(crate) color: bool,
-    /// Of the terminal, if the output goes to one.
+    /// The terminal has this many columns, if the output goes to one.
     pub(crate) width: Option<usize>,
 }

@@ -16,7 +16,7 @@ pub(crate) struct Picked<'a>(pub(crate) &'a str);
 
 pub(crate) type Row<'a> = SmallVec<[Picked<'a>; 24]>;
 
-/// Borrowed unless it has escapes.
+/// A JSON string without its quotes. It is borrowed unless it has escapes.
 #[derive(Deserialize)]
 struct Unquoted<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -27,7 +27,7 @@ impl<'a> Picked<'a> {
         self.0.starts_with('"')
     }
 
-    /// What a string says, or the JSON of any other value but `null`.
+    /// Returns the text of a string, `None` for `null`, and the JSON of any other value.
     pub(crate) fn text(self) -> Option<Cow<'a, str>> {
         match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(text) if !text.contains('\\') => Some(text.into()),
@@ -36,7 +36,7 @@ impl<'a> Picked<'a> {
         }
     }
 
-    /// For a terminal.
+    /// Returns the text in a form that is safe for a terminal, with `?` for `null`.
     pub(crate) fn plain(self) -> String {
         self.text().map_or("?".into(), |text| printable_text(text).into())
     }
@@ -58,7 +58,7 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
         out.write_str("an object")
     }
 
-    /// Header names may hold dots themselves, and then count before a nested header of the same path.
+    /// Picks from one object. A header name may hold dots itself, and then wins over a nested header of the same path.
     fn visit_map<A: MapAccess<'a>>(self, mut entries: A) -> Result<(), A::Error> {
         while let Some((Unquoted(key), value)) = entries.next_entry::<_, &RawValue>()? {
             let mut deeper = Paths::new();
@@ -76,17 +76,19 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
     }
 }
 
-/// Leaves the row as it is where `json` has no such path.
+/// Puts the values at `paths` into the row. A place stays as it is if `json` has no such path.
 #[inline]
 pub(super) fn pick_into<'a, 'p>(json: &'a str, paths: impl Iterator<Item = Path<'p>>, row: &mut [Picked<'a>]) {
-    if json.starts_with('{')
-        && let paths @ [_, ..] = &paths.collect::<Paths<'_>>()[..]
-    {
-        let _ = serde_json::Deserializer::from_str(json).deserialize_map(Picker { paths, row });
+    if !json.starts_with('{') {
+        return;
+    }
+    let paths: Paths<'_> = paths.collect();
+    if !paths.is_empty() {
+        let _ = serde_json::Deserializer::from_str(json).deserialize_map(Picker { paths: &paths, row });
     }
 }
 
-/// What a record's JSON has under each of these paths, or `null`.
+/// Returns the value that a record's JSON has under each of these paths, or `null`.
 pub(crate) fn pick<'a, 'p>(line: &'a str, paths: impl IntoIterator<Item = &'p str>) -> Row<'a> {
     let paths: Paths<'_> = paths.into_iter().zip(0..).collect();
     let mut row = Row::from_elem(Picked::NULL, paths.len());

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::erlang::{binary, term};
 use super::words::or_unknown;
 use crate::json::{Entries, List, Object, Put, Shown, ToJson};
 use crate::model::{Body, Kind, Limits, Message, Name, Properties, Record, Timestamp, Value, printable};
@@ -23,7 +24,7 @@ fn timestamp(time: Timestamp) -> String {
     format!("{:.3}", time.civil().display_with_offset(jiff::tz::Offset::UTC))
 }
 
-/// As the broker's own consumers show values: they differ on void and on timestamps.
+/// A value as the Firehose or the tracing plugin shows it. The two differ on void and on timestamps.
 #[derive(Clone, Copy)]
 struct Traced<'a> {
     value: Value<'a>,
@@ -44,17 +45,23 @@ impl ToJson for Traced<'_> {
             }
             Value::Array(_) | Value::Table(_) if self.depth >= Limits::NESTING => "...".write(out),
             Value::Array(items) => List(items.map(inner)).write(out),
-            Value::Table(entries) => {
-                Entries(|object| entries.for_each(|(name, value)| object.put_named(name, inner(value)))).write(out)
-            }
+            Value::Table(entries) => Entries(|object| {
+                for (name, value) in entries {
+                    object.put_named(name, inner(value));
+                }
+            })
+            .write(out),
             value => value.write(out),
         }
     }
 }
 
-fn common(record: &Record, message: &Message, is_plugin: bool, object: &mut Object<'_>) {
+/// Writes the entries that the Firehose and the tracing plugin have in common.
+fn put_shared(record: &Record, message: &Message, is_plugin: bool, object: &mut Object<'_>) {
     let properties = |properties: Properties<'_>, object: &mut Object<'_>| {
-        properties.for_each(|(property, value)| _ = object.put(property.name(), Traced { value, is_plugin, depth: 0 }));
+        for (property, value) in properties {
+            object.put(property.name(), Traced { value, is_plugin, depth: 0 });
+        }
     };
     object
         .put("node", &record.client.node)
@@ -68,7 +75,8 @@ fn common(record: &Record, message: &Message, is_plugin: bool, object: &mut Obje
 
 pub(super) fn write_firehose(record: &Record, message: &Message, payload_bytes: usize, out: &mut Vec<u8>) {
     let headers = Entries(|object| {
-        common(record, message, false, object.put("exchange_name", message.exchange()));
+        object.put("exchange_name", message.exchange());
+        put_shared(record, message, false, object);
         match message.kind {
             Kind::Publish => object.put("routed_queues", routed_queues(message).map(|queues| List(queues.iter()))),
             _ => object.put("redelivered", message.redelivered.map(u8::from)),
@@ -99,7 +107,7 @@ pub(super) fn write_json(record: &Record, message: &Message, payload_bytes: usiz
         .put("timestamp", timestamp(record.stamp.time))
         .put("type", verb(message))
         .put("exchange", message.exchange());
-    common(record, message, true, object);
+    put_shared(record, message, true, object);
     match message.kind {
         Kind::Publish => {
             object.put("queue", "none").put("routed_queues", routed_queues(message).map(|queues| List(queues.iter())))
@@ -113,55 +121,6 @@ pub(super) fn write_json(record: &Record, message: &Message, payload_bytes: usiz
         .put_some("payload_withheld", message.withheld())
         .end();
     out.push(b'\n');
-}
-
-fn binary(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok("") => "<<>>".into(),
-        Ok(text) if printable(bytes) == text => {
-            let suffix = if text.is_ascii() { "" } else { "/utf8" };
-            format!("<<\"{}\"{suffix}>>", text.replace('\\', "\\\\").replace('"', "\\\""))
-        }
-        _ => format!("<<{}>>", bytes.iter().map(u8::to_string).collect::<Vec<_>>().join(",")),
-    }
-}
-
-/// Erlang's `type,value`.
-fn term(value: Value<'_>, depth: usize) -> String {
-    let list = |items: Vec<String>| format!("[{}]", items.join(","));
-    match value {
-        Value::Bool(flag) => format!("bool,{flag}"),
-        Value::Integer { value, tag } => {
-            let names = [
-                (b'b', "byte"),
-                (b'B', "unsignedbyte"),
-                (b's', "short"),
-                (b'u', "unsignedshort"),
-                (b'I', "signedint"),
-                (b'i', "unsignedint"),
-            ];
-            format!("{},{value}", names.iter().find(|(own, _)| *own == tag).map_or("long", |(_, name)| name))
-        }
-        Value::Float(value) => format!("float,{:?}", f64::from(value)),
-        Value::Double(value) => format!("double,{value:?}"),
-        Value::Decimal { scale, digits } => format!("decimal,{{{scale},{digits}}}"),
-        Value::Text(bytes) => format!("longstr,{}", binary(bytes)),
-        Value::Bytes(bytes) => format!("binary,{}", binary(bytes)),
-        Value::Timestamp(seconds) => format!("timestamp,{seconds}"),
-        Value::Array(_) | Value::Table(_) if depth >= Limits::NESTING => "table,[...]".into(),
-        Value::Array(items) => {
-            format!("array,{}", list(items.map(|item| format!("{{{}}}", term(item, depth + 1))).collect()))
-        }
-        Value::Table(entries) => {
-            let mut entries: Vec<_> = entries.collect();
-            if depth == 0 {
-                entries.sort_by_key(|&(name, _)| name);
-            }
-            let entry = |(name, value)| format!("{{{},{}}}", binary(name), term(value, depth + 1));
-            format!("table,{}", list(entries.into_iter().map(entry).collect()))
-        }
-        Value::Void => "void,undefined".into(),
-    }
 }
 
 fn labelled_list(label: &str, items: Vec<String>) -> String {

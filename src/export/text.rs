@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::by_client::ByClient;
 use super::options::Options;
-use super::words::{Source, duration, party, route, size};
+use super::words::{PublishedBy, duration, party, route, size};
 use crate::json::ToJson;
 use crate::model::{
     Body, Category, Client, Command, Event, Field, Kind, Link, MILLISECOND, Message, Outcome, Record, deaths,
@@ -21,7 +21,7 @@ const BAD: Style = AnsiColor::Red.on_default().bold();
 /// Renders a batch. What many records share is rendered once.
 pub(super) struct Text<'a> {
     options: &'a Options,
-    /// Each as itself and as a publisher.
+    /// Each client has two labels: one for its own records, and one for the deliveries of its publishes.
     clients: ByClient<[String; 2]>,
     millisecond: Option<i64>,
     time: String,
@@ -31,14 +31,15 @@ fn labels(client: &Client) -> [String; 2] {
     [client.to_string(), format!("from {}", party(client))]
 }
 
-struct Line<'a> {
+/// Writes the cells of one line.
+struct LineWriter<'a> {
     out: &'a mut Vec<u8>,
     color: bool,
-    /// Characters left on a terminal's line.
+    /// So many characters are left on the line, if the output goes to a terminal.
     room: Option<usize>,
 }
 
-impl Line<'_> {
+impl LineWriter<'_> {
     fn cell(&mut self, style: Style, width: usize, content: &str) {
         let len = if width > 0 || self.room.is_some() { content.chars().count() } else { 0 };
         self.room = self.room.map(|room| room.saturating_sub(len.max(width) + 1));
@@ -82,40 +83,46 @@ impl Line<'_> {
         match &message.link {
             _ if message.kind == Kind::Publish => {}
             Link::Unique(publisher) => self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1]),
-            link => self.cell(
-                if link.publisher().is_some() { Style::new() } else { DOUBT },
-                0,
-                &format!("from {}", Source(link)),
-            ),
+            link => {
+                let style = if link.publisher().is_some() { Style::new() } else { DOUBT };
+                self.cell(style, 0, &format!("from {}", PublishedBy(link)));
+            }
         }
         if let Some(crossing) = &message.crossing {
-            crossing.hops.iter().for_each(|hop| self.cell(Style::new(), 0, &format!("via {}", hop.role.name())));
+            for hop in crossing.hops.iter() {
+                self.cell(Style::new(), 0, &format!("via {}", hop.role.name()));
+            }
         }
         if let Some(death) = deaths(message).next() {
             self.cell(DOUBT, 0, &format!("[{} in {}]", printable(death.reason()), printable(death.queue())));
         }
-        let marks = [
-            (message.redelivered == Some(true), "[redelivered]"),
-            (message.is_incomplete(), "[incomplete]"),
-            (message.discarded, "[discarded]"),
-        ];
-        marks.into_iter().filter(|(holds, _)| *holds).for_each(|(_, mark)| self.cell(DOUBT, 0, mark));
+        if message.redelivered == Some(true) {
+            self.cell(DOUBT, 0, "[redelivered]");
+        }
+        if message.is_incomplete() {
+            self.cell(DOUBT, 0, "[incomplete]");
+        }
+        if message.discarded {
+            self.cell(DOUBT, 0, "[discarded]");
+        }
         if let Some(reason) = message.reason.as_deref().or(message.reply_text()) {
             self.cell(BAD, 0, &format!("[{}]", printable(reason)));
         }
         if let Some(reason) = message.withheld() {
             self.cell(DIM, 0, &format!("[body withheld: {reason}]"));
         }
-        // Otherwise the publish has shown it.
+        // A terminal shows a body only once, on the line of its publish.
         if message.link.publisher().is_none() || self.room.is_none() {
             self.body(message, text.options.payload_bytes);
         }
     }
 
     fn body(&mut self, message: &Message, payload_bytes: usize) {
+        if payload_bytes == 0 || message.withheld().is_some() {
+            return;
+        }
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
-            _ if payload_bytes == 0 || message.withheld().is_some() => return,
             Body::Text(text) => printable_text(text.into()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };
@@ -130,7 +137,9 @@ impl Line<'_> {
     }
 
     fn command(&mut self, command: &Command) {
-        command.channel.into_iter().for_each(|channel| self.cell(DIM, 0, &format!("channel={channel}")));
+        if let Some(channel) = command.channel {
+            self.cell(DIM, 0, &format!("channel={channel}"));
+        }
         for (name, field) in command.fields.iter() {
             match field {
                 Field::Unknown | Field::Flag(false) => {}
@@ -152,10 +161,11 @@ impl Text<'_> {
     }
 
     pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
-        let mut line = Line { out, color: self.options.color, room: self.options.width };
+        let mut line = LineWriter { out, color: self.options.color, room: self.options.width };
         let millisecond = Some(record.stamp.time.0.div_euclid(MILLISECOND));
         if self.millisecond != millisecond {
-            (self.millisecond, self.time) = (millisecond, record.stamp.time.time_of_day());
+            self.millisecond = millisecond;
+            self.time = record.stamp.time.time_of_day();
         }
         line.cell(DIM, 0, &self.time);
         let style = match (record.message().map(|message| message.kind), record.category()) {

@@ -24,9 +24,8 @@ pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
         Event::Frame(frame) => Some(Dissected(frame)),
         _ => None,
     });
-    let (Some(Dissected(first)), Some(Record { stamp, client, .. })) = (frames.clone().next(), records.last()) else {
-        return;
-    };
+    let Some(Dissected(first)) = frames.clone().next() else { return };
+    let Some(Record { stamp, client, .. }) = records.last() else { return };
     if !records.iter().any(|record| record.selected) {
         return;
     }
@@ -68,8 +67,11 @@ pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
         };
         object.put("trace", &trace);
     });
+    let hit = Entries(|object| {
+        object.put("layers", &layers);
+    });
     out.extend_from_slice(b",\n");
     let mut packet = Object::begin(out);
     packet.put("_index", Shown(stamp.time.civil().strftime("packets-%Y-%m-%d"))).put("_type", "doc");
-    packet.put("_score", None::<u8>).put("_source", Entries(|object| _ = object.put("layers", &layers))).end();
+    packet.put("_score", None::<u8>).put("_source", hit).end();
 }

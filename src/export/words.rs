@@ -1,16 +1,15 @@
 //! How times, sizes, names and counts are put for people, in every format and view.
 
 use std::borrow::Cow;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use crate::model::rabbitmq::{exchange_label, generated_family};
 use crate::model::{Client, Link, Nanos, printable};
 
-/// A span of time, to two or three figures.
+/// Formats a duration to two or three figures.
 pub(crate) fn duration(nanos: Nanos) -> String {
-    let (sign, span) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let sign = if nanos < 0 { "-" } else { "" };
+    let span = nanos.unsigned_abs();
     let rounded = |unit: u64| (span + unit / 2) / unit;
     let tenths = |tenths: u64, unit: &str| format!("{sign}{}.{}{unit}", tenths / 10, tenths % 10);
     match span {
@@ -26,12 +25,12 @@ pub(crate) fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string().replace(' ', "")
 }
 
-/// A name, or `?`.
+/// Returns a name in printable form, or `?` if it is unknown.
 pub(crate) fn or_unknown(name: Option<&[u8]>) -> Cow<'_, str> {
     name.map_or("?".into(), printable)
 }
 
-/// `exchange/key`. Without an exchange, the key is an AMQP 1.0 address.
+/// Formats a route as `exchange/key`. Without an exchange, the key is an AMQP 1.0 address and stands alone.
 pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
     if exchange.is_none() {
         return or_unknown(key).into();
@@ -48,10 +47,10 @@ pub(super) fn party(client: &Client) -> String {
     user_at(client.user.as_deref(), client.address.ip())
 }
 
-/// Who published, as far as the link tells.
-pub(crate) struct Source<'a>(pub(crate) &'a Link);
+/// Displays who published a delivery, as far as its link tells.
+pub(crate) struct PublishedBy<'a>(pub(crate) &'a Link);
 
-impl Display for Source<'_> {
+impl Display for PublishedBy<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Link::Missing(_) => out.write_str("?"),
@@ -62,10 +61,10 @@ impl Display for Source<'_> {
             Link::Ambiguous(candidates) => {
                 let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
                 let more = if candidates.more { "+" } else { "" };
-                let stranger = if candidates.or_uncaptured { ", or one not captured" } else { "" };
+                let uncaptured = if candidates.or_uncaptured { ", or one not captured" } else { "" };
                 write!(
                     out,
-                    "{} (one of {}{more}{stranger})",
+                    "{} (one of {}{more}{uncaptured})",
                     user_at(candidates.user.as_deref(), ip),
                     candidates.ids.len()
                 )
@@ -74,7 +73,7 @@ impl Display for Source<'_> {
     }
 }
 
-/// `1 gap`, `2 gaps`.
+/// Formats a count with its noun, as in `1 gap` and `2 gaps`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     match (count, noun) {
         (1, _) => format!("1 {noun}"),
@@ -84,7 +83,7 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     }
 }
 
-/// Names that the broker makes up, one for each client or call, become one.
+/// Gives one name for each family of names that the broker makes up for a client or a call.
 pub(crate) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
     name.and_then(generated_family).or(name)
 }

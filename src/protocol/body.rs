@@ -8,6 +8,7 @@ const GATHERED: u64 = 32 << 10;
 pub(super) struct Body {
     size: u64,
     pub(super) remaining: u64,
+    /// So many more bytes may be kept.
     room: usize,
     digest: Digest,
 }
@@ -26,8 +27,9 @@ impl Body {
         Body { size, remaining: size, room: keep, digest }
     }
 
-    /// `data` must not be longer than what remains.
+    /// Hashes the next bytes, and appends to `kept` what there is room for. They must not be more than what remains.
     pub(super) fn add(&mut self, data: &[u8], kept: &mut Vec<u8>) {
+        debug_assert!(data.len() as u64 <= self.remaining, "the bytes lie within the body");
         let keep = data.len().min(self.room);
         kept.extend_from_slice(&data[..keep]);
         self.room -= keep;
@@ -43,13 +45,15 @@ impl Body {
         }
     }
 
-    /// Nothing after a hole is kept: it would read as if it followed the start.
+    /// Skips bytes that were not captured. Nothing after them is kept, as it would read as if it followed the start.
     pub(super) fn lose(&mut self, len: u64) {
+        debug_assert!(len <= self.remaining, "the gap lies within the body");
         self.remaining -= len;
-        (self.room, self.digest) = (0, Digest::Spoiled);
+        self.room = 0;
+        self.digest = Digest::Spoiled;
     }
 
-    /// `None` unless every byte was seen.
+    /// Returns the body's hash if every byte was seen.
     pub(super) fn hash(&self) -> Option<u128> {
         match &self.digest {
             _ if self.remaining > 0 => None,

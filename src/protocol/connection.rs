@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::item::{Notice, Obstacle, Opening};
-use super::session::Transport;
+use super::session::ConnectionState;
 use super::table::{Decoded, Session};
 use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Moment, Peer, Timestamp};
 use crate::outcome::{Journal, Recorder};
@@ -13,7 +13,7 @@ use crate::transport::tcp::{Cause, Gap, Slot};
 pub(super) struct Connection {
     slot: Slot,
     client: Arc<Client>,
-    transport: Transport,
+    state: ConnectionState,
     session: Session,
     /// The client has sent more than a protocol header.
     has_spoken: bool,
@@ -21,7 +21,7 @@ pub(super) struct Connection {
     warned_of_malformed: bool,
 }
 
-/// `ends` are those of the connection that a proxy has made for this one.
+/// Sets a client's server and proxy. `ends` are those of the connection that a proxy has made for this one.
 fn relay(client: &mut Client, ends: Option<[SocketAddr; 2]>) {
     let [near, far] = client.packet_ends;
     client.server = ends.map_or(far, |[_, broker]| broker);
@@ -50,32 +50,28 @@ fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Clien
 }
 
 pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacle, journal: &mut Journal) {
-    let (action, fields, count) = match obstacle {
-        Obstacle::Unsupported(name) => (
-            Action::Unsupported { reason: name },
-            Fields::default().with("reason", name),
-            &mut journal.health.unsupported_connections,
-        ),
+    let (action, fields) = match obstacle {
+        Obstacle::Unsupported(name) => {
+            journal.health.unsupported_connections += 1;
+            (Action::Unsupported { reason: name }, Fields::default().with("reason", name))
+        }
         Obstacle::Encrypted(why) => {
-            let fields =
-                Fields::default().with("reason", why).with("server_name", opening.wrapping.tls.server_name.clone());
-            (
-                Action::Encrypted { reason: why, server_name: opening.wrapping.tls.server_name.clone() },
-                fields,
-                &mut journal.health.encrypted_connections,
-            )
+            journal.health.encrypted_connections += 1;
+            let server_name = opening.wrapping.tls.server_name.clone();
+            let fields = Fields::default().with("reason", why).with("server_name", server_name.clone());
+            (Action::Encrypted { reason: why, server_name }, fields)
         }
     };
-    *count += 1;
-    Recorder { client: &mut Arc::new(client_of(number, &opening, journal.stamp.time)), journal, slot: 0 }
-        .command(action, None, fields);
+    let client = &mut Arc::new(client_of(number, &opening, journal.stamp.time));
+    Recorder { client, journal, slot: 0 }.command(action, None, fields);
 }
 
 impl Connection {
     pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
         let mut client = client_of(number, &opening, journal.stamp.time);
         let consumers = journal.roster.identify(&mut client, journal.stamp.time);
-        let (mut client, now) = (Arc::new(client), journal.stamp.moment);
+        let mut client = Arc::new(client);
+        let now = journal.stamp.moment;
         if opening.joined_late {
             let fields = Fields::default().with("connection_name", client.name.clone());
             Recorder { journal, client: &mut client, slot }.command(Action::ConnectionJoined, None, fields);
@@ -83,7 +79,7 @@ impl Connection {
         Connection {
             slot,
             client,
-            transport: Transport {
+            state: ConnectionState {
                 unheard: opening.unheard,
                 client_stalled: false,
                 opened_at: now,
@@ -101,7 +97,7 @@ impl Connection {
     pub(super) fn frame(&mut self, from: Peer, decoded: Decoded, journal: &mut Journal) {
         self.hear(from, journal);
         let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
-        self.session.handle(from, decoded, &mut self.transport, recorder);
+        self.session.handle(from, decoded, &mut self.state, recorder);
     }
 
     pub(super) fn copy(&mut self, frame: Box<Frame>, journal: &mut Journal) {
@@ -110,20 +106,18 @@ impl Connection {
 
     pub(super) fn hear(&mut self, from: Peer, journal: &Journal) {
         if from == Peer::Client {
-            (self.transport.client_heard_at, self.has_spoken) = (journal.stamp.moment, true);
+            self.state.client_heard_at = journal.stamp.moment;
+            self.has_spoken = true;
         }
     }
 
-    /// All are counted, and a connection's first gets a record.
+    /// Counts a malformed frame. Only the first of a connection gets a record.
     fn report_malformed(&mut self, from: Peer, reason: &'static str, journal: &mut Journal) {
         journal.health.malformed_frames += 1;
         if !std::mem::replace(&mut self.warned_of_malformed, true) {
             let fields = Fields::default().with("from", from.name()).with("reason", reason);
-            Recorder { journal, client: &mut self.client, slot: self.slot }.command(
-                Action::Malformed { from },
-                None,
-                fields,
-            );
+            let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+            recorder.command(Action::Malformed { from }, None, fields);
         }
     }
 
@@ -131,14 +125,14 @@ impl Connection {
         if let Notice::Gap { from, .. } | Notice::Malformed { from, .. } = notice {
             self.hear(from, journal);
         }
-        let Connection { slot, client, transport, session, has_spoken, has_greeted, .. } = self;
+        let Connection { slot, client, state, session, has_spoken, has_greeted, .. } = self;
         let recorder = &mut Recorder { journal, client, slot: *slot };
         match notice {
             Notice::Malformed { from, reason, hides_frames } => {
                 self.report_malformed(from, reason, journal);
                 if hides_frames {
-                    self.session
-                        .lose_frames(from, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
+                    let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+                    self.session.lose_frames(from, recorder);
                 }
             }
             Notice::Gap { from, gap, hides_frames } => {
@@ -148,28 +142,26 @@ impl Connection {
                 }
             }
             Notice::TwoWay => {
-                transport.unheard = None;
+                state.unheard = None;
                 session.hear_both(recorder);
             }
-            Notice::Window { peer, closed } => transport.client_stalled |= closed && peer == Peer::Client,
+            Notice::Window { peer, closed } => state.client_stalled |= closed && peer == Peer::Client,
             Notice::Relayed(ends) => recorder.learn(|client| relay(client, ends.map(|ends| *ends))),
-            // A health check. A client that the broker turns away after its greeting is none.
+            // This was a health check. A client that the broker turns away after its greeting is not one.
             Notice::Closed { by, .. }
-                if !transport.ended
-                    && !*has_spoken
-                    && transport.unheard.is_none()
-                    && (by == Peer::Client || !*has_greeted) =>
+                if !state.ended && !*has_spoken && state.unheard.is_none() && (by == Peer::Client || !*has_greeted) =>
             {
-                transport.ended = true;
+                state.ended = true;
             }
-            Notice::Closed { by, reset } if !transport.ended => {
-                (*has_spoken, transport.ended) = (true, true);
+            Notice::Closed { by, reset } if !state.ended => {
+                *has_spoken = true;
+                state.ended = true;
                 let fields = Fields::default()
                     .with("by", by.name())
                     .with("transport", if reset { "reset" } else { "closed" })
-                    .with("client_silent_us", recorder.micros_since(transport.client_heard_at));
-                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - transport.client_heard_at };
-                session.hang_up(Close { hang_up: Some(hang_up), ..Close::by(by) }, fields, transport, recorder);
+                    .with("client_silent_us", recorder.micros_since(state.client_heard_at));
+                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - state.client_heard_at };
+                session.hang_up(Close { hang_up: Some(hang_up), ..Close::by(by) }, fields, state, recorder);
             }
             _ => {}
         }
@@ -181,15 +173,16 @@ impl Connection {
 
     pub(super) fn forget(mut self, journal: &mut Journal) {
         let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
-        self.session.finish(&self.transport, recorder);
+        self.session.finish(&self.state, recorder);
         let health = &mut journal.health;
-        if self.transport.ended && !self.has_spoken && !self.session.was_used() {
-            return health.health_checks += 1;
+        if self.state.ended && !self.has_spoken && !self.session.was_used() {
+            health.health_checks += 1;
+            return;
         }
         health.amqp_connections += 1;
         health.joined_late += u64::from(self.client.joined_late);
         health.unnamed_connections += u64::from(self.client.user.is_none() && self.session.was_used());
-        health.one_way_connections += u64::from(self.transport.unheard.is_some());
+        health.one_way_connections += u64::from(self.state.unheard.is_some());
     }
 }
 

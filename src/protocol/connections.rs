@@ -14,7 +14,7 @@ use crate::transport::tcp::Slot;
 #[derive(Clone, Debug)]
 pub(crate) struct ConnectionOptions {
     pub(crate) limits: Limits,
-    /// How long a record waits for its outcome.
+    /// A record waits this long for its outcome.
     pub(crate) patience: Nanos,
     pub(crate) roster: Roster,
 }
@@ -25,14 +25,18 @@ pub(crate) struct Connections {
     journal: Journal,
 }
 
-/// A message first, and when that has come, the names at the start of its bytes.
+/// Prefetches a message far ahead, and the names at the start of its bytes once the message is in the cache.
 fn prefetch_ahead(coming: &[Item<Decoded>]) {
     let message = |place: usize| match &coming.get(place)?.what {
         What::Frame(_, decoded) => decoded.message(),
         _ => None,
     };
-    message(2 * PREFETCH_DISTANCE).into_iter().for_each(prefetch);
-    message(PREFETCH_DISTANCE).into_iter().for_each(|message| prefetch_start(&message.bytes, 128));
+    if let Some(far) = message(2 * PREFETCH_DISTANCE) {
+        prefetch(far);
+    }
+    if let Some(near) = message(PREFETCH_DISTANCE) {
+        prefetch_start(&near.bytes, 128);
+    }
 }
 
 impl Connections {
@@ -44,7 +48,7 @@ impl Connections {
         }
     }
 
-    /// All records from before this have left.
+    /// Returns the moment before which all records have left.
     pub(crate) fn horizon(&self) -> Moment {
         self.journal.hold.oldest().unwrap_or(self.journal.now)
     }

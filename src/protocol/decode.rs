@@ -2,14 +2,13 @@
 
 use super::decoding::{Decoding, Fault};
 use super::item::{Item, Notice, What};
-use super::table::{Decoded, RawBatch};
+use super::table::{self, Decoded, RawBatch};
 use crate::filter::Inspection;
 use crate::model::{Health, PREFETCH_DISTANCE};
-use crate::protocol::table::{self};
 
 #[derive(Clone, Debug)]
 pub(crate) struct DecodeOptions {
-    /// The claims that name an OAuth 2 token's user, best first.
+    /// These claims name an OAuth 2 token's user, best first.
     pub(crate) user_claims: Vec<String>,
     pub(crate) inspection: Inspection,
 }

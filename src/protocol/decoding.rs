@@ -13,14 +13,14 @@ pub(super) struct Fault {
 }
 
 pub(crate) struct Decoding<'a> {
-    /// The batch's small frames are ranges of this.
+    /// The batch's small frames are ranges of these bytes.
     pub(super) bytes: &'a [u8],
     pub(super) user_claims: &'a [String],
     /// A decoder sets this if the frame in hand is malformed.
     pub(super) fault: Option<Fault>,
     /// Fingerprints are worked out here, which saves an allocation for each.
     pub(super) scratch: Vec<u8>,
-    /// These are allocated ahead, so that their memory has arrived when they are filled.
+    /// Boxes are allocated ahead, so that their memory is in the cache when they are filled.
     boxes: VecDeque<Box<MaybeUninit<Message>>>,
 }
 

@@ -13,7 +13,7 @@ use crate::transport::tls;
 pub(crate) trait Dialect {
     /// A frame or a whole message, as the framer cuts it from the stream.
     type Raw;
-    /// The same once it is parsed. It holds no password or token.
+    /// A frame or a whole message once it is parsed. It holds no password or token.
     type Decoded;
     type Framer: Framer<Raw = Self::Raw>;
     type Session: Session<Decoded = Self::Decoded>;
@@ -41,7 +41,7 @@ pub(crate) trait Dialect {
 
     fn message_mut(decoded: &mut Self::Decoded) -> Option<&mut Message>;
 
-    /// `consumers` are those that the broker's lists give for a connection from before the capture.
+    /// Begins a session. `consumers` are those that the broker's lists give for a connection from before the capture.
     fn session(tls: tls::Facts, consumers: Vec<ListedConsumer>) -> Self::Session;
 
     /// Overwrites any password or token in a copied frame.

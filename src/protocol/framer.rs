@@ -31,21 +31,21 @@ pub(crate) trait Framer {
     /// Hands over the bytes held of an unfinished frame.
     fn take_gathered(&mut self) -> Vec<u8>;
 
-    /// Returns whether the next frame's place is still known.
+    /// Passes over a gap, and returns whether the next frame's place is still known.
     fn gap(&mut self, gap: Gap, out: &mut Output<'_, Self::Raw>) -> bool;
 
-    /// How many bytes after a gap of this length still belong to a message or frame that began before them.
+    /// Returns how many bytes after a gap of this length still belong to a message or frame that began before them.
     fn due_after(&self, _gap: u64) -> u64 {
         0
     }
 
-    /// The next byte begins a frame, but earlier frames were not seen.
+    /// Notes that the next byte begins a frame, but that earlier frames were not seen.
     fn resume(&mut self);
 
     /// Reports what is unfinished, and forgets the place in the stream.
     fn abandon(&mut self, out: &mut Output<'_, Self::Raw>);
 
-    /// How many bytes the current frame still needs, at least.
+    /// Returns how many more bytes the current frame needs at least.
     fn shortfall(&self) -> usize;
 
     fn buffered_bytes(&self) -> usize;
@@ -140,7 +140,7 @@ impl<R> Output<'_, R> {
         }
     }
 
-    /// Bytes that are no frame may have swallowed good ones, so the search starts right after the first.
+    /// Reports bytes that are no frame. They may have swallowed good ones, so the search starts right after the first.
     fn fall_out_of_step(&mut self, reason: &'static str, gathered: &[u8], unread: &[u8]) -> OutOfStep {
         self.malformed(reason);
         self.gap(Gap { len: 0, cause: Cause::Unreadable }, true);

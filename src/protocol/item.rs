@@ -7,7 +7,7 @@ use crate::model::{Frame, Peer, Protocol, Stamp};
 use crate::transport::tcp::{Gap, Slot};
 use crate::transport::wrapping::Wrapping;
 
-/// `F` is a frame as it was cut from the stream, or later as it was decoded.
+/// One thing that happens on a connection. `F` is a frame as it was cut from the stream, or later as it was decoded.
 #[derive(Debug)]
 pub(crate) struct Item<F> {
     pub(crate) slot: Slot,
@@ -27,22 +27,22 @@ pub(crate) enum What<F> {
 
 #[derive(Debug)]
 pub(crate) enum Notice {
-    /// The first item of a connection.
+    /// A connection begins with this item.
     Opened(Box<Opening>),
-    /// The only item of a connection that cannot be read.
+    /// A connection that cannot be read has only this item.
     Unreadable(Box<Opening>, Obstacle),
     /// The capture has both directions after all.
     TwoWay,
-    /// It leads to a proxy, and these are the two ends of the connection from there to the broker.
-    /// `None` takes that back. It has no stamp.
+    /// The connection leads to a proxy, and these are the two ends of the one from there to the broker. `None` takes
+    /// that back. This notice has no stamp.
     Relayed(Option<Box<[SocketAddr; 2]>>),
-    /// `hides_frames` unless the bytes are known to lie within one message's content.
+    /// Bytes are missing. `hides_frames` is set unless they are known to lie within one message's content.
     Gap {
         from: Peer,
         gap: Gap,
         hides_frames: bool,
     },
-    /// `hides_frames` is set if what the frame meant is lost.
+    /// A frame is malformed. `hides_frames` is set if what it meant is lost.
     Malformed {
         from: Peer,
         reason: &'static str,
@@ -56,7 +56,7 @@ pub(crate) enum Notice {
         by: Peer,
         reset: bool,
     },
-    /// The last item of a connection.
+    /// A connection ends with this item.
     Forgotten,
     /// Time has passed on a live source. It belongs to no connection.
     Tick,
@@ -65,23 +65,23 @@ pub(crate) enum Notice {
 #[derive(Clone, Debug)]
 pub(crate) struct Opening {
     pub(crate) protocol: Protocol,
-    /// As in the packets.
+    /// The addresses are those in the packets, whatever a PROXY header says.
     pub(crate) client: SocketAddr,
     pub(crate) server: SocketAddr,
     pub(crate) tcp_stream: u64,
     pub(crate) joined_late: bool,
-    /// Its protocol header has been seen.
+    /// The client's protocol header has been seen.
     pub(crate) client_greeted: bool,
-    /// The direction that the capture lacks, so far.
+    /// The capture has nothing from this peer so far.
     pub(crate) unheard: Option<Peer>,
     pub(crate) wrapping: Wrapping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
-    /// Names the protocol.
+    /// The connection speaks this protocol, which is not supported.
     Unsupported(&'static str),
-    /// Says why it cannot be decrypted.
+    /// The connection cannot be decrypted, for this reason.
     Encrypted(&'static str),
 }
 
@@ -89,7 +89,7 @@ pub(crate) enum Obstacle {
 #[derive(Debug)]
 pub(crate) struct Items<F> {
     pub(crate) items: Vec<Item<F>>,
-    /// Small frames are ranges of this, which saves an allocation for each.
+    /// Small frames are ranges of these bytes, which saves an allocation for each.
     pub(super) bytes: Vec<u8>,
 }
 

@@ -8,11 +8,11 @@ pub(super) const LONGEST_GREETING: usize = 8;
 /// What a protocol makes of the first bytes that one side sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Greeting {
-    /// They may become its greeting.
+    /// The bytes may yet become its greeting.
     Unfinished,
-    /// The first `skip` bytes are not for the framer.
+    /// The bytes are its greeting. The first `skip` of them are not for the framer.
     Speaks { protocol: Protocol, skip: usize },
-    /// They ask for a version of it that cannot be read, which this names.
+    /// The bytes ask for a version that cannot be read, which is named here.
     Unsupported(&'static str),
 }
 
@@ -20,11 +20,12 @@ pub(crate) enum Greeting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Probe {
     No,
-    /// Nothing speaks against it, but its end is not there yet.
+    /// Nothing speaks against a frame, but its end is not there yet.
     Partial {
         distinctive: bool,
     },
-    /// `distinctive` if other data would hardly look like it; `sender` if only one peer sends it.
+    /// A whole frame is there. It is `distinctive` if other data would hardly look like it, and has a `sender` if only
+    /// one peer sends it.
     Frame {
         len: usize,
         distinctive: bool,

@@ -12,11 +12,11 @@ pub(crate) struct Login {
     pub(crate) by_token: bool,
 }
 
-/// `claims` are those that name a token's user, best first.
+/// Finds who logs in. `claims` are those that name a token's user, best first.
 pub(crate) fn login(mechanism: &[u8], response: &[u8], claims: &[String]) -> Login {
     let (user, password) = match mechanism {
         b"PLAIN" => {
-            // authzid, user and password (RFC 4616). Anything else might put the password first.
+            // The parts are authzid, user and password (RFC 4616). Anything else might put the password first.
             let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
             parts.next().zip(parts.next()).unzip()
         }
@@ -33,10 +33,11 @@ pub(crate) fn login(mechanism: &[u8], response: &[u8], claims: &[String]) -> Log
     }
 }
 
-/// The payload of a JSON Web Token. Its signature is the broker's business.
+/// Returns the payload of a JSON Web Token. Checking its signature is the broker's business.
 fn token_claims(token: &[u8]) -> Option<serde_json::Map<String, serde_json::Value>> {
     let mut parts = token.strip_prefix(b"ey")?.split(|&byte| byte == b'.');
-    let (payload, _signature) = (parts.nth(1)?, parts.next()?);
+    let payload = parts.nth(1)?;
+    let _signature = parts.next()?;
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
 }
 

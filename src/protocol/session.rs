@@ -8,39 +8,39 @@ use crate::transport::tls;
 pub(crate) trait Session {
     type Decoded;
 
-    fn handle(&mut self, from: Peer, decoded: Self::Decoded, transport: &mut Transport, recorder: &mut Recorder<'_>);
+    fn handle(&mut self, from: Peer, decoded: Self::Decoded, state: &mut ConnectionState, recorder: &mut Recorder<'_>);
 
     /// Writes the record of a connection that TCP has ended. Messages stay open: answers may still be on their way.
-    fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>);
+    fn hang_up(&mut self, close: Close, fields: Fields, state: &ConnectionState, recorder: &mut Recorder<'_>);
 
     fn lose_frames(&mut self, from: Peer, recorder: &mut Recorder<'_>);
 
-    /// The capture has both directions after all.
-    fn hear_both(&mut self, _pen: &mut Recorder<'_>) {}
+    /// Notes that the capture has both directions after all.
+    fn hear_both(&mut self, _recorder: &mut Recorder<'_>) {}
 
-    /// An alarm that a channel has set is due.
-    fn wake(&mut self, _channel: u16, _pen: &mut Recorder<'_>) {}
+    /// Handles an alarm that a channel has set, now that it is due.
+    fn wake(&mut self, _channel: u16, _recorder: &mut Recorder<'_>) {}
 
-    fn finish(&mut self, transport: &Transport, recorder: &mut Recorder<'_>);
+    fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>);
 
-    /// Whether it got as far as doing something that a user would answer for.
+    /// Says whether the connection got as far as doing something that a user would answer for.
     fn was_used(&self) -> bool;
 }
 
-/// What is known of the transport, for the protocol's state to go by.
+/// What is known of a connection in any protocol, for its session to go by.
 #[derive(Debug)]
-pub(crate) struct Transport {
-    /// The direction that the capture lacks.
+pub(crate) struct ConnectionState {
+    /// The capture has nothing from this peer.
     pub(super) unheard: Option<Peer>,
     /// The client has at some time stopped reading.
     pub(super) client_stalled: bool,
     pub(super) opened_at: Moment,
     pub(super) client_heard_at: Moment,
-    /// A `connection.close` or `connection.refused` record has been written.
+    /// The connection's end has been dealt with: it has its record, or was only a health check.
     pub(super) ended: bool,
 }
 
-impl Transport {
+impl ConnectionState {
     /// Writes the record of the connection's end. `fields` say who ended it, and how.
     pub(super) fn report_close(&self, close: Close, is_refusal: bool, fields: Fields, recorder: &mut Recorder<'_>) {
         let open_micros = (!recorder.client.joined_late).then(|| recorder.micros_since(self.opened_at));
@@ -52,16 +52,14 @@ impl Transport {
     }
 }
 
-/// A program's name, with its version if it gives one.
+/// Returns a program's name, with its version if it gives one.
 pub(super) fn product(name: Option<&[u8]>, version: Option<&[u8]>) -> Option<Name> {
     let name = name?;
     Some(version.map_or(name.into(), |version| [name, b" ", version].concat()[..].into()))
 }
 
-/// What a `connection.open` record says of TLS.
+/// Returns what a `connection.open` record says of TLS.
 pub(super) fn tls_fields(facts: &tls::Facts) -> Fields {
-    let fields = facts
-        .version
-        .map(|version| Fields::default().with("tls", version).with("server_name", facts.server_name.clone()));
-    fields.unwrap_or_default()
+    let Some(version) = facts.version else { return Fields::default() };
+    Fields::default().with("tls", version).with("server_name", facts.server_name.clone())
 }

@@ -7,7 +7,7 @@ use super::dialect::Dialect;
 use super::framer::{Framer as _, Origin, OutOfStep, Output};
 use super::item::Items;
 use super::probe::{Greeting, Probe};
-use super::session::{Session as _, Transport};
+use super::session::{ConnectionState, Session as _};
 use super::{amqp10, amqp091};
 use crate::json::Object;
 use crate::model::{Close, Fields, Frame, Message, Peer, Protocol};
@@ -21,7 +21,7 @@ pub(crate) type RawBatch = Items<Raw>;
 /// Makes an enum for each type of a [`Dialect`], and passes each call on to the dialect in hand.
 macro_rules! protocols {
     ($($name:ident: $versions:pat => $dialect:ty,)*) => {
-        /// These are looked for in a connection whose start was not captured.
+        /// These versions are looked for in a connection whose start was not captured.
         pub(super) const USUAL_VERSIONS: &[Protocol] = &[$(<$dialect>::USUAL_VERSION),*];
 
         pub(super) fn greeting(start: &[u8]) -> Option<Greeting> {
@@ -112,7 +112,12 @@ macro_rules! protocols {
             }
 
             #[inline(always)]
-            pub(super) fn feed(&mut self, data: &[u8], origin: Origin<'_>, batch: &mut RawBatch) -> Result<(), OutOfStep> {
+            pub(super) fn feed(
+                &mut self,
+                data: &[u8],
+                origin: Origin<'_>,
+                batch: &mut RawBatch,
+            ) -> Result<(), OutOfStep> {
                 match self {
                     $(Framer::$name(framer) => framer.feed(data, &mut Output { origin, batch }),)*
                 }
@@ -167,20 +172,32 @@ macro_rules! protocols {
             }
 
             #[inline(always)]
-            pub(super) fn handle(&mut self, from: Peer, decoded: Decoded, transport: &mut Transport, recorder: &mut Recorder<'_>) {
+            pub(super) fn handle(
+                &mut self,
+                from: Peer,
+                decoded: Decoded,
+                state: &mut ConnectionState,
+                recorder: &mut Recorder<'_>,
+            ) {
                 match decoded {
                     $(Decoded::$name(decoded) => {
                         debug_assert!(matches!(self, Session::$name(_)), "a connection keeps its protocol");
                         if let Session::$name(session) = self {
-                            session.handle(from, decoded, transport, recorder);
+                            session.handle(from, decoded, state, recorder);
                         }
                     })*
                 }
             }
 
-            pub(super) fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+            pub(super) fn hang_up(
+                &mut self,
+                close: Close,
+                fields: Fields,
+                state: &ConnectionState,
+                recorder: &mut Recorder<'_>,
+            ) {
                 match self {
-                    $(Session::$name(session) => session.hang_up(close, fields, transport, recorder),)*
+                    $(Session::$name(session) => session.hang_up(close, fields, state, recorder),)*
                 }
             }
 
@@ -202,9 +219,9 @@ macro_rules! protocols {
                 }
             }
 
-            pub(super) fn finish(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
+            pub(super) fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
                 match self {
-                    $(Session::$name(session) => session.finish(transport, recorder),)*
+                    $(Session::$name(session) => session.finish(state, recorder),)*
                 }
             }
 

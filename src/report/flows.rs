@@ -20,32 +20,31 @@ const MOST_SHORTCUTS: usize = 1 << 14;
 
 pub(super) struct Flows {
     pub(super) rows: Rows<Flow>,
-
-    /// Rows by connections, route and queue, which are quicker to hash than all the names.
+    /// Rows are also found by connections, route and queue, which are quicker to hash than all the names.
     shortcuts: HashMap<u64, usize>,
-    /// Not yet added to their rows. In one go, the misses of the cache overlap.
+    /// These messages are not yet added to their rows. Adding them in one go lets the cache misses overlap.
     tallies: Vec<(usize, Outcome, Option<Nanos>)>,
-    /// Of all messages, whether selected or not.
+    /// The two totals count all messages, whether selected or not.
     publishes: u64,
     deliveries: u64,
-    /// Publishes and deliveries that pass the filters.
+    /// So many publishes and deliveries pass the filters.
     pub(super) matched: [u64; 2],
     pub(super) linked: u64,
     ambiguous: u64,
 }
 
 pub(super) struct Flow {
-    /// This is its first record, which orders rows of the same size.
+    /// The id of the flow's first record orders rows of the same size.
     first: Id,
     pub(super) publisher: Option<Party>,
     pub(super) exchange: Option<Name>,
     key: Option<Name>,
     pub(super) queue: Option<Name>,
-    /// `None` for a row of publishes.
+    /// A row of publishes has no consumer.
     pub(super) consumer: Option<Party>,
     connection_name: Option<Name>,
     pub(super) outcomes: Outcomes,
-    /// From publish to confirm, or to delivery.
+    /// The times run from publish to confirm, or from publish to delivery.
     latencies: Latencies,
 }
 
@@ -68,12 +67,14 @@ impl Flows {
     }
 
     fn count(&mut self, record: &Record, message: &Message) {
-        let (own, source) = (&*record.client, message.link.publisher());
+        let own = &*record.client;
+        let source = message.link.publisher();
         self.linked += u64::from(source.is_some());
         self.ambiguous += u64::from(matches!(message.link, Link::Ambiguous(_)));
         let is_publish = message.kind == Kind::Publish;
-        let connections =
-            [own.connection, source.map_or(u64::from(is_publish) * u64::MAX, |source| source.client.connection)];
+        // Without a publisher, a stand-in keeps publishes apart from deliveries.
+        let stand_in = if is_publish { u64::MAX } else { 0 };
+        let connections = [own.connection, source.map_or(stand_in, |source| source.client.connection)];
         let shortcut = hash((connections, message.route, &message.queue, &message.address));
         let Some(place) = self.shortcuts.get(&shortcut).copied().or_else(|| self.row(record, message, shortcut)) else {
             return;
@@ -90,12 +91,14 @@ impl Flows {
         }
     }
 
-    /// Must come before the rows are read.
+    /// Adds the waiting tallies to their rows. It must be called before the rows are read.
     pub(super) fn catch_up(&mut self) {
         for (place, outcome, latency) in self.tallies.drain(..) {
             let flow = &mut self.rows.all[place];
             flow.outcomes.add(outcome);
-            latency.into_iter().for_each(|latency| flow.latencies.add(latency));
+            if let Some(latency) = latency {
+                flow.latencies.add(latency);
+            }
         }
     }
 
@@ -105,8 +108,9 @@ impl Flows {
             Kind::Publish => (Some(own), None),
             _ => (message.link.publisher().map(|source| &*source.client), Some(own)),
         };
-        let (exchange, key, queue) =
-            (message.exchange(), folded(message.key_or_address()), folded(message.queue.as_deref()));
+        let exchange = message.exchange();
+        let key = folded(message.key_or_address());
+        let queue = folded(message.queue.as_deref());
         let new = || Flow {
             first: record.id,
             publisher: publisher.map(Party::of),
@@ -128,13 +132,15 @@ impl Flows {
     }
 
     pub(super) fn busiest(&self) -> Vec<&Flow> {
+        debug_assert!(self.tallies.is_empty(), "the rows have caught up");
         let mut flows: Vec<&Flow> = self.rows.all.iter().collect();
         flows.sort_by_key(|flow| (Reverse(flow.outcomes.total()), flow.first));
         flows
     }
 
-    /// For the graph, which shows neither routing keys nor whose publish a delivery is.
+    /// Merges the rows for the graph, which shows neither routing keys nor whose publish a delivery is.
     pub(super) fn coarse(&self) -> Value {
+        debug_assert!(self.tallies.is_empty(), "the rows have caught up");
         let mut merged = BTreeMap::<_, Outcomes>::new();
         for Flow { publisher, exchange, queue, consumer, outcomes, .. } in &self.rows.all {
             let publisher = publisher.as_ref().filter(|_| consumer.is_none());
@@ -155,14 +161,17 @@ impl Flows {
         merged.into_iter().map(row).collect()
     }
 
-    /// `None` if there were no messages.
+    /// Returns the summary's line of totals, or `None` if there were no messages.
     pub(super) fn headline(&self, is_filtered: bool) -> Option<String> {
+        if self.publishes + self.deliveries == 0 {
+            return None;
+        }
         let [publishes, deliveries] = self.matched;
         let totals = [counted(self.publishes, "publish"), counted(self.deliveries, "delivery")];
-        let mut line = match is_filtered || self.matched != [self.publishes, self.deliveries] {
-            _ if self.publishes + self.deliveries == 0 => return None,
-            true => format!("{publishes} of {} and {deliveries} of {} matched.", totals[0], totals[1]),
-            false => format!("{} and {}.", totals[0], totals[1]),
+        let mut line = if is_filtered || self.matched != [self.publishes, self.deliveries] {
+            format!("{publishes} of {} and {deliveries} of {} matched.", totals[0], totals[1])
+        } else {
+            format!("{} and {}.", totals[0], totals[1])
         };
         if deliveries > 0 {
             let others = [
@@ -228,10 +237,16 @@ impl Flow {
     pub(super) fn json(&self) -> Value {
         json!({
             "of": if self.consumer.is_some() { "deliveries" } else { "publishes" },
-            "publisher": party(self.publisher.as_ref()), "exchange": self.exchange, "routing_key": self.exchange.as_ref().and(self.key.as_ref()),
-            "address": self.key.as_ref().filter(|_| self.exchange.is_none()), "queue": self.queue,
-            "consumer": party(self.consumer.as_ref()), "count": self.outcomes.total(), "outcomes": self.outcomes.json(),
-            "p50_us": self.latencies.micros(50), "p99_us": self.latencies.micros(99),
+            "publisher": party(self.publisher.as_ref()),
+            "exchange": self.exchange,
+            "routing_key": self.exchange.as_ref().and(self.key.as_ref()),
+            "address": self.key.as_ref().filter(|_| self.exchange.is_none()),
+            "queue": self.queue,
+            "consumer": party(self.consumer.as_ref()),
+            "count": self.outcomes.total(),
+            "outcomes": self.outcomes.json(),
+            "p50_us": self.latencies.micros(50),
+            "p99_us": self.latencies.micros(99),
         })
     }
 }

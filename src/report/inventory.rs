@@ -36,10 +36,14 @@ impl Inventory {
         let queue = message.kind.is_delivery().then_some((queues, folded(message.queue.as_deref())));
         for (rows, name) in names.into_iter().chain(queue) {
             let new = || (name.map_or("? (not shown by the capture)".into(), printable).into_owned(), 0);
-            rows.entry(name, new).into_iter().for_each(|(_, (_, count))| *count += 1);
+            if let Some((_, (_, count))) = rows.entry(name, new) {
+                *count += 1;
+            }
         }
         let ip = client.address.ip();
-        clients.entry(ip, || (ip.to_string(), 0)).into_iter().for_each(|(_, (_, count))| *count += 1);
+        if let Some((_, (_, count))) = clients.entry(ip, || (ip.to_string(), 0)) {
+            *count += 1;
+        }
     }
 
     pub(super) fn text(self) -> String {
@@ -50,8 +54,8 @@ impl Inventory {
         {
             all.sort_by_key(|&(_, count)| Reverse(count));
             let listed: Vec<String> = all.iter().take(SHOWN).map(|(name, count)| format!("{name} ({count})")).collect();
-            let _ =
-                writeln!(text, "  {label:<13} {}{}", listed.join(", "), if all.len() > SHOWN { ", ..." } else { "" });
+            let more = if all.len() > SHOWN { ", ..." } else { "" };
+            let _ = writeln!(text, "  {label:<13} {}{more}", listed.join(", "));
         }
         text
     }

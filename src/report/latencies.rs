@@ -5,12 +5,13 @@ use smallvec::SmallVec;
 use crate::export::words::duration;
 use crate::model::Nanos;
 
-/// For each doubling, which makes a class at most 1.6% wide.
+/// Each doubling of the duration has this many classes, which makes a class at most 1.6% wide.
 const CLASSES: usize = 64;
-/// So many are gathered before they are sorted in, whose misses of the cache then overlap. Most rows never get there.
+/// So many durations are gathered before they are sorted in, so that the cache misses overlap. Most rows never get that
+/// many.
 const GATHERED: usize = 256;
 
-/// Known by its longest duration, so that a percentile is a real one.
+/// A class of the histogram. It is known by its longest duration, so that a percentile is a real one.
 #[derive(Clone, Copy, Debug, Default)]
 struct Class {
     longest: Nanos,
@@ -29,14 +30,18 @@ impl Latencies {
         self.len += 1;
         self.gathered.push(nanos.max(0));
         if self.gathered.len() == GATHERED {
-            (0..GATHERED).for_each(|place| self.add_class(Class { longest: self.gathered[place], count: 1 }));
+            for place in 0..GATHERED {
+                self.add_class(Class { longest: self.gathered[place], count: 1 });
+            }
             self.gathered.clear();
         }
     }
 
     pub(super) fn absorb(&mut self, other: &Latencies) {
         self.len += other.len;
-        other.classes().for_each(|class| self.add_class(class));
+        for class in other.classes() {
+            self.add_class(class);
+        }
     }
 
     fn add_class(&mut self, Class { longest, count }: Class) {
@@ -57,12 +62,16 @@ impl Latencies {
     pub(super) fn percentile(&self, percent: u64) -> Option<Nanos> {
         let mut classes: Vec<Class> = self.classes().collect();
         classes.sort_unstable_by_key(|class| class.longest);
-        let (rank, mut seen) = ((self.len * percent).div_ceil(100), 0);
-        let reaches_rank = |class: &Class| {
+        debug_assert_eq!(classes.iter().map(|class| class.count).sum::<u64>(), self.len, "each duration is in a class");
+        let rank = (self.len * percent).div_ceil(100);
+        let mut seen = 0;
+        for class in classes {
             seen += class.count;
-            seen >= rank
-        };
-        classes.into_iter().find(reaches_rank).map(|class| class.longest)
+            if seen >= rank {
+                return Some(class.longest);
+            }
+        }
+        None
     }
 
     pub(super) fn micros(&self, percent: u64) -> Option<i64> {
@@ -84,11 +93,17 @@ mod tests {
         #![proptest_config(crate::model::seeded(64))]
 
         #[test]
-        fn a_percentile_is_a_real_duration_just_above_the_true_one(mut all in prop::collection::vec(0..100_000i64, 1..3000), percent in 1..=100u64) {
+        fn a_percentile_is_a_real_duration_just_above_the_true_one(
+            mut all in prop::collection::vec(0..100_000i64, 1..3000),
+            percent in 1..=100u64,
+        ) {
             let mut latencies = Latencies::default();
-            all.iter().for_each(|&nanos| latencies.add(nanos));
+            for &nanos in &all {
+                latencies.add(nanos);
+            }
             all.sort_unstable();
-            let (found, exact) = (latencies.percentile(percent).unwrap(), all[(all.len() * percent as usize).div_ceil(100) - 1]);
+            let found = latencies.percentile(percent).unwrap();
+            let exact = all[(all.len() * percent as usize).div_ceil(100) - 1];
             prop_assert!(all.contains(&found) && (exact..=exact + exact / 64).contains(&found), "{found} for {exact}");
         }
     }

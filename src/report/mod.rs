@@ -20,14 +20,14 @@ use self::inventory::Inventory;
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
 use self::views::View;
-use self::views::journeys::{Gathering, Journeys};
+use self::views::journeys::{Journeys, OpenJourneys};
 use crate::export;
 use crate::export::Format;
 use crate::filter::Filter;
 use crate::model::{Health, Limit, Limits, Message, Record, Timestamp};
 use crate::outcome::{Observer, Revisions};
 
-/// The summary has to fit one screen.
+/// The summary lists only this many findings, as it has to fit one screen.
 const SUMMARISED_FINDINGS: usize = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,14 +46,14 @@ pub(crate) enum Show {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) show: Show,
-    /// Record keys to group by, in place of `show`.
+    /// If any record keys are given, records are grouped by them in place of `show`.
     pub(crate) by: Vec<String>,
     pub(crate) limits: Limits,
     pub(crate) filter: Filter,
     pub(crate) output: export::Options,
-    /// Make the HTML report, with so many bytes of each body.
+    /// If this is set, the HTML report is made, with so many bytes of each body.
     pub(crate) html: Option<usize>,
-    /// What the user ran, without flags.
+    /// The user ran this command. Its flags are left out.
     pub(crate) command: String,
 }
 
@@ -69,7 +69,7 @@ struct Observers {
     trust: Trust,
     flows: Flows,
     detectors: Detectors,
-    /// Kept until something passes the filters.
+    /// The inventory is kept only until something passes the filters.
     inventory: Option<Inventory>,
     view: Option<Box<dyn View>>,
     page: Option<html::Page>,
@@ -106,9 +106,9 @@ impl Observer for Observers {
 }
 
 pub(crate) struct Conclusion {
-    /// The rest of what `--show` asked for.
+    /// The sheet has the rest of what `--show` asked for.
     pub(crate) sheet: Sheet,
-    /// For standard error.
+    /// The closing text goes to standard error.
     pub(crate) closing: String,
     pub(crate) html: Option<String>,
     pub(crate) has_findings: bool,
@@ -119,10 +119,10 @@ fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn Vi
         _ if !by.is_empty() => Box::new(views::groups::Groups::new(by.clone(), output, *limits)),
         Show::Messages | Show::Summary | Show::Findings => return None,
         Show::Journeys => {
-            Box::new(Journeys::new(Gathering::new(*limits, output.payload_bytes), output.format != Format::Text))
+            Box::new(Journeys::new(OpenJourneys::new(*limits, output.payload_bytes), output.format != Format::Text))
         }
         Show::Consumers => Box::new(views::consumers::Consumers::new(*limits, false)),
-        Show::Connections => Box::new(views::connections::Connections::new(*limits)),
+        Show::Connections => Box::new(views::connections::ConnectionRows::new(*limits)),
         Show::Rpc => Box::new(views::rpc::Calls::new(*limits)),
         Show::Federation => Box::new(views::federation::Audit::new(*limits)),
     })
@@ -157,7 +157,7 @@ impl Reports {
         self.revisions.pass(record, &mut self.observers);
     }
 
-    /// The rows of the view that can be written already. A live source gives the time.
+    /// Takes the rows of the view that can be written already. A live source gives the time.
     pub(crate) fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
         let sheet = self.observers.view.as_mut().map(|view| view.take_ready(now)).unwrap_or_default();
         self.left_out += sheet.left_out;
@@ -178,7 +178,9 @@ impl Reports {
         let notes = trust.sentences(health);
         let headline = flows.headline(filter.is_narrow());
         let mut brief: String = notes.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
-        brief.extend(inventory.map(Inventory::text));
+        if let Some(inventory) = inventory {
+            brief += &inventory.text();
+        }
         // Someone who searches for a message did not ask about the rest.
         let noted = if filter.picks_messages() { String::new() } else { summarised(&findings) };
         let summary = format!("{brief}{noted}{}", flows.text());
@@ -206,7 +208,9 @@ impl Reports {
             Show::Messages if by.is_empty() => summary,
             Show::Summary => {
                 sheet.text = summary;
-                sheet.rows.extend((output.format != Format::Text).then(overview));
+                if output.format != Format::Text {
+                    sheet.rows.push(overview());
+                }
                 String::new()
             }
             Show::Findings => {

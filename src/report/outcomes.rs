@@ -13,7 +13,9 @@ impl Outcomes {
     }
 
     pub(super) fn absorb(&mut self, other: &Outcomes) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, count)| *own += count);
+        for (own, count) in self.0.iter_mut().zip(other.0) {
+            *own += count;
+        }
     }
 
     pub(super) fn of(&self, outcome: Outcome) -> u64 {

@@ -13,7 +13,7 @@ pub(super) struct Rows<T> {
     places: HashMap<u64, usize>,
     pub(super) all: Vec<T>,
     capacity: usize,
-    /// Records that found no room.
+    /// So many records found no room.
     pub(super) left_out: u64,
 }
 
@@ -35,8 +35,11 @@ impl<T> Rows<T> {
                 return None;
             }
             None => {
+                let place = self.all.len();
                 self.all.push(new());
-                *self.places.entry(hash).or_insert(self.all.len() - 1)
+                self.places.insert(hash, place);
+                debug_assert_eq!(self.places.len(), self.all.len(), "each row has one key");
+                place
             }
         };
         Some((place, &mut self.all[place]))

@@ -9,11 +9,11 @@ use crate::model::Client;
 pub(crate) struct Sheet {
     pub(crate) text: String,
     pub(crate) rows: Vec<Value>,
-    /// Records that it had no room for.
+    /// The view had no room for so many records.
     pub(super) left_out: u64,
 }
 
-/// A JSON row about one connection: who it is, then the entries of `rest`.
+/// Makes a JSON row about one connection: who it is, then the entries of `rest`.
 pub(super) fn identity(event: &str, client: &Client, rest: Value) -> Value {
     let mut row = serde_json::json!({
         "event": event,
@@ -24,14 +24,20 @@ pub(super) fn identity(event: &str, client: &Client, rest: Value) -> Value {
         "vhost": client.vhost,
         "connection_name": client.name,
     });
-    rest.as_object().into_iter().flatten().for_each(|(key, value)| row[key] = value.clone());
+    if let Value::Object(entries) = rest {
+        for (key, value) in entries {
+            row[key] = value;
+        }
+    }
     row
 }
 
-/// Left-aligned columns without borders; nothing if there are no rows.
+/// Formats rows as left-aligned columns without borders. The result is empty if there are no rows.
 pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
 }

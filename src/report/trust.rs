@@ -14,7 +14,7 @@ pub(crate) struct Trust {
     unsupported: BTreeSet<&'static str>,
     encrypted: BTreeSet<String>,
     obstacles: BTreeSet<&'static str>,
-    /// A broker with a connection whose login was not seen.
+    /// This broker has a connection whose login was not seen.
     unnamed_broker: Option<IpAddr>,
 }
 
@@ -28,11 +28,14 @@ impl Trust {
             }
             Action::Encrypted { reason, server_name } => {
                 let name = server_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-                self.encrypted
-                    .extend((self.encrypted.len() < NAMED_AT_MOST).then(|| format!("{}{name}", record.client.server)));
+                if self.encrypted.len() < NAMED_AT_MOST {
+                    self.encrypted.insert(format!("{}{name}", record.client.server));
+                }
                 self.obstacles.insert(reason);
             }
-            Action::ConnectionJoined => _ = self.unnamed_broker.get_or_insert(record.client.server.ip()),
+            Action::ConnectionJoined => {
+                self.unnamed_broker.get_or_insert(record.client.server.ip());
+            }
             _ => {}
         }
     }
@@ -40,7 +43,9 @@ impl Trust {
     pub(crate) fn sentences(&self, health: &Health) -> Vec<String> {
         let mut lines = health.damaged_files.clone();
         let mut say = |count: u64, noun: &str, rest: &str| {
-            lines.extend((count > 0).then(|| format!("{} {rest}", counted(count, noun))));
+            if count > 0 {
+                lines.push(format!("{} {rest}", counted(count, noun)));
+            }
         };
         say(
             health.dropped_packets,
@@ -86,12 +91,9 @@ impl Trust {
             "step",
             "back of the capturing clock; times are as recorded, and order is that of the file.",
         );
-        lines.extend(
-            health
-                .limits
-                .iter()
-                .map(|(limit, count)| format!("Limit reached: {count} {}. Raise --memory.", limit.consequence())),
-        );
+        for (limit, count) in &health.limits {
+            lines.push(format!("Limit reached: {count} {}. Raise --memory.", limit.consequence()));
+        }
         lines.extend(health.remarks.iter().cloned());
         if health.amqp_connections + health.encrypted_connections + health.unsupported_connections == 0 {
             lines.push(why_no_amqp(health));
@@ -120,12 +122,11 @@ impl Trust {
                 "on the queue of spans skipped: no list of Zipkin v2 spans in JSON.",
             ),
         ];
-        lines.extend(
-            left_out
-                .into_iter()
-                .filter(|(count, ..)| *count > 0)
-                .map(|(count, noun, rest)| format!("{} {rest}", counted(count, noun))),
-        );
+        for (count, noun, rest) in left_out {
+            if count > 0 {
+                lines.push(format!("{} {rest}", counted(count, noun)));
+            }
+        }
         lines
     }
 
@@ -134,7 +135,8 @@ impl Trust {
         let obstacles = self.obstacles.iter().copied().collect::<Vec<_>>().join("; ");
         format!(
             "to {servers} in TLS, which cannot be read: {obstacles}.\n  \
-             Have the clients or the broker log their keys (tls.md in the manual says how), capture from before they\n  \
+             Have the clients or the broker log their keys (tls.md in the manual says how), \
+             capture from before they\n  \
              connect, and add --keylog FILE. --show connections lists the clients."
         )
     }
@@ -147,7 +149,8 @@ impl Trust {
         };
         format!(
             "without a known user, as the login was not captured. While they are still open, add\n    \
-             --management http://USER:PASSWORD@{host}:15672\n  or save the broker's lists for --connections and --consumers:\n    \
+             --management http://USER:PASSWORD@{host}:15672\n  \
+             or save the broker's lists for --connections and --consumers:\n    \
              curl -u USER http://{host}:15672/api/connections > connections.json\n    \
              curl -u USER http://{host}:15672/api/consumers > consumers.json"
         )
@@ -155,7 +158,8 @@ impl Trust {
 }
 
 fn why_no_amqp(health: &Health) -> String {
-    let (packets, connections) = (counted(health.packets, "packet"), counted(health.tcp_connections, "TCP connection"));
+    let packets = counted(health.packets, "packet");
+    let connections = counted(health.tcp_connections, "TCP connection");
     match health {
         Health { packets: 0, .. } => {
             "No AMQP found: there are no packets. Check the interface and the capture filter.".into()
@@ -167,7 +171,8 @@ fn why_no_amqp(health: &Health) -> String {
             format!("No AMQP found in {connections}. {tls} of them use TLS and may hide it.")
         }
         _ => format!(
-            "No AMQP found in {connections} ({packets}). The clients may have been idle, or may use another interface or node."
+            "No AMQP found in {connections} ({packets}). \
+             The clients may have been idle, or may use another interface or node."
         ),
     }
 }

@@ -1,19 +1,20 @@
-//! Where a span belongs: in the application's own trace if the message names one, else in one derived from the capture.
+//! Finds where a span belongs: in the application's trace if the message names one, else in one derived from the
+//! capture.
 
 use twox_hash::XxHash3_128;
 
 use crate::model::{Client, Id, Link, Message, Record, Table};
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct SpanContext {
     pub(super) trace: u128,
     pub(super) id: u64,
     pub(super) parent: Option<u64>,
-    /// The trace and span of the publish that it is tied to.
+    /// These are the trace id and the span id of the publish that the message is tied to.
     pub(super) producer: Option<(u128, u64)>,
 }
 
-/// The same in every run on one capture, and different between captures.
+/// Derives an id that is the same in every run on one capture, and differs between captures.
 fn derived(client: &Client, record: Id) -> u128 {
     let key = [client.first_seen.0 as u64, client.address.port().into(), record].map(u64::to_le_bytes);
     XxHash3_128::oneshot(key.as_flattened()) | 1 << 64 | 1
@@ -24,7 +25,7 @@ fn hex(digits: &[u8], lengths: &[usize]) -> Option<u128> {
     u128::from_str_radix(str::from_utf8(digits).ok().filter(|_| is_hex)?, 16).ok().filter(|&id| id != 0)
 }
 
-/// W3C Trace Context: later versions may add fields, and `ff` is none.
+/// Parses the header of W3C Trace Context. Versions after `00` may add fields, and version `ff` is invalid.
 fn traceparent(header: &[u8]) -> Option<(u128, u128)> {
     let parts: Vec<&[u8]> = header.splitn(5, |&byte| byte == b'-').collect();
     let [version, trace, span, flags, rest @ ..] = &parts[..] else { return None };
@@ -37,7 +38,7 @@ fn b3(trace: &[u8], span: &[u8]) -> Option<(u128, u128)> {
     hex(trace, &[16, 32]).zip(hex(span, &[16]))
 }
 
-/// The trace and the span that the application has put into the headers.
+/// Returns the trace id and the span id that the application has put into the headers.
 fn carried(headers: Table<'_>) -> Option<(u128, u64)> {
     let header = |name: &str| headers.into_iter().find(|(own, _)| own.eq_ignore_ascii_case(name.as_bytes()))?.1.text();
     let single = || {
@@ -48,16 +49,17 @@ fn carried(headers: Table<'_>) -> Option<(u128, u64)> {
     header("traceparent").and_then(traceparent).or_else(single).or_else(multi).map(|(trace, span)| (trace, span as u64))
 }
 
-impl Place {
-    pub(super) fn of(record: &Record, message: &Message) -> Place {
+impl SpanContext {
+    pub(super) fn of(record: &Record, message: &Message) -> SpanContext {
         let of_link = |link: &Link| link.publisher().map(|publisher| derived(&publisher.client, publisher.id));
-        let (own, carried) = (derived(&record.client, record.id), carried(message.properties().headers()));
+        let own = derived(&record.client, record.id);
+        let carried = carried(message.properties().headers());
         // Across a shovel, the first publish is the root and the parent of the shovel's own.
         let origin = message.crossing.as_ref().and_then(|crossing| of_link(&crossing.origin));
         let publish = of_link(&message.link).or(origin);
         let trace = carried.map_or(origin.or(publish).unwrap_or(own), |(trace, _)| trace);
         let producer = publish.map(|publish| (trace, publish as u64));
-        Place { trace, id: own as u64, parent: producer.or(carried).map(|(_, span)| span), producer }
+        SpanContext { trace, id: own as u64, parent: producer.or(carried).map(|(_, span)| span), producer }
     }
 }
 

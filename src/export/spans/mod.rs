@@ -5,7 +5,7 @@ mod otlp;
 mod span;
 mod zipkin;
 
-use self::context::Place;
+use self::context::SpanContext;
 use self::span::Span;
 use super::options::Format;
 use crate::json::{Entries, ToJson};
@@ -17,13 +17,15 @@ fn line(span: impl ToJson, out: &mut Vec<u8>) {
 }
 
 pub(super) fn write(format: Format, record: &Record, message: &Message, out: &mut Vec<u8>) {
-    let span = || Span { record, message, place: Place::of(record, message) };
+    let span = || Span { record, message, context: SpanContext::of(record, message) };
     match (format, message.form) {
         (Format::Zipkin, Form::Spans) => out.extend_from_slice(message.kept_body()),
         (Format::Zipkin, _) => line(Entries(|object| zipkin::write(&span(), object)), out),
         (_, Form::Spans) => {
             let collected = serde_json::Deserializer::from_slice(message.kept_body()).into_iter().flatten();
-            collected.for_each(|span| line(Entries(|object| otlp::convert(&span, object)), out));
+            for span in collected {
+                line(Entries(|object| otlp::convert(&span, object)), out);
+            }
         }
         _ => line(Entries(|object| otlp::write(&span(), object)), out),
     }

@@ -32,12 +32,16 @@ impl ToJson for Attribute<'_> {
 
 fn wrap(service: &str, span: impl ToJson, object: &mut Object<'_>) {
     let service = Attribute("service.name", Tag::Text(service.into()));
-    let scope = Entries(|object| {
-        object
-            .put("scope", Entries(|object| _ = object.put("name", env!("CARGO_PKG_NAME"))))
-            .put("spans", List(once(&span)));
+    let library = Entries(|object| {
+        object.put("name", env!("CARGO_PKG_NAME"));
     });
-    object.put("resource", Entries(|object| _ = object.put("attributes", List(once(&service)))));
+    let scope = Entries(|object| {
+        object.put("scope", &library).put("spans", List(once(&span)));
+    });
+    let resource = Entries(|object| {
+        object.put("attributes", List(once(&service)));
+    });
+    object.put("resource", resource);
     object.put("scopeSpans", List(once(&scope)));
 }
 
@@ -45,18 +49,22 @@ fn ids((trace, span): (u128, u64), object: &mut Object<'_>) {
     object.put("traceId", Hex(&trace.to_be_bytes())).put("spanId", Hex(&span.to_be_bytes()));
 }
 
-fn body(parent: Option<u64>, [start, duration]: [u64; 2], error: Option<&str>, object: &mut Object<'_>) {
+/// Writes a span's parent, times and status.
+fn details(parent: Option<u64>, [start, duration]: [u64; 2], error: Option<&str>, object: &mut Object<'_>) {
     object.put_some("parentSpanId", parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)));
     object.put("startTimeUnixNano", Shown(start)).put("endTimeUnixNano", Shown(start.saturating_add(duration)));
-    object.put_some(
-        "status",
-        error.map(|words| Entries(move |object| _ = object.put("code", STATUS_ERROR).put("message", words))),
-    );
+    if let Some(words) = error {
+        let status = Entries(|object| {
+            object.put("code", STATUS_ERROR).put("message", words);
+        });
+        object.put("status", status);
+    }
 }
 
 pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
-    let Span { record, message, place } = span;
-    let (client, server) = (record.client.address, record.client.server);
+    let Span { record, message, context } = span;
+    let client = record.client.address;
+    let server = record.client.server;
     let address =
         |socket: std::net::SocketAddr| [Tag::Text(socket.ip().to_string().into()), Tag::Number(socket.port().into())];
     let keys =
@@ -69,17 +77,17 @@ pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
         Kind::Get => CLIENT,
     };
     let entries = Entries(|object| {
-        ids((place.trace, place.id), object);
+        ids((context.trace, context.id), object);
         object.put("name", span.name()).put("kind", kind).put("attributes", List(attributes.iter()));
         let times = [record.stamp.time.0, message.outcome_after.unwrap_or(0)].map(|nanos| nanos.max(0) as u64);
-        body(place.parent, times, span.error().as_ref().map(|(_, words)| &**words), object);
-        let link = place.producer.map(|producer| Entries(move |object| ids(producer, object)));
+        details(context.parent, times, span.error().as_ref().map(|(_, words)| &**words), object);
+        let link = context.producer.map(|producer| Entries(move |object| ids(producer, object)));
         object.put_some("links", link.as_ref().map(|link| List(once(link))));
     });
     wrap(&span.service(), entries, object);
 }
 
-/// From a span in Zipkin's JSON.
+/// Converts a span from Zipkin's JSON.
 pub(super) fn convert(span: &Value, object: &mut Object<'_>) {
     let id = |key: &str| u128::from_str_radix(span[key].as_str()?, 16).ok();
     let nanos = |micros: &Value| micros.as_u64().unwrap_or(0).saturating_mul(1000);
@@ -102,7 +110,7 @@ pub(super) fn convert(span: &Value, object: &mut Object<'_>) {
         object.put_some("name", span["name"].as_str()).put("kind", kind);
         object.put("attributes", List(attributes.iter())).put("events", List(events.clone()));
         let times = [&span["timestamp"], &span["duration"]].map(nanos);
-        body(id("parentId").map(|parent| parent as u64), times, span["tags"]["error"].as_str(), object);
+        details(id("parentId").map(|parent| parent as u64), times, span["tags"]["error"].as_str(), object);
     });
     wrap(span["localEndpoint"]["serviceName"].as_str().unwrap_or("unknown_service"), entries, object);
 }

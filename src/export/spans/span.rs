@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::context::Place;
+use super::context::SpanContext;
 use crate::model::rabbitmq::{DIRECT_REPLY_TO, generated_family};
 use crate::model::{Kind, Link, Message, Outcome, Property, Record, text};
 
@@ -10,7 +10,7 @@ use crate::model::{Kind, Link, Message, Outcome, Property, Record, text};
 pub(super) struct Span<'a> {
     pub(super) record: &'a Record,
     pub(super) message: &'a Message,
-    pub(super) place: Place,
+    pub(super) context: SpanContext,
 }
 
 pub(super) enum Tag<'a> {
@@ -26,15 +26,16 @@ impl<'a> Span<'a> {
         name.map_or_else(|| client.address.ip().to_string().into(), |name| text(name))
     }
 
-    /// `exchange:key:queue`, by OpenTelemetry's conventions for RabbitMQ. `None` if nothing of it is known.
+    /// Returns `exchange:key:queue`, by OpenTelemetry's conventions for RabbitMQ, or `None` if no part is known.
     pub(super) fn destination(&self) -> Option<String> {
-        let (message, key) = (self.message, self.message.key_or_address());
+        let message = self.message;
+        let key = message.key_or_address();
         let parts = [message.exchange(), key, message.queue.as_deref().filter(|&queue| Some(queue) != key)];
         let named: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).map(text).collect();
         if named.is_empty() { message.exchange().map(|_| "amq.default".into()) } else { Some(named.join(":")) }
     }
 
-    /// Names that are made up for one client or call would make as many span names.
+    /// Says whether the destination is made up for one client or call. Such names would make as many span names.
     pub(super) fn is_anonymous(&self) -> bool {
         [self.message.routing_key(), self.message.queue.as_deref()]
             .into_iter()
@@ -47,14 +48,15 @@ impl<'a> Span<'a> {
         self.destination().filter(|_| !self.is_anonymous()).map_or(operation.into(), |own| format!("{operation} {own}"))
     }
 
-    /// The outcome, and the broker's words or the outcome again.
+    /// Returns the outcome of a message that failed, with the broker's reason or else the outcome again.
     pub(super) fn error(&self) -> Option<(&'static str, Cow<'a, str>)> {
         let outcome = Some(self.message.outcome).filter(|own| own.is_failure() || *own == Outcome::Unacked)?.name();
         Some((outcome, self.message.reason.as_deref().map_or(outcome.into(), text)))
     }
 
     pub(super) fn tags(&self) -> impl Iterator<Item = (&'static str, Tag<'a>)> {
-        let (Span { record, message, .. }, client) = (*self, &*self.record.client);
+        let Span { record, message, .. } = *self;
+        let client = &*record.client;
         let word = |word: &'static str| Some(Tag::Text(word.into()));
         let name = |name: Option<&'a [u8]>| name.map(|name| Tag::Text(text(name)));
         let shown = |shown: String| Some(Tag::Text(shown.into()));

@@ -15,8 +15,8 @@ fn endpoint(service: &str, address: SocketAddr) -> impl ToJson {
 }
 
 pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
-    let Span { record, message, place } = span;
-    let trace = place.trace.to_be_bytes();
+    let Span { record, message, context } = span;
+    let trace = context.trace.to_be_bytes();
     let tags = Entries(|object| {
         for (key, tag) in span.tags() {
             match tag {
@@ -30,8 +30,8 @@ pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
     object
         // A 64-bit id keeps its length, as in the application's own spans.
         .put("traceId", Hex(trace.strip_prefix(&[0; 8]).unwrap_or(&trace)))
-        .put_some("parentId", place.parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)))
-        .put("id", Hex(&place.id.to_be_bytes()))
+        .put_some("parentId", context.parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)))
+        .put("id", Hex(&context.id.to_be_bytes()))
         .put("kind", if message.kind == Kind::Publish { "PRODUCER" } else { "CONSUMER" })
         .put("name", span.name().to_lowercase())
         .put("timestamp", record.stamp.time.0 / 1000)

@@ -18,11 +18,11 @@ pub(crate) struct MethodFrame {
     pub(crate) channel: u16,
     pub(crate) method: Method,
     pub(crate) meaning: Meaning,
-    /// These are all of its arguments, for printing.
+    /// All of the arguments are kept here for printing.
     pub(crate) fields: Fields,
 }
 
-/// The arguments that the session goes by.
+/// The arguments that the session acts on.
 #[derive(Debug)]
 pub(crate) enum Meaning {
     Start {
@@ -37,10 +37,10 @@ pub(crate) enum Meaning {
         vhost: Option<Name>,
     },
     OpenOk,
-    /// It closes the connection or the channel that it is sent on.
+    /// The method closes the connection or the channel that it is sent on.
     Close(CloseReason),
     CloseOk,
-    /// It concerns the whole connection, and makes a record by itself.
+    /// The method concerns the whole connection, and makes a record by itself.
     Announcement(Action),
     Request(Request),
     Answer(Answer),
@@ -60,7 +60,7 @@ pub(crate) struct Offer {
 pub(crate) struct CloseReason {
     pub(crate) code: Option<u64>,
     pub(crate) text: Option<Name>,
-    /// This is the method that the close is over.
+    /// The peer closes because of this method.
     pub(crate) method: Option<Method>,
 }
 
@@ -69,14 +69,14 @@ pub(crate) struct Request {
     pub(crate) action: Action,
     pub(crate) names: Names,
     pub(crate) nowait: bool,
-    /// It is a get whose message will need no ack.
+    /// The request is a get whose message will need no ack.
     pub(crate) no_ack: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Answer {
     pub(crate) request: Method,
-    /// This stands for the request if that was not captured.
+    /// This action stands in for the request if that was not captured.
     pub(crate) action: Action,
     pub(crate) queue: Option<Name>,
     pub(crate) consumer_tag: Option<Name>,
@@ -84,7 +84,7 @@ pub(crate) struct Answer {
 }
 
 impl CloseReason {
-    /// Some clients say 0 where the specification has 200 for "no error".
+    /// Returns the error, if there is one. Some clients say 0 where the specification has 200 for "no error".
     pub(crate) fn error(&self) -> Option<ErrorCode> {
         match self.code? {
             0 | 200 => None,

@@ -20,9 +20,9 @@ pub(crate) enum Raw {
 pub(crate) struct Content {
     pub(crate) channel: u16,
     pub(crate) bytes: Vec<u8>,
-    /// 0 where that frame was not captured.
+    /// Each length is 0 if that frame was not captured.
     pub(crate) method_len: u32,
     pub(crate) header_len: u32,
-    /// Of the whole body; `None` if some of the message was not captured.
+    /// The hash covers the whole body. It is `None` if some of the message was not captured.
     pub(crate) body_hash: Option<u128>,
 }

@@ -64,7 +64,9 @@ pub(super) fn dissect(frame: &Frame, object: &mut Object<'_>) {
                     Entries(|object| properties(Properties::new(header.properties), object)),
                 );
         }
-        (Kind::Body, ..) => _ = object.put("amqp.payload", Octets(payload)),
+        (Kind::Body, ..) => {
+            object.put("amqp.payload", Octets(payload));
+        }
         _ => {}
     }
 }

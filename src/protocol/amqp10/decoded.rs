@@ -13,7 +13,7 @@ pub(crate) enum Decoded {
         channel: u16,
         performative: Box<Performative>,
     },
-    /// It changes nothing that a record says, as a flow does.
+    /// The frame, such as a flow, changes nothing that a record says.
     Other,
 }
 
@@ -32,7 +32,7 @@ pub(crate) enum Control {
         transaction: Name,
         fail: bool,
     },
-    /// The entries of a map, as a table: perhaps a request to RabbitMQ's management node, or its reply.
+    /// The body is a map, given here as a table. It may be a request to RabbitMQ's management node, or its reply.
     Map(Name),
 }
 
@@ -66,7 +66,7 @@ pub(crate) struct Open {
     pub(crate) hostname: Option<Name>,
     pub(crate) frame_max: Option<u64>,
     pub(crate) idle_millis: Option<u64>,
-    /// This is the peer's name for its software, with the version.
+    /// The peer names its software so, with the version.
     pub(crate) product: Option<Name>,
     pub(crate) is_rabbitmq: bool,
     pub(crate) connection_name: Option<Name>,
@@ -93,7 +93,7 @@ pub(crate) struct Terminus {
 #[derive(Debug)]
 pub(crate) struct Error {
     pub(crate) condition: Name,
-    /// This is the condition, and after a colon any description.
+    /// The text has the condition, and after a colon any description.
     pub(crate) text: Option<Name>,
 }
 
@@ -119,15 +119,15 @@ pub(crate) fn close_of(by: Peer, error: Option<Error>) -> (Close, Fields) {
 #[derive(Debug)]
 pub(crate) struct Disposition {
     pub(crate) channel: u16,
-    /// Otherwise it is about the sender's own transfers.
+    /// The receiver settles the other peer's transfers. Otherwise, the sender speaks of its own.
     pub(crate) by_receiver: bool,
     pub(crate) first: u32,
     pub(crate) last: u32,
     pub(crate) settled: bool,
     pub(crate) state: Option<Composite>,
-    /// It is modified, and not to be delivered on this link again.
+    /// The state is `modified`, and the message is not to be delivered on this link again.
     pub(crate) is_undeliverable: bool,
-    /// The one that it is part of.
+    /// The disposition is part of this transaction.
     pub(crate) transaction: Option<Name>,
     pub(crate) reason: Option<Name>,
 }

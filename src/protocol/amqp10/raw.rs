@@ -19,24 +19,24 @@ pub(crate) enum Raw {
 pub(crate) struct Transferred {
     pub(crate) channel: u16,
     pub(crate) transfer: Transfer,
-    /// The sections other than the body, then the start of the body.
+    /// The sections other than the body come first, and then the start of the body.
     pub(crate) bytes: Vec<u8>,
     pub(crate) body_start: usize,
     pub(crate) body_kind: BodyKind,
-    /// `None` if the capture lacks the start of the body.
+    /// The size is `None` if the capture lacks the start of the body.
     pub(crate) body_size: Option<u64>,
-    /// `None` if some of the message was not captured.
+    /// The hash is `None` if some of the message was not captured.
     pub(crate) body_hash: Option<u128>,
-    /// It carries a token, so none of its body was kept.
+    /// The message carries a token, so none of its body was kept.
     pub(crate) is_secret: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum BodyKind {
-    /// What the data sections hold.
+    /// The body is the content of the data sections.
     #[default]
     Data,
-    /// For these two, the sections as they are encoded.
+    /// For a value or a sequence, the body is the sections as they are encoded.
     Value,
     Sequence,
 }

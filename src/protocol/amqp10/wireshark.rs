@@ -7,7 +7,8 @@ use super::wire::value::{Item, Value};
 use crate::json::{Entries, List, Object, Octets, Put, Shown, ToJson};
 use crate::model::Frame;
 
-/// The names of a composite's fields. Those without a dot come after the prefix, and all come after `amqp.`.
+/// Returns a prefix and the names of a composite's fields. Names without a dot come after the prefix, and all come
+/// after `amqp.`.
 fn field_names(composite: Composite) -> (&'static str, &'static str) {
     const ARGUMENTS: &str = "performative.arguments";
     match composite {
@@ -71,7 +72,7 @@ fn field_names(composite: Composite) -> (&'static str, &'static str) {
     }
 }
 
-/// Sections and delivery states go by their own names, whatever field holds them.
+/// Returns the name of a section or a delivery state, which goes by that whatever field holds it.
 fn own_name(composite: Composite) -> Option<&'static str> {
     Some(match composite {
         Composite::Received => "delivery-state.received",
@@ -95,7 +96,7 @@ fn own_name(composite: Composite) -> Option<&'static str> {
     })
 }
 
-/// Where a field may have several types, tshark adds the type to its name.
+/// Returns the type that tshark adds to the name of a field that may have several.
 fn suffix(name: &str, value: Value<'_>) -> &'static str {
     let ends_with = |names: &[&str]| names.iter().any(|own| name.ends_with(own));
     match value {
@@ -128,7 +129,9 @@ impl ToJson for Dissected<'_> {
                 Ok(time) => Shown(time.strftime("%b %e, %Y %H:%M:%S.%N UTC")).write(out),
                 Err(_) => Shown(millis).write(out),
             },
-            _ => _ = serde_json::to_writer(out, &Item { descriptor: None, ..item }),
+            _ => {
+                let _ = serde_json::to_writer(out, &Item { descriptor: None, ..item });
+            }
         }
     }
 }
@@ -149,7 +152,7 @@ fn fields(composite: Composite, item: Item<'_>, depth: usize, object: &mut Objec
     }
 }
 
-/// Gives what is left where a section goes on in the next frame.
+/// Writes the whole sections, and returns the bytes of one that goes on in the next frame.
 fn sections<'a>(mut bytes: &'a [u8], object: &mut Object<'_>) -> &'a [u8] {
     let mut found = Vec::new();
     while let Some((item, rest)) = Item::parse(bytes)
@@ -159,7 +162,8 @@ fn sections<'a>(mut bytes: &'a [u8], object: &mut Object<'_>) -> &'a [u8] {
         bytes = rest;
     }
     for same in found.chunk_by(|first, second| first.0 == second.0) {
-        let (key, mut all) = (format!("amqp.{}", same[0].0), same.iter().map(|&(_, item)| Dissected(item, 0)));
+        let key = format!("amqp.{}", same[0].0);
+        let mut all = same.iter().map(|&(_, item)| Dissected(item, 0));
         if same.len() == 1 {
             object.put(&key, all.next())
         } else {
@@ -196,6 +200,10 @@ pub(super) fn dissect(Frame { bytes, begins_message, .. }: &Frame, object: &mut 
             object.put_some("amqp.payload", (!rest.is_empty()).then_some(Octets(rest)));
             object.put_some("amqp.payload", (bytes.len() < header.len).then_some("(masked)"));
         }
-        _ => Header::parse(bytes).into_iter().for_each(|header| envelope(header, object)),
+        _ => {
+            if let Some(header) = Header::parse(bytes) {
+                envelope(header, object);
+            }
+        }
     }
 }

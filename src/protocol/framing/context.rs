@@ -12,13 +12,14 @@ use crate::transport::tls::{KeyLog, Naming};
 pub(crate) struct FramingOptions {
     pub(crate) limits: Limits,
     pub(crate) kept_body_bytes: usize,
-    /// For the frame-by-frame export.
+    /// Every frame is also passed on whole, for the frame-by-frame export.
     pub(crate) copy_frames: bool,
     pub(crate) keys: KeyLog,
     pub(crate) naming: Naming,
 }
 
-/// A hint for telling client from broker, and for which unreadable connections are worth a word.
+/// Says whether a port is AMQP's. That is a hint for telling client from broker, and for which unreadable connections
+/// to report.
 pub(super) fn is_amqp_port(port: u16) -> bool {
     matches!(port, AMQP_PORT | AMQPS_PORT)
 }

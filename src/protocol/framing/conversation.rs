@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use super::chains::{Chain, ChainFinder};
 use super::context::{Context, is_amqp_port};
-use super::hunt::{Chain, Hunt};
 use super::search::Search;
 use crate::model::{Peer, Protocol};
 use crate::protocol::framer::OutOfStep;
@@ -14,7 +14,7 @@ use crate::protocol::table::Framer;
 use crate::transport::tcp::{Arrival, Cause, Chunk, Close, Flow, Gap, Side};
 use crate::transport::wrapping::Wrapping;
 
-/// The one usual broker port that is above those of clients.
+/// Of the usual broker ports, only this one is above those of clients.
 const ARTEMIS_PORT: u16 = 61616;
 
 pub(super) struct Conversation {
@@ -24,22 +24,24 @@ pub(super) struct Conversation {
     client: Option<Side>,
     protocol: Option<Protocol>,
     greeted: bool,
-    /// Not AMQP, or a version that cannot be read.
+    /// The connection is not read: it is not AMQP, cannot be decrypted or understood, or repeats a proxy's other leg.
     pub(super) foreign: bool,
     positions: [Position; 2],
-    /// There from the first frame on, which is when the connection is announced.
+    /// The framers exist from the first frame on, which is when the connection is announced.
     framers: Option<Box<[Framer; 2]>>,
     search: Option<Box<Search>>,
     searched_bytes: u64,
-    /// Gaps before the first frame, by side; they are reported if this turns out to be AMQP.
+    /// Gaps before the first frame are kept by side, and reported if the connection turns out to be AMQP.
     early_gaps: [Option<Gap>; 2],
 }
 
+/// How far one side's stream is understood.
 enum Position {
-    /// What there is of a possible protocol header.
+    /// These first bytes may become a protocol header.
     Start(Vec<u8>),
+    /// The framer knows where the next frame begins.
     InStep,
-    /// With how many of the next bytes belong to a message that a gap has cut.
+    /// The next frame has to be searched for. So many of the next bytes belong to a message that a gap has cut.
     Lost(u64),
 }
 
@@ -108,7 +110,8 @@ impl Conversation {
 
     fn bytes(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
         if self.search.is_some() {
-            return self.search_on(side, data, pushed, arrival, context);
+            self.search_on(side, data, pushed, arrival, context);
+            return;
         }
         match self.positions[side as usize] {
             _ if self.foreign || data.is_empty() => {}
@@ -152,9 +155,13 @@ impl Conversation {
         let skip = match greeting {
             // A broker that refuses a client's header answers with its own.
             Some(_) if self.greeted && self.protocol.is_some_and(is_other) => {
-                return self.refuse("a version of AMQP that the broker refused", arrival, context);
+                self.refuse("a version of AMQP that the broker refused", arrival, context);
+                return;
             }
-            Some(Greeting::Unsupported(protocol)) => return self.refuse(protocol, arrival, context),
+            Some(Greeting::Unsupported(protocol)) => {
+                self.refuse(protocol, arrival, context);
+                return;
+            }
             Some(Greeting::Speaks { protocol, skip }) => {
                 self.protocol.get_or_insert(protocol);
                 self.greeted = true;
@@ -267,6 +274,7 @@ const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
 /// Finds the next frame of a side that is out of step.
 impl Conversation {
     fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        debug_assert!(self.search.is_none(), "a connection has one search at a time");
         let protocols = self.protocol.as_ref().map_or(table::USUAL_VERSIONS, std::slice::from_ref);
         self.searched_bytes += data.len() as u64;
         let starts_with_frame =
@@ -275,8 +283,8 @@ impl Conversation {
         if doubtful && self.searched_bytes > THOROUGH_SEARCH_BYTES && !protocols.iter().any(starts_with_frame) {
             return;
         }
-        let hunt = Hunt::new(protocols, self.positions[side as usize].due());
-        self.search = Some(Box::new(Search::new(side, hunt, arrival.stamp.moment)));
+        let finder = ChainFinder::new(protocols, self.positions[side as usize].due());
+        self.search = Some(Box::new(Search::new(side, finder, arrival.stamp.moment)));
         self.search_on(side, data, pushed, arrival, context);
     }
 
@@ -289,28 +297,31 @@ impl Conversation {
 
     fn end_search(&mut self, context: &mut Context<'_>) {
         while let Some(search) = &self.search {
-            self.conclude_search(search.hunt.best(), context);
+            self.conclude_search(search.finder.best(), context);
         }
     }
 
-    /// Replays what was held: the hunted side from the chain's start on, or not at all.
+    /// Replays what was held. The searched side goes on from the chain's start, or is dropped if there is no chain.
     fn conclude_search(&mut self, chain: Option<Chain>, context: &mut Context<'_>) {
         let Some(search) = self.search.take() else { return };
-        let hunted = search.side;
-        let position = &mut self.positions[hunted as usize];
-        *position = Position::Lost(position.due().saturating_sub(search.hunt.bytes.len() as u64));
-        let chain = chain.filter(|chain| self.adopt(hunted, chain));
+        let searched = search.side;
+        let position = &mut self.positions[searched as usize];
+        *position = Position::Lost(position.due().saturating_sub(search.finder.bytes.len() as u64));
+        let chain = chain.filter(|chain| self.adopt(searched, chain));
         let mut skip = chain.map_or(usize::MAX, |chain| chain.start);
         let mut resumed = false;
         for stored in &search.held {
-            let (side, arrival) = (stored.side, stored.arrival);
+            let side = stored.side;
+            let arrival = stored.arrival;
             let Chunk::Bytes { data, pushed } = stored.chunk() else { continue };
-            let skipped = if side == hunted { skip.min(data.len()) } else { 0 };
+            let skipped = if side == searched { skip.min(data.len()) } else { 0 };
             skip -= skipped;
-            if side == hunted && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
+            if side == searched && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
                 self.announce(&arrival, context);
                 self.positions[side as usize] = Position::InStep;
-                self.framers.iter_mut().for_each(|framers| framers[side as usize].resume());
+                if let Some(framers) = &mut self.framers {
+                    framers[side as usize].resume();
+                }
             }
             if skipped < data.len() {
                 self.bytes(side, &data[skipped..], pushed, &arrival, context);
@@ -318,7 +329,8 @@ impl Conversation {
         }
     }
 
-    /// Whether the chain is enough to go on: it must show that this is AMQP, and who the client is.
+    /// Adopts the chain's protocol and client. Returns `false` unless it shows that this is AMQP, and who the client
+    /// is.
     fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
         if self.protocol.is_none() && !chain.distinctive {
             return false;

@@ -1,9 +1,10 @@
 //! From packets to frames: the serial front of the pipeline. It finds AMQP on any port, follows it
 //! through gaps, and hashes bodies as they pass. Reading the frames is left to the parallel stage.
 
+mod chains;
+mod cleartext;
 mod context;
 mod conversation;
-mod hunt;
 mod reader;
 mod readers;
 mod search;
@@ -45,7 +46,8 @@ impl Framing {
             }
             let moment = clock.advance(packet.corrected_time());
             let stamp = Stamp { time: packet.time, moment, packet: packet.number, file: packet.file };
-            let (arrival, data) = (Arrival { stamp, wire_len: packet.wire_len }, &batch.bytes[packet.range.clone()]);
+            let arrival = Arrival { stamp, wire_len: packet.wire_len };
+            let data = &batch.bytes[packet.range.clone()];
             unwrapper.unwrap(packet.link, data, packet.wire_len, moment, &mut |segment, payload| {
                 reassembler.receive(segment, payload, &arrival, &mut listener);
             });

@@ -2,24 +2,22 @@
 
 use std::net::SocketAddr;
 
+use super::cleartext::{Cleartext, Pairing};
 use super::context::{Context, is_amqp_port};
-use super::conversation::Conversation;
 use crate::model::Recent;
 use crate::model::rabbitmq::AMQPS_PORT;
 use crate::protocol::item::{Notice, Obstacle};
-use crate::protocol::table;
 use crate::transport::legs::{Legs, Verdict};
-use crate::transport::stored::StoredChunk;
 use crate::transport::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest, Side};
 use crate::transport::tls;
 use crate::transport::tls::Vault;
-use crate::transport::wrapping::{Stack, Wrapping};
+use crate::transport::wrapping::Stack;
 
 /// What readers have in common.
 pub(super) struct Shared {
     pub(super) vault: Vault,
     pub(super) legs: Legs,
-    /// Servers that are known to speak AMQP inside TLS.
+    /// These servers are known to speak AMQP inside TLS.
     pub(super) tls_brokers: Recent<SocketAddr, ()>,
     pub(super) other_tls_connections: u64,
 }
@@ -30,93 +28,9 @@ pub(super) struct Reader {
     pub(super) accounted_bytes: usize,
 }
 
-struct Cleartext {
-    conversation: Conversation,
-    pairing: Pairing,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pairing {
-    Silent,
-    /// It may be either leg of a proxy.
-    Open,
-    Settled,
-}
-
-impl Cleartext {
-    fn reader<'a>(
-        &'a mut self,
-        legs: &'a mut Legs,
-        context: &'a mut Context<'_>,
-    ) -> impl FnMut(Side, Chunk<'_>, &Arrival, Option<Wrapping>) {
-        |side: Side, chunk: Chunk<'_>, arrival: &Arrival, wrapping: Option<Wrapping>| {
-            if let Some(wrapping) = wrapping {
-                self.conversation.wrapping = wrapping;
-            }
-            if self.pairing == Pairing::Settled || !self.offer(side, chunk, arrival, legs, context) {
-                self.conversation.feed(side, chunk, arrival, context);
-            }
-        }
-    }
-
-    /// Says whether the chunk is kept back, as a possible repeat of another connection's.
-    fn offer(
-        &mut self,
-        side: Side,
-        chunk: Chunk<'_>,
-        arrival: &Arrival,
-        legs: &mut Legs,
-        context: &mut Context<'_>,
-    ) -> bool {
-        match (self.pairing, chunk) {
-            (_, Chunk::Bytes { data: [], .. }) => return true,
-            (Pairing::Silent, Chunk::Bytes { data, .. })
-                if self.conversation.flow.caller == Some(side) && table::greeting(data).is_some() =>
-            {
-                let opening = self.conversation.opening();
-                legs.begin(
-                    context.slot,
-                    [opening.client, opening.server],
-                    opening.wrapping.proxied_client,
-                    arrival.stamp.moment,
-                );
-            }
-            _ => {}
-        }
-        let is_held = legs.see(context.slot, self.conversation.peer(side), || StoredChunk::new(side, chunk, arrival));
-        self.pairing = if is_held.is_some() { Pairing::Open } else { Pairing::Settled };
-        self.accept_own(legs, context);
-        is_held == Some(true)
-    }
-
-    /// Its own verdicts cannot wait, as its next chunk would overtake those that were held.
-    fn accept_own(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
-        let own = context.slot;
-        legs.verdicts.extract_if(.., |(slot, _)| *slot == own).for_each(|(_, verdict)| self.accept(verdict, context));
-    }
-
-    fn accept(&mut self, verdict: Verdict, context: &mut Context<'_>) {
-        match verdict {
-            Verdict::Own(held) => {
-                held.iter().for_each(|held| self.conversation.feed(held.side, held.chunk(), &held.arrival, context));
-            }
-            Verdict::Repeat => self.conversation.foreign = true,
-            Verdict::Relayed(ends) => context.notice(&Arrival::default(), Notice::Relayed(ends.map(Box::new))),
-        }
-    }
-
-    fn settle(&mut self, legs: &mut Legs, context: &mut Context<'_>) {
-        if std::mem::replace(&mut self.pairing, Pairing::Settled) == Pairing::Open {
-            legs.decide(context.slot);
-            self.accept_own(legs, context);
-        }
-    }
-}
-
 impl Reader {
     pub(super) fn new(flow: Flow) -> Reader {
-        let cleartext = Cleartext { conversation: Conversation::new(flow), pairing: Pairing::Silent };
-        Reader { wrappings: Stack::default(), cleartext, accounted_bytes: 0 }
+        Reader { wrappings: Stack::default(), cleartext: Cleartext::new(flow), accounted_bytes: 0 }
     }
 
     pub(super) fn buffered_bytes(&self) -> usize {
@@ -181,7 +95,7 @@ impl Reader {
         self.wrappings.feed(side, chunk, arrival, Some(&mut shared.vault), inner);
     }
 
-    /// Until the first frame, it may turn out to be TLS that cannot be opened.
+    /// Feeds a connection before its first frame, while it may still turn out to be TLS that cannot be opened.
     fn feed_unknown(
         &mut self,
         side: Side,
@@ -196,7 +110,8 @@ impl Reader {
             *pairing == Pairing::Silent || conversation.flow.ends.iter().any(|end| end.port() == AMQPS_PORT);
         if may_be_tls && !self.wrappings.is_tls() && matches!(chunk, Chunk::Bytes { data, .. } if tls::is_traffic(data))
         {
-            return self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
+            self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
+            return;
         }
         self.feed(side, chunk, arrival, shared, context);
         if self.wrappings.is_tls() && self.cleartext.conversation.is_announced() {
@@ -216,7 +131,7 @@ impl Reader {
         }
     }
 
-    /// Most TLS is not AMQP, so only that to a broker is listed.
+    /// Stops reading TLS that cannot be opened. Most TLS is not AMQP, so only that to a broker gets a record.
     fn give_up(&mut self, why: &'static str, arrival: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
         let conversation = &mut self.cleartext.conversation;
         if std::mem::replace(&mut conversation.foreign, true) {

@@ -13,7 +13,7 @@ use crate::transport::tls::Vault;
 
 pub(super) struct Readers {
     by_slot: Vec<Option<Box<Reader>>>,
-    /// Their keys may yet appear in a key log that is being written.
+    /// These connections wait for keys, which may yet appear in a key log that is being written.
     keyless: BTreeSet<Slot>,
     buffered_bytes: usize,
     options: FramingOptions,
@@ -31,8 +31,15 @@ impl Readers {
             tls_brokers: Recent::new(limits.connections()),
             other_tls_connections: 0,
         };
-        let (by_slot, keyless, items, health) = Default::default();
-        Readers { by_slot, keyless, buffered_bytes: 0, options, shared, items, health }
+        Readers {
+            by_slot: Vec::new(),
+            keyless: BTreeSet::new(),
+            buffered_bytes: 0,
+            options,
+            shared,
+            items: RawBatch::default(),
+            health: Health::default(),
+        }
     }
 
     /// Takes the `embedded` keys and those that were logged meanwhile, and opens what waited for them.
@@ -60,7 +67,8 @@ impl Readers {
             }
             _ => {}
         }
-        let (limit, connections) = (self.options.limits.unfinished_bytes(), self.options.limits.connections());
+        let limit = self.options.limits.unfinished_bytes();
+        let connections = self.options.limits.connections();
         let outcome = self.update(slot, |reader, shared, context| reader.handle(event, arrival, shared, context));
         let Some((interest, own_bytes)) = outcome else { return Interest::Ignore };
         if is_last {
@@ -89,7 +97,7 @@ impl Readers {
         }
     }
 
-    /// Every change to a reader goes through here. Also gives the bytes that it then holds.
+    /// Changes a reader, and also returns how many bytes it then holds. Every change goes through here to be counted.
     #[inline]
     fn update<T>(
         &mut self,
@@ -100,7 +108,9 @@ impl Readers {
         let result =
             change(reader, &mut self.shared, &mut Context { slot, options: &self.options, items: &mut self.items });
         let own = reader.buffered_bytes();
-        self.buffered_bytes = self.buffered_bytes + own - std::mem::replace(&mut reader.accounted_bytes, own);
+        debug_assert!(reader.accounted_bytes <= self.buffered_bytes, "the total includes every reader's bytes");
+        self.buffered_bytes = self.buffered_bytes + own - reader.accounted_bytes;
+        reader.accounted_bytes = own;
         if reader.awaits_key() {
             self.keyless.insert(slot);
         }

@@ -11,7 +11,8 @@ use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::rows::Rows;
 
-/// A habit: this many times, at this rate a second or more. A job that runs every minute is none.
+/// Something is a habit once it happens this many times, at this rate a second or more. A job that runs every minute is
+/// none.
 const LEAST_REPEATS: u64 = 20;
 const LEAST_RATE: f64 = 0.5;
 const SHORT_LIFE: Nanos = 10 * SECOND;
@@ -19,17 +20,17 @@ const SHORT_LIFE: Nanos = 10 * SECOND;
 const FEW_MESSAGES: u64 = 5;
 
 pub(super) struct Churn {
-    open: HashMap<u64, Connection>,
+    open: HashMap<u64, OpenConnection>,
     capacity: usize,
     clients: Rows<Habits>,
     pollers: Rows<Poller>,
 }
 
 #[derive(Default)]
-struct Connection {
+struct OpenConnection {
     opened: Option<Moment>,
     messages: u64,
-    /// The count of messages when the client last closed a channel.
+    /// The connection had carried this many messages when the client last closed a channel.
     at_channel_close: Option<u64>,
     channel_opens: u64,
 }
@@ -61,7 +62,8 @@ fn note(evidence: &mut Evidence, record: &Record) {
 
 impl Churn {
     pub(super) fn new(limits: Limits) -> Churn {
-        let (clients, pollers) = (Rows::new(limits.report_rows()), Rows::new(limits.report_rows()));
+        let clients = Rows::new(limits.report_rows());
+        let pollers = Rows::new(limits.report_rows());
         Churn { open: HashMap::default(), capacity: limits.connections(), clients, pollers }
     }
 
@@ -82,14 +84,20 @@ impl Churn {
     }
 
     fn message(&mut self, record: &Record, message: &Message) {
-        self.open.get_mut(&record.client.connection).into_iter().for_each(|own| own.messages += 1);
-        if message.kind == Kind::Get {
-            self.poller(record, message.queue.as_ref()).into_iter().for_each(|poller| poller.hits += 1);
+        if let Some(connection) = self.open.get_mut(&record.client.connection) {
+            connection.messages += 1;
+        }
+        if message.kind == Kind::Get
+            && let Some(poller) = self.poller(record, message.queue.as_ref())
+        {
+            poller.hits += 1;
         }
     }
 
+    /// Counts a command. The `Option` serves only to return early.
     fn command(&mut self, record: &Record, Command { action, names, .. }: &Command) -> Option<()> {
-        let (number, now) = (record.client.connection, record.stamp.moment);
+        let number = record.client.connection;
+        let now = record.stamp.moment;
         match action {
             Action::ConnectionOpen | Action::ConnectionJoined => {
                 // Only connections whose end was not captured pile up.
@@ -97,7 +105,7 @@ impl Churn {
                     self.open.clear();
                 }
                 let opened = matches!(action, Action::ConnectionOpen).then_some(now);
-                self.open.insert(number, Connection { opened, ..Connection::default() });
+                self.open.insert(number, OpenConnection { opened, ..OpenConnection::default() });
             }
             Action::ConnectionClose(close) => {
                 let own =
@@ -114,8 +122,10 @@ impl Churn {
                 let earlier = own.at_channel_close.replace(own.messages);
                 // Only a channel that was opened after another had closed: a pool that shuts down is no churn.
                 let is_replacement = std::mem::take(&mut own.channel_opens) > 0;
-                let messages =
-                    Some(own.messages - earlier?).filter(|&count| count <= FEW_MESSAGES && is_replacement)?;
+                let messages = own.messages - earlier?;
+                if messages > FEW_MESSAGES || !is_replacement {
+                    return None;
+                }
                 let habits = self.habits(record)?;
                 note(&mut habits.channels, record);
                 habits.channel_messages += messages;
@@ -142,7 +152,7 @@ impl Observer for Churn {
 impl Detector for Churn {
     fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
         for Habits { connections, lives, connection_messages, channels, channel_messages } in &self.clients.all {
-            // One after another, unlike a fleet of workers that starts and stops together.
+            // The connections must come one after another, unlike a fleet of workers that starts and stops together.
             let life = lives.percentile(50).unwrap_or(0);
             if is_habit(connections) && connections.span() >= 5 * life {
                 let text = format!(
@@ -161,7 +171,8 @@ impl Detector for Churn {
                 });
             }
             if is_habit(channels) {
-                let (span, messages) = (duration(channels.span()), counted(*channel_messages, "message"));
+                let span = duration(channels.span());
+                let messages = counted(*channel_messages, "message");
                 let text = format!(
                     "{} replaced its channel {} times in {span}, for {messages}.",
                     channels.party, channels.count
@@ -176,7 +187,9 @@ impl Detector for Churn {
         }
         for Poller { empty, queue, hits } in &self.pollers.all {
             if is_habit(empty) && empty.count >= 9 * hits {
-                let (name, gets, rate) = (or_unknown(queue.as_deref()), empty.count + hits, empty.per_second());
+                let name = or_unknown(queue.as_deref());
+                let gets = empty.count + hits;
+                let rate = empty.per_second();
                 let text = format!(
                     "{} polls {name}: {} of {gets} gets found it empty, {rate:.1} a second.",
                     empty.party, empty.count

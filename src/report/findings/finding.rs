@@ -11,7 +11,7 @@ use crate::report::party::Party;
 
 pub(super) const LISTED_PACKETS: usize = 8;
 
-/// Worst first: lost messages, then stopped work, then waste.
+/// The kinds are ordered worst first: lost messages, then stopped work, then waste.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum FindingKind {
     Unroutable,
@@ -60,7 +60,8 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     pub(super) fn new(client: &Client, at: Stamp) -> Evidence {
-        let (party, vhost) = (Party::of(client), client.vhost.clone());
+        let party = Party::of(client);
+        let vhost = client.vhost.clone();
         Evidence { party, vhost, count: 0, first: at, last: at, packets: SmallVec::new() }
     }
 
@@ -100,11 +101,11 @@ pub(crate) struct Finding {
     pub(super) routing_key: Option<Name>,
     pub(crate) text: String,
     pub(crate) advice: &'static str,
-    /// The flags that show more.
+    /// Running the command with these flags shows more.
     pub(super) next: String,
 }
 
-/// A flag and its value, for a shell. Nothing if the value is unknown.
+/// Formats a flag and its value for a shell. The result is empty if the value is unknown.
 pub(super) fn flag(name: &str, value: Option<&[u8]>) -> String {
     let Some(value) = value.map(printable) else { return String::new() };
     let quoted = shlex::try_quote(&value).unwrap_or_default();
@@ -112,7 +113,7 @@ pub(super) fn flag(name: &str, value: Option<&[u8]>) -> String {
 }
 
 impl Finding {
-    /// A certain one, about no queue or exchange in particular.
+    /// Makes a finding that is certain, and about no queue or exchange in particular.
     pub(super) fn new(kind: FindingKind, evidence: Evidence, text: String, advice: &'static str) -> Finding {
         let next = format!(" --client {} --events all", evidence.party.ip);
         Finding { kind, is_certain: true, evidence, queue: None, exchange: None, routing_key: None, text, advice, next }
@@ -135,7 +136,7 @@ impl Finding {
         format!("{}{}  {}\n", self.kind.name(), if self.is_certain { "" } else { " (likely)" }, self.text)
     }
 
-    /// `command` is the one that the user ran, without its flags.
+    /// Formats the finding for people. `command` is the one that the user ran, without its flags.
     pub(crate) fn text(&self, command: &str) -> String {
         let packets: Vec<String> = self.evidence.packets.iter().map(u64::to_string).collect();
         let mut text = self.headline();

@@ -10,19 +10,21 @@ use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::hash;
 
-/// Half of a quorum queue's default delivery limit, and more than retry policies commonly allow.
+/// So many deliveries make a loop. That is half of a quorum queue's default delivery limit, and more than retry
+/// policies commonly allow.
 const LOOP: u64 = 10;
 const NAMED_AT_MOST: usize = 4;
+const MOST_REQUEUERS: usize = 64;
 
 pub(super) struct Loops {
-    /// By publish, or by fingerprint where that is unknown, and by queue.
+    /// The key is a hash of the queue and the publish, or the fingerprint where the publish is unknown.
     suspects: HashMap<u64, Suspect>,
     capacity: usize,
     left_out: u64,
 }
 
 struct Suspect {
-    /// Counts its deliveries. The party is the publisher, if known.
+    /// The evidence counts the message's deliveries. Its party is the publisher, if that is known.
     evidence: Evidence,
     has_publisher: bool,
     queue: Option<Name>,
@@ -79,7 +81,8 @@ impl Loops {
         suspect.began += u64::from(!is_back);
         suspect.ended += u64::from(matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked));
         let earlier = suspect.holder.replace(Party::of(&record.client)).filter(|_| is_back);
-        if let Some(party) = earlier.filter(|party| suspect.requeues.len() < 64 || suspect.requeues.contains_key(party))
+        if let Some(party) = earlier
+            && (suspect.requeues.len() < MOST_REQUEUERS || suspect.requeues.contains_key(&party))
         {
             *suspect.requeues.entry(party).or_default() += 1;
         }
@@ -105,19 +108,19 @@ impl Detector for Loops {
                 continue;
             };
             let mut requeues = BTreeMap::<&Party, u64>::new();
-            loops
-                .iter()
-                .flat_map(|own| &own.requeues)
-                .for_each(|(party, count)| *requeues.entry(party).or_default() += count);
+            for (party, count) in loops.iter().flat_map(|own| &own.requeues) {
+                *requeues.entry(party).or_default() += count;
+            }
             let mut requeues: Vec<_> = requeues.into_iter().collect();
             requeues.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
             let named: Vec<String> =
                 requeues.iter().take(NAMED_AT_MOST).map(|(party, count)| format!("{party} ({count})")).collect();
             let more = if requeues.len() > NAMED_AT_MOST { " and others" } else { "" };
             let count = loops.iter().map(|own| own.evidence.count).sum();
-            let publisher = match worst.has_publisher {
-                true => format!("Published by {}.", worst.evidence.party),
-                false => "The capture does not show the publisher.".into(),
+            let publisher = if worst.has_publisher {
+                format!("Published by {}.", worst.evidence.party)
+            } else {
+                "The capture does not show the publisher.".into()
             };
             let text = format!(
                 "{} on {} delivered {count} times; given back by {}{more}. {publisher}",
@@ -125,7 +128,8 @@ impl Detector for Loops {
                 or_unknown(worst.queue.as_deref()),
                 named.join(", ")
             );
-            let advice = "Reject what cannot be processed without requeueing it, to a dead-letter exchange, or set a delivery limit.";
+            let advice = "Reject what cannot be processed without requeueing it, to a dead-letter exchange, \
+                          or set a delivery limit.";
             findings.push(Finding {
                 queue: worst.queue.clone(),
                 exchange: worst.exchange.clone(),

@@ -8,14 +8,14 @@ use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::views::consumers::{Consumer, Consumers};
 
-/// A median of fewer says little.
+/// A median of fewer samples than this says little.
 const LEAST_SAMPLES: u64 = 5;
 const SLOW: Nanos = SECOND;
 const TIMES_PEERS: Nanos = 20;
-/// More than a client's own buffer explains, held for longer than one that acks in batches waits.
+/// A backlog is more than a client's own buffer explains, held for longer than one that acks in batches waits.
 const BACKLOG: u64 = 20;
 const STALE: Nanos = 5 * SECOND;
-/// A few messages may be long jobs.
+/// A few held messages may be long jobs, so they count only after this long.
 const STUCK: Nanos = 300 * SECOND;
 
 impl Consumer {
@@ -41,7 +41,8 @@ impl Consumer {
 
     fn finding(&self, kind: FindingKind, text: String, advice: &'static str) -> Finding {
         let mut evidence = Evidence::new(&self.client, self.first);
-        [self.first, self.last].into_iter().for_each(|at| evidence.add(at));
+        evidence.add(self.first);
+        evidence.add(self.last);
         evidence.count = self.outcomes.total();
         let text = format!(
             "{} on {} {text}{}",
@@ -60,30 +61,35 @@ impl Consumer {
         let is_full = self.prefetch.is_some_and(|limit| limit > 0 && self.held() >= limit);
         let is_backlog =
             (self.held() >= BACKLOG && self.longest_hold() >= STALE) || (is_full && self.longest_hold() >= STUCK);
-        (is_backlog && self.held() == self.outcomes.total()).then(|| {
-            let (held, oldest) = (counted(self.held(), "delivery"), duration(self.longest_hold()));
-            let text = format!("got {held} and acknowledged none; it held the oldest for {oldest}.");
-            let advice = "Acknowledge each message once it is processed, and set a prefetch limit.";
-            Finding { is_certain: false, ..self.finding(FindingKind::UnackedBacklog, text, advice) }
-        })
+        if !is_backlog || self.held() != self.outcomes.total() {
+            return None;
+        }
+        let held = counted(self.held(), "delivery");
+        let oldest = duration(self.longest_hold());
+        let text = format!("got {held} and acknowledged none; it held the oldest for {oldest}.");
+        let advice = "Acknowledge each message once it is processed, and set a prefetch limit.";
+        Some(Finding { is_certain: false, ..self.finding(FindingKind::UnackedBacklog, text, advice) })
     }
 
-    /// `fastest` is the typical time of the quickest consumer of its queue.
-    fn is_slow(&self, fastest: Option<Nanos>) -> Option<Finding> {
+    /// Returns a finding if the consumer is slow. `fastest` is the typical time of the quickest consumer of its queue.
+    fn too_slow(&self, fastest: Option<Nanos>) -> Option<Finding> {
         // One that acks in batches is late by design.
         let own = self.typical_time().filter(|&own| own >= SLOW && self.answers * 2 > self.settle_times.len)?;
         let peer = fastest.filter(|&fastest| own >= fastest.saturating_mul(TIMES_PEERS));
         let falls_behind =
             self.held() >= BACKLOG && self.held() * 2 >= self.outcomes.total() && self.longest_hold() >= STALE;
-        (peer.is_some() || falls_behind).then(|| {
-            let pace = self.pace().map(|pace| format!(", one every {}", duration(pace))).unwrap_or_default();
-            let comparison =
-                peer.map(|peer| format!(" The quickest of its peers takes {}.", duration(peer))).unwrap_or_default();
-            let (held, total, own) = (self.held(), counted(self.outcomes.total(), "delivery"), duration(own));
-            let text = format!("holds {held} of {total}, and answers after {own}{pace}.{comparison}");
-            let advice = "Lower its prefetch so that others get the work, then find what slows it.";
-            Finding { is_certain: peer.is_some(), ..self.finding(FindingKind::SlowConsumer, text, advice) }
-        })
+        if peer.is_none() && !falls_behind {
+            return None;
+        }
+        let pace = self.pace().map(|pace| format!(", one every {}", duration(pace))).unwrap_or_default();
+        let comparison =
+            peer.map(|peer| format!(" The quickest of its peers takes {}.", duration(peer))).unwrap_or_default();
+        let held = self.held();
+        let total = counted(self.outcomes.total(), "delivery");
+        let own = duration(own);
+        let text = format!("holds {held} of {total}, and answers after {own}{pace}.{comparison}");
+        let advice = "Lower its prefetch so that others get the work, then find what slows it.";
+        Some(Finding { is_certain: peer.is_some(), ..self.finding(FindingKind::SlowConsumer, text, advice) })
     }
 }
 
@@ -115,7 +121,9 @@ impl Detector for SlowConsumers {
         }
         for own in &self.0.rows.all {
             let fastest = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue))).copied();
-            findings.extend(own.never_acks().or_else(|| own.is_slow(fastest)));
+            if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
+                findings.push(finding);
+            }
         }
     }
 

@@ -15,7 +15,7 @@ struct Refusal {
     kind: FindingKind,
     what: &'static str,
     evidence: Evidence,
-    /// The broker's words, the first time.
+    /// The broker gave this reason the first time.
     reason: Option<Name>,
     has_other_reasons: bool,
     queue: Option<Name>,

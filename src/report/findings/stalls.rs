@@ -16,10 +16,10 @@ use crate::report::rows::Rows;
 pub(super) struct Stalls {
     blocked: Rows<Blocked>,
     dropped: Rows<Dropped>,
-    /// By connection: the oldest delivery that it has left unsettled.
+    /// For each connection, this has the oldest delivery that it has left unsettled.
     held: HashMap<u64, Unacked>,
-    /// By fingerprint: the rows of those who held such a message when they were dropped.
-    orphans: HashMap<Fingerprint, usize>,
+    /// For each message that a client held when it was dropped, this has that client's row in `dropped`.
+    awaiting_redelivery: HashMap<Fingerprint, usize>,
     capacity: usize,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Stalls {
 struct Blocked {
     evidence: Evidence,
     reason: Option<Name>,
-    /// By connection.
+    /// For each connection that is still blocked, this has the moment when that began.
     since: HashMap<u64, Moment>,
     longest: Nanos,
 }
@@ -47,7 +47,7 @@ struct Dropped {
     heartbeat: u64,
     unacked: u64,
     held: Option<Unacked>,
-    heir: Option<Party>,
+    redelivered_to: Option<Party>,
 }
 
 impl Stalls {
@@ -56,27 +56,28 @@ impl Stalls {
             blocked: Rows::new(limits.report_rows()),
             dropped: Rows::new(limits.report_rows()),
             held: HashMap::default(),
-            orphans: HashMap::default(),
+            awaiting_redelivery: HashMap::default(),
             capacity: limits.connections(),
         }
     }
 
     fn delivery(&mut self, record: &Record, message: &Message) {
-        if self.orphans.is_empty() {
+        if self.awaiting_redelivery.is_empty() {
             return;
         }
         let fingerprint = message.identity.map(|identity| identity.fingerprint);
         if message.redelivered == Some(true)
-            && let Some(place) = fingerprint.and_then(|own| self.orphans.remove(&own))
+            && let Some(place) = fingerprint.and_then(|own| self.awaiting_redelivery.remove(&own))
         {
             let dropped = &mut self.dropped.all[place];
             let is_same_queue = dropped.held.as_ref().is_some_and(|held| held.queue == message.queue);
-            dropped.heir = is_same_queue.then(|| Party::of(&record.client));
+            dropped.redelivered_to = is_same_queue.then(|| Party::of(&record.client));
         }
     }
 
     fn command(&mut self, record: &Record, Command { action, .. }: &Command) {
-        let (client, now) = (&record.client, record.stamp.moment);
+        let client = &record.client;
+        let now = record.stamp.moment;
         if let Action::Blocked { reason } = action {
             let reason = reason.clone();
             let new = || Blocked { evidence: Evidence::of(record), reason, since: HashMap::default(), longest: 0 };
@@ -89,7 +90,8 @@ impl Stalls {
             && let Some(blocked) = self.blocked.find(Party::key(client))
             && let Some(since) = blocked.since.remove(&client.connection)
         {
-            (blocked.longest, blocked.evidence.last) = (blocked.longest.max(now - since), record.stamp);
+            blocked.longest = blocked.longest.max(now - since);
+            blocked.evidence.last = record.stamp;
         }
         let Action::ConnectionClose(close) = action else { return };
         let held = self.held.remove(&client.connection);
@@ -104,10 +106,15 @@ impl Stalls {
         let unacked = close.unacked;
         let held = held.filter(|_| unacked > 0);
         let fingerprint = held.as_ref().and_then(|held| held.fingerprint);
-        let new = || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, heir: None };
+        let new =
+            || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, redelivered_to: None };
         if let Some((place, dropped)) = self.dropped.entry(Party::key(client), new) {
             dropped.evidence.add(record.stamp);
-            self.orphans.extend(fingerprint.filter(|_| dropped.evidence.count == 1).map(|own| (own, place)));
+            if dropped.evidence.count == 1
+                && let Some(fingerprint) = fingerprint
+            {
+                self.awaiting_redelivery.insert(fingerprint, place);
+            }
         }
     }
 }
@@ -141,20 +148,27 @@ impl Detector for Stalls {
             let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
             let until =
                 if since.is_empty() { format!("for {}", duration(longest)) } else { "until the capture ends".into() };
-            let (party, time) = (&evidence.party, evidence.first.time.time_of_day());
+            let party = &evidence.party;
+            let time = evidence.first.time.time_of_day();
             let text =
                 format!("The broker blocked {party}{times} from {time}, {until}: {}.", reason.unwrap_or_default());
             let next = format!(" --client {} --events problem", party.ip);
-            let advice = "Clear the broker's alarm: free memory or disk, or drain its longest queues. The client is not at fault.";
+            let advice = "Clear the broker's alarm: free memory or disk, or drain its longest queues. \
+                          The client is not at fault.";
             findings.push(Finding { next, ..Finding::new(FindingKind::Blocked, evidence, text, advice) });
         }
-        for Dropped { evidence, silence, heartbeat, unacked, held, heir } in self.dropped.all.iter().cloned() {
-            let (party, silence) = (&evidence.party, duration(silence));
+        for Dropped { evidence, silence, heartbeat, unacked, held, redelivered_to } in self.dropped.all.iter().cloned()
+        {
+            let party = &evidence.party;
+            let silence = duration(silence);
             let mut text = format!("The broker dropped {party} after {silence} of silence (heartbeat {heartbeat}s).");
             if let Some(Unacked { packet, queue, .. }) = &held {
                 let from = queue.as_ref().map(|queue| format!(" from {queue}")).unwrap_or_default();
-                let heir = heir.map(|heir| format!(", redelivered to {heir}")).unwrap_or_default();
-                let _ = write!(text, " It held {}{from} (packet {packet}){heir}.", counted(unacked, "message"));
+                let redelivered_to = redelivered_to
+                    .map(|redelivered_to| format!(", redelivered to {redelivered_to}"))
+                    .unwrap_or_default();
+                let _ =
+                    write!(text, " It held {}{from} (packet {packet}){redelivered_to}.", counted(unacked, "message"));
             }
             if evidence.count > 1 {
                 let _ = write!(text, " That happened {} times.", evidence.count);

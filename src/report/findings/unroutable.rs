@@ -15,7 +15,7 @@ const LEAST_SUSPICIOUS: u64 = 3;
 
 pub(super) struct Unroutable {
     routes: Rows<Route>,
-    /// Routes by which something was delivered. `None` once there were too many to remember.
+    /// Something was delivered by each of these routes. The set is `None` once there were too many to remember.
     delivered: Option<HashSet<u64>>,
     capacity: usize,
 }
@@ -62,9 +62,13 @@ impl Unroutable {
     fn delivery(&mut self, message: &Message) {
         if let Some(delivered) = &mut self.delivered {
             delivered.insert(message.route);
-            deaths(message).filter_map(|death| death.route()).for_each(|route| _ = delivered.insert(route));
+            for route in deaths(message).filter_map(|death| death.route()) {
+                delivered.insert(route);
+            }
+            if delivered.len() > self.capacity {
+                self.delivered = None;
+            }
         }
-        self.delivered.take_if(|delivered| delivered.len() > self.capacity);
     }
 
     fn publish(&mut self, record: &Record, message: &Message) {
@@ -93,20 +97,26 @@ impl Route {
         let (fate, advice) = match self.proof {
             Proof::Returned => ("came back as unroutable.", "Correct the routing key, or bind a queue for it."),
             Proof::Unmatched(Coverage::Export) => (
-                "matched no binding of the definitions, and none was delivered. Without `mandatory` the broker drops them, and still confirms.",
-                "Correct the routing key or bind a queue for it, and publish with `mandatory`. Definitions lack exclusive queues; to be sure, use --management URL.",
+                "matched no binding of the definitions, and none was delivered. \
+                 Without `mandatory` the broker drops them, and still confirms.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
+                 Definitions lack exclusive queues; to be sure, use --management URL.",
             ),
             Proof::Unmatched(Coverage::Whole) => (
                 "matched none of the broker's bindings. Without `mandatory` the broker drops them, and still confirms.",
-                "Correct the routing key or bind a queue for it, and publish with `mandatory` or set an alternate exchange.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory` \
+                 or set an alternate exchange.",
             ),
             Proof::Unmatched(Coverage::Wire) => (
-                "matched no binding seen, and none was delivered. Without `mandatory` the broker drops them, and still confirms.",
-                "Correct the routing key or bind a queue for it, and publish with `mandatory`. To be sure, add --management URL or --definitions FILE.",
+                "matched no binding seen, and none was delivered. \
+                 Without `mandatory` the broker drops them, and still confirms.",
+                "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
+                 To be sure, add --management URL or --definitions FILE.",
             ),
         };
         let nearest = self.nearest.as_ref().map(|key| format!(" Nearest binding: {key}")).unwrap_or_default();
-        let (what, party) = (route(self.exchange.as_deref(), self.key.as_deref()), &self.evidence.party);
+        let what = route(self.exchange.as_deref(), self.key.as_deref());
+        let party = &self.evidence.party;
         let text = format!("{} to {what}{others} by {party} {fate}{nearest}", counted(count, "publish"));
         Finding {
             is_certain: self.proof.is_certain(),

@@ -6,46 +6,48 @@ use serde_json::{Value, json};
 
 use self::timeline::Timeline;
 use super::flows::Flows;
-use super::views::journeys::{Gathering, Journey};
+use super::views::journeys::{Journey, OpenJourneys};
 use crate::model::{Limits, Message, Record};
 use crate::outcome::Observer;
 
-/// For ordinary journeys, and as much again for those with trouble, so that the page stays under 10 MB.
+/// Ordinary journeys get this many bytes, and those with trouble as many again, so that the page stays under 10 MB.
 const JOURNEY_BYTES: usize = 3_500_000;
 const MOST_FLOWS: usize = 2000;
 const MOST_FINDINGS: usize = 200;
 
 pub(super) struct Page {
     timeline: Timeline,
-    gathering: Gathering,
-    kept: Kept,
+    open: OpenJourneys,
+    kept: EmbeddedJourneys,
     has_bodies: bool,
 }
 
 #[derive(Default)]
-struct Kept {
+struct EmbeddedJourneys {
     journeys: Vec<String>,
-    /// Both by whether there is trouble.
+    /// Both arrays have the figure for ordinary journeys first, and then that for journeys with trouble.
     bytes: [usize; 2],
     left_out: [u64; 2],
 }
 
-/// JSON that cannot end the script element that holds it.
+/// Returns JSON that cannot end the script element that holds it.
 fn embedded(value: &Value) -> String {
     value.to_string().replace('<', "\\u003c")
 }
 
-impl Kept {
+impl EmbeddedJourneys {
     fn add(&mut self, journey: &Journey) {
         let class = usize::from(journey.has_trouble());
         let room = JOURNEY_BYTES - self.bytes[class];
-        match (self.left_out[class] == 0).then(|| embedded(&journey.json())).filter(|json| json.len() <= room) {
-            Some(json) => {
+        if self.left_out[class] == 0 {
+            let json = embedded(&journey.json());
+            if json.len() <= room {
                 self.bytes[class] += json.len();
                 self.journeys.push(json);
+                return;
             }
-            None => self.left_out[class] += 1,
         }
+        self.left_out[class] += 1;
     }
 }
 
@@ -56,13 +58,14 @@ fn cut(list: &mut Value, len: usize) -> usize {
 
 impl Page {
     pub(super) fn new(limits: Limits, payload_bytes: usize) -> Page {
-        let (timeline, gathering) = (Timeline::new(), Gathering::new(limits, payload_bytes));
-        Page { timeline, gathering, kept: Kept::default(), has_bodies: payload_bytes > 0 }
+        let timeline = Timeline::new();
+        let open = OpenJourneys::new(limits, payload_bytes);
+        Page { timeline, open, kept: EmbeddedJourneys::default(), has_bodies: payload_bytes > 0 }
     }
 
     pub(super) fn finish(mut self, mut data: Value, flows: &Flows, command: &str) -> String {
         data["flows"] = flows.coarse();
-        self.gathering.release(|_| true, &mut |journey| self.kept.add(&journey));
+        self.open.release(|_| true, &mut |journey| self.kept.add(&journey));
         data["left_out"] = json!({
             "flows": cut(&mut data["flows"], MOST_FLOWS),
             "findings": cut(&mut data["findings"], MOST_FINDINGS),
@@ -93,11 +96,11 @@ impl Page {
 impl Observer for Page {
     fn observe(&mut self, record: &Record) {
         self.timeline.observe(record);
-        self.gathering.observe(record, &mut |journey| self.kept.add(&journey));
+        self.open.observe(record, &mut |journey| self.kept.add(&journey));
     }
 
     fn conclude(&mut self, record: &Record, message: &Message) {
         self.timeline.conclude(record, message);
-        self.gathering.conclude(record, message);
+        self.open.conclude(record, message);
     }
 }

@@ -11,7 +11,7 @@ const NARROWEST: Nanos = 500 * MILLISECOND;
 
 pub(super) struct Timeline {
     start: Option<Stamp>,
-    /// The time of the latest message.
+    /// The latest message came at this moment.
     end: Moment,
     width: Nanos,
     buckets: Vec<Bucket>,
@@ -22,7 +22,7 @@ struct Bucket {
     publishes: u64,
     deliveries: u64,
     waits: Latencies,
-    /// Deliveries that began to be unacked, less those that ceased to.
+    /// The change is the deliveries that began to be unacked, less those that ceased to be.
     unacked_change: i64,
 }
 
@@ -53,7 +53,8 @@ impl Timeline {
         &mut self.buckets[place]
     }
 
-    /// What is never acked goes back to its queue with the connection, or outlasts the capture.
+    /// Counts a delivery as no longer unacked. One that is never acked goes back to its queue with the connection, or
+    /// outlasts the capture.
     fn settle(&mut self, outcome: Outcome, at: Moment) {
         let at = if outcome == Outcome::Unacked { at + self.width } else { at };
         self.bucket(at).unacked_change -= 1;

@@ -11,14 +11,14 @@ use crate::model::{Action, Client, HangUp, Kind, Limits, Message, Record, Stamp,
 use crate::outcome::Observer;
 use crate::report::sheet::{Sheet, identity};
 
-pub(crate) struct Connections {
-    open: BTreeMap<u64, Connection>,
+pub(crate) struct ConnectionRows {
+    open: BTreeMap<u64, ConnectionRow>,
     capacity: usize,
     has_header: bool,
     sheet: Sheet,
 }
 
-struct Connection {
+struct ConnectionRow {
     client: Arc<Client>,
     first: Stamp,
     channels: u64,
@@ -58,7 +58,7 @@ fn ending(action: &Action) -> Option<String> {
     Some(format!("{how} by {}{reason}", close.by.name()))
 }
 
-impl Connection {
+impl ConnectionRow {
     fn count(&mut self, record: &Record, message: &Message) {
         if record.selected {
             self.is_selected = true;
@@ -68,9 +68,9 @@ impl Connection {
     }
 }
 
-impl Connections {
-    pub(crate) fn new(limits: Limits) -> Connections {
-        Connections {
+impl ConnectionRows {
+    pub(crate) fn new(limits: Limits) -> ConnectionRows {
+        ConnectionRows {
             open: BTreeMap::new(),
             capacity: limits.connections(),
             has_header: false,
@@ -85,8 +85,9 @@ impl Connections {
         }
     }
 
-    fn write(&mut self, connection: Connection) {
-        let Connection { client, first, channels, published, received, is_selected: true, end, .. } = connection else {
+    fn write(&mut self, connection: ConnectionRow) {
+        let ConnectionRow { client, first, channels, published, received, is_selected: true, end, .. } = connection
+        else {
             return;
         };
         let end = end.as_ref();
@@ -135,7 +136,7 @@ impl Connections {
     }
 }
 
-impl Observer for Connections {
+impl Observer for ConnectionRows {
     fn observe(&mut self, record: &Record) {
         let number = record.client.connection;
         let action = record.command().map(|command| &command.action);
@@ -153,7 +154,7 @@ impl Observer for Connections {
         if !is_first && !is_last && record.message().is_none() && !self.open.contains_key(&number) {
             return;
         }
-        let own = self.open.entry(number).or_insert_with(|| Connection {
+        let own = self.open.entry(number).or_insert_with(|| ConnectionRow {
             client: record.client.clone(),
             first: record.stamp,
             channels: 0,
@@ -192,13 +193,15 @@ impl Observer for Connections {
     }
 }
 
-impl View for Connections {
+impl View for ConnectionRows {
     fn take_ready(&mut self, _: Option<Timestamp>) -> Sheet {
         std::mem::take(&mut self.sheet)
     }
 
     fn finish(mut self: Box<Self>) -> Sheet {
-        std::mem::take(&mut self.open).into_values().for_each(|own| self.write(own));
+        for connection in std::mem::take(&mut self.open).into_values() {
+            self.write(connection);
+        }
         self.sheet
     }
 }

@@ -20,8 +20,7 @@ pub(crate) struct Consumers {
     pub(crate) rows: Rows<Consumer>,
     /// Findings need every delivery; the view counts those that pass the filters.
     counts_all: bool,
-
-    /// By connection.
+    /// The open subscriptions are kept by connection.
     subscriptions: HashMap<u64, Vec<Subscription>>,
 }
 
@@ -35,20 +34,22 @@ struct Subscription {
 pub(crate) struct Consumer {
     pub(crate) client: Arc<Client>,
     pub(crate) queue: Option<Name>,
-    /// 0 is no limit.
+    /// A prefetch of 0 means no limit.
     pub(crate) prefetch: Option<u64>,
     auto_ack: bool,
     pub(crate) outcomes: Outcomes,
-    /// From delivery to ack or refusal.
+    /// The times run from delivery to ack or refusal.
     pub(crate) settle_times: Latencies,
-    /// How long the deliveries that were never settled were held.
+    /// The deliveries that were never settled were held for these times.
     pub(crate) hold_times: Latencies,
-    /// One ack of many deliveries counts once.
+    /// The consumer has answered this often. One ack of many deliveries counts once.
     pub(crate) answers: u64,
-    answered: (Moment, Moment),
+    /// The consumer's earliest answer came at this moment.
+    first_answer: Moment,
+    last_answer: Moment,
     pub(crate) first: Stamp,
     pub(crate) last: Stamp,
-    /// `None` if that was before the capture, or it only gets.
+    /// The start is `None` if it lay before the capture, or if the consumer only uses `basic.get`.
     began: Option<Stamp>,
     ended: Option<Stamp>,
     subscriptions: usize,
@@ -77,16 +78,17 @@ impl Consumer {
             (Outcome::Unacked, Some(at)) => self.hold_times.add(at - delivered),
             (Outcome::Acked | Outcome::Requeued | Outcome::Rejected, Some(at)) => {
                 self.settle_times.add(at - delivered);
-                self.answers += u64::from(at != self.answered.1);
-                self.answered = (self.answered.0.min(at), at);
+                self.answers += u64::from(at != self.last_answer);
+                self.first_answer = self.first_answer.min(at);
+                self.last_answer = at;
             }
             _ => {}
         }
     }
 
-    /// The mean time from one of its answers to the next.
+    /// Returns the mean time from one of the consumer's answers to the next.
     pub(crate) fn pace(&self) -> Option<Nanos> {
-        (self.answered.1 - self.answered.0).checked_div(self.answers.checked_sub(1)? as Nanos)
+        (self.last_answer - self.first_answer).checked_div(self.answers.checked_sub(1)? as Nanos)
     }
 
     fn period(&self) -> String {
@@ -151,7 +153,8 @@ impl Consumers {
             settle_times: Latencies::default(),
             hold_times: Latencies::default(),
             answers: 0,
-            answered: (Moment::NEVER, Moment::EARLIEST),
+            first_answer: Moment::NEVER,
+            last_answer: Moment::EARLIEST,
             first: record.stamp,
             last: record.stamp,
             began: None,
@@ -164,12 +167,14 @@ impl Consumers {
 
     fn subscribe(&mut self, connection: u64, subscription: Subscription) {
         let consumer = &mut self.rows.all[subscription.place];
-        (consumer.subscriptions, consumer.ended, consumer.only_gets) = (consumer.subscriptions + 1, None, false);
+        consumer.subscriptions += 1;
+        consumer.ended = None;
+        consumer.only_gets = false;
         self.subscriptions.entry(connection).or_default().push(subscription);
     }
 
     /// Finds the row of a delivery. A consumer from before the capture is first seen by that.
-    fn enrol(&mut self, record: &Record, message: &Message) -> Option<&mut Consumer> {
+    fn row_of_delivery(&mut self, record: &Record, message: &Message) -> Option<&mut Consumer> {
         let (place, consumer) = self.row(record, message.queue.as_ref())?;
         if consumer.only_gets && message.kind == Kind::Deliver {
             let tag = message.consumer_tag().map(Name::from);
@@ -186,7 +191,9 @@ impl Consumers {
                 let Some((place, consumer)) = self.row(record, command.names.queue.as_ref()) else { return };
                 consumer.prefetch = consume.prefetch;
                 consumer.auto_ack = consume.auto_ack;
-                consumer.began = consumer.began.or(consumer.only_gets.then_some(record.stamp));
+                if consumer.began.is_none() && consumer.only_gets {
+                    consumer.began = Some(record.stamp);
+                }
                 consumer.is_selected |= record.selected;
                 self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), place });
             }
@@ -219,7 +226,7 @@ impl Observer for Consumers {
                     && message.kind.is_delivery()
                     && (self.counts_all || record.may_be_selected()) =>
             {
-                self.enrol(record, message);
+                self.row_of_delivery(record, message);
             }
             Event::Command(command) => self.command(record, command),
             _ => {}
@@ -229,7 +236,7 @@ impl Observer for Consumers {
     fn conclude(&mut self, record: &Record, message: &Message) {
         if message.kind.is_delivery()
             && (record.selected || self.counts_all)
-            && let Some(consumer) = self.enrol(record, message)
+            && let Some(consumer) = self.row_of_delivery(record, message)
         {
             consumer.count(record.stamp, message);
         }

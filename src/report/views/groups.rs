@@ -15,7 +15,7 @@ use crate::report::rows::Rows;
 use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Groups {
-    /// `event` is among them, or a message would count once as published and once as delivered.
+    /// `event` is always a column, or a message would count once as published and once as delivered.
     columns: Columns,
     rows: Rows<Group>,
 }

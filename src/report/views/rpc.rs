@@ -18,15 +18,15 @@ use crate::report::rows::{Rows, hash};
 use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Calls {
-    servers: Rows<Server>,
-    /// Requests that no consumer has been given, with their rows.
+    servers: Rows<CallStats>,
+    /// No consumer has been given these requests. Each has the place of its row.
     undelivered: Newest<usize>,
-    /// Requests that a server holds, by their delivery, and the same by what their reply will show.
+    /// Servers hold these requests, which are kept by their delivery.
     served: Newest<(u64, Call)>,
+    /// The same requests are found here by what their reply will show.
     expected: BTreeSet<(u64, Id)>,
-    /// Replies on their way, by their publish.
+    /// These replies are on their way, and are kept by their publish.
     answered: Newest<Call>,
-
     forgotten: u64,
 }
 
@@ -36,10 +36,11 @@ struct Call {
     in_queue: Option<Nanos>,
 }
 
+/// The calls of one server, or the requests on one route that reached nobody.
 #[derive(Clone, Default)]
-struct Server {
+struct CallStats {
     queue: Option<Name>,
-    /// `None` for the requests that reached nobody; `queue` is then their exchange and key.
+    /// Requests that reached nobody have no party, and `queue` is then their exchange and key.
     party: Option<Party>,
     /// Rows with the same key are added up at the end.
     key: u64,
@@ -51,8 +52,8 @@ struct Server {
     reply: Latencies,
 }
 
-impl Server {
-    fn absorb(&mut self, other: &Server) {
+impl CallStats {
+    fn absorb(&mut self, other: &CallStats) {
         if self.calls == 0 {
             // A copy keeps the exact durations, which adding would round.
             self.clone_from(other);
@@ -79,14 +80,13 @@ impl Calls {
             served: Newest::new(capacity),
             expected: BTreeSet::new(),
             answered: Newest::new(capacity),
-
             forgotten: 0,
         }
     }
 
-    /// A call that the filter may yet leave out gets a row of its own.
-    fn row(&mut self, record: &Record, key: u64, new: impl FnOnce() -> Server) -> Option<(usize, &mut Server)> {
-        let new = || Server { key, is_selected: record.selected, ..new() };
+    /// Finds or makes a row. A call that the filter may yet leave out gets a row of its own.
+    fn row(&mut self, record: &Record, key: u64, new: impl FnOnce() -> CallStats) -> Option<(usize, &mut CallStats)> {
+        let new = || CallStats { key, is_selected: record.selected, ..new() };
         self.servers.entry(if record.selection_awaits_outcome { record.id } else { key }, new)
     }
 
@@ -98,8 +98,10 @@ impl Calls {
             self.servers.all[call.place].in_server.add(record.stamp.moment - call.delivered);
             self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
         } else if is_request && record.may_be_selected() {
-            let new =
-                || Server { queue: Some(route(message.exchange(), message.routing_key()).into()), ..Server::default() };
+            let new = || CallStats {
+                queue: Some(route(message.exchange(), message.routing_key()).into()),
+                ..CallStats::default()
+            };
             if let Some((place, server)) = self.row(record, hash(message.route), new) {
                 server.calls += 1;
                 self.forgotten += u64::from(self.undelivered.insert(record.id, place).is_some());
@@ -112,7 +114,9 @@ impl Calls {
         if let Some((source, call)) = source.and_then(|source| Some((source, self.answered.remove(source.id)?))) {
             let server = &mut self.servers.all[call.place];
             server.reply.add(source.latency);
-            call.in_queue.into_iter().for_each(|wait| server.total.add(wait + (record.stamp.moment - call.delivered)));
+            if let Some(wait) = call.in_queue {
+                server.total.add(wait + (record.stamp.moment - call.delivered));
+            }
             return;
         }
         let Some(reply_to) = reply_to else { return };
@@ -126,12 +130,18 @@ impl Calls {
             return;
         }
         let queue = folded(message.queue.as_deref());
-        let new =
-            || Server { queue: queue.map(Name::from), party: Some(Party::of(&record.client)), ..Server::default() };
+        let new = || CallStats {
+            queue: queue.map(Name::from),
+            party: Some(Party::of(&record.client)),
+            ..CallStats::default()
+        };
         let Some((place, server)) = self.row(record, hash((queue, Party::key(&record.client))), new) else { return };
-        let (key, in_queue) = (reply_key(record, message, Some(reply_to)), source.map(|source| source.latency));
+        let key = reply_key(record, message, Some(reply_to));
+        let in_queue = source.map(|source| source.latency);
         server.calls += 1;
-        in_queue.into_iter().for_each(|wait| server.in_queue.add(wait));
+        if let Some(wait) = in_queue {
+            server.in_queue.add(wait);
+        }
         self.expected.insert((key, record.id));
         let call = Call { place, delivered: record.stamp.moment, in_queue };
         if let Some((id, (key, _))) = self.served.insert(record.id, (key, call)) {
@@ -162,15 +172,15 @@ impl Observer for Calls {
 
 impl View for Calls {
     fn finish(self: Box<Self>) -> Sheet {
-        let mut sums = Rows::<Server>::new(usize::MAX);
+        let mut sums = Rows::<CallStats>::new(usize::MAX);
         for part in self.servers.all.iter().filter(|server| server.is_selected && server.calls > 0) {
-            if let Some((_, sum)) = sums.entry(part.key, Server::default) {
+            if let Some((_, sum)) = sums.entry(part.key, CallStats::default) {
                 sum.absorb(part);
             }
         }
-        let mut servers: Vec<&Server> = sums.all.iter().collect();
+        let mut servers: Vec<&CallStats> = sums.all.iter().collect();
         servers.sort_by_key(|own| (own.party.is_none(), &own.queue, Reverse(own.in_server.percentile(50))));
-        let cells = |own: &&Server| {
+        let cells = |own: &&CallStats| {
             let party = own.party.as_ref().map_or("(no delivery seen)".into(), Party::to_string);
             let mut cells = vec![or_unknown(own.queue.as_deref()).into(), party];
             cells.extend([own.calls, own.calls - own.in_server.len].map(|count| count.to_string()));
@@ -178,7 +188,7 @@ impl View for Calls {
             cells.push(own.total.shown(99));
             cells
         };
-        let json = |own: &&Server| {
+        let json = |own: &&CallStats| {
             json!({
                 "event": "rpc",
                 "queue": own.party.as_ref().and(own.queue.as_ref()),

@@ -1,4 +1,4 @@
-//! Gives types to the arguments that code goes by. They are taken by their place, as [`Method::arguments`] lists them.
+//! Gives types to the arguments that code reads. They are taken by their place, as [`Method::arguments`] lists them.
 
 use smallvec::SmallVec;
 
@@ -71,7 +71,9 @@ pub(super) fn of(from: Peer, method: Method, values: &Values<'_>, user_claims: &
             }
         }
         Method::ConnectionStartOk => {
-            let (properties, mechanism, response) = (first.table(), second, third);
+            let properties = first.table();
+            let mechanism = second;
+            let response = third;
             Meaning::StartOk(Offer {
                 mechanism: mechanism.name(),
                 login: sasl::login(

@@ -13,7 +13,7 @@ use crate::correlate::fingerprint;
 use crate::model::{Field, Fields, Kind, Message, Name, Peer, Properties, Protocol, Span};
 use crate::protocol::decoding::Decoding;
 
-/// Arguments that the specification keeps only for their place.
+/// The specification keeps these arguments only for their place.
 const RESERVED: [&str; 7] =
     ["ticket", "capabilities", "insist", "known_hosts", "out_of_band", "channel_id", "cluster_id"];
 const BAD_ARGUMENTS: &str = "its arguments do not fit its method";
@@ -106,7 +106,7 @@ pub(super) fn message(from: Peer, content: Content, decoding: &mut Decoding<'_>)
     Some(message)
 }
 
-/// Overwrites the password or token in a frame. What cannot be told from one goes too.
+/// Overwrites the password or token in a frame. If it cannot be found, all of the arguments are overwritten.
 pub(super) fn blank_secrets(frame: &mut [u8]) {
     if frame.first() != Some(&(frame::Kind::Method as u8)) {
         return;

@@ -11,7 +11,8 @@ use crate::protocol::body;
 use crate::protocol::body::Body;
 use crate::protocol::framer::Output;
 
-/// Room for a usual header and preview, so that one allocation serves the record's whole life.
+/// A message's buffer starts with room for a usual header and body preview, so that one allocation serves the record's
+/// whole life.
 const USUAL_HEADER: usize = 96;
 const USUAL_PREVIEW: usize = 256;
 const ASSEMBLY_OVERHEAD: usize = 1024;
@@ -24,13 +25,13 @@ pub(super) struct Contents {
     interleaved_bytes: usize,
     /// Frames were lost, so content without a method is to be expected.
     after_loss: bool,
-    /// Channels whose message was reported without its header, which may yet come.
+    /// On these channels a message was reported without its header, which may yet come.
     headless: BTreeSet<u16>,
 }
 
 struct Assembly {
     content: Content,
-    /// `None` until the header has come.
+    /// The body is `None` until the header has come.
     body: Option<Body>,
 }
 
@@ -50,7 +51,8 @@ impl Contents {
         self.interleaved_bytes + self.current.as_ref().map_or(0, Assembly::buffered_bytes)
     }
 
-    /// The usual message has its three frames together, and then needs no state. Gives their length.
+    /// Takes a message whose three frames lie together, and returns their length. That is the usual case, and it needs
+    /// no state.
     pub(super) fn take_whole(&self, protocol: Protocol, data: &[u8], out: &mut Output<'_, Raw>) -> Option<usize> {
         if self.current.is_some()
             || !self.interleaved.is_empty()
@@ -72,7 +74,9 @@ impl Contents {
         let kept = &body[..body.len().min(out.origin.kept_body_bytes)];
         let mut bytes = Vec::with_capacity(method.len() + header.len() + kept.len());
         claim(bytes.as_ptr(), bytes.capacity());
-        let (method_len, header_len, body_hash) = (method.len() as u32, header.len() as u32, Some(body::hash(body)));
+        let method_len = method.len() as u32;
+        let header_len = header.len() as u32;
+        let body_hash = Some(body::hash(body));
         bytes.extend_from_slice(method);
         bytes.extend_from_slice(header);
         bytes.extend_from_slice(kept);
@@ -103,8 +107,9 @@ impl Contents {
         }
     }
 
-    /// Must follow [`Contents::interrupt`].
+    /// Begins a message. [`Contents::interrupt`] must have ended the channel's previous one.
     pub(super) fn begin(&mut self, channel: u16, method: &[u8], out: &Output<'_, Raw>) {
+        debug_assert!(self.current.is_none(), "the previous message has been reported or set aside");
         let mut bytes = Vec::with_capacity(method.len() + USUAL_HEADER + out.origin.kept_body_bytes.min(USUAL_PREVIEW));
         bytes.extend_from_slice(method);
         let content = Content { channel, bytes, method_len: method.len() as u32, header_len: 0, body_hash: None };
@@ -117,7 +122,8 @@ impl Contents {
         }
         if self.current.is_none() {
             if !self.after_loss {
-                return out.malformed("it is a content header without a method");
+                out.malformed("it is a content header without a method");
+                return;
             }
             // Whatever a client sends content for is a publish. From a broker it could be three things.
             if out.origin.from == Peer::Broker || self.headless.remove(&channel) {
@@ -127,7 +133,8 @@ impl Contents {
         }
         let Some(header) = ContentHeader::parse(payload) else {
             out.malformed("its content header is too short");
-            return self.lose_header(channel, &[], out);
+            self.lose_header(channel, &[], out);
+            return;
         };
         if let Some(current) = &mut self.current {
             current.content.bytes.extend_from_slice(payload);
@@ -137,7 +144,7 @@ impl Contents {
         self.end_of_frame(out);
     }
 
-    /// Only `start` of a header frame's payload was captured.
+    /// Reports a message of whose header frame only `start` was captured.
     pub(super) fn lose_header(&mut self, channel: u16, start: &[u8], out: &mut Output<'_, Raw>) {
         self.after_loss = true;
         if let Some(mut unfinished) = self.select(channel).take() {
@@ -149,7 +156,7 @@ impl Contents {
         }
     }
 
-    /// A body frame of `size` bytes begins. Its bytes are ignored unless they have a place.
+    /// Begins a body frame of `size` bytes. They are ignored unless they fit the channel's message.
     pub(super) fn begin_body(&mut self, channel: u16, size: usize, out: &mut Output<'_, Raw>) {
         let fits = |current: &Assembly| current.body.as_ref().is_some_and(|body| size as u64 <= body.remaining);
         if let Some(unfinished) = self.select(channel).take_if(|current| !fits(current)) {
@@ -176,7 +183,7 @@ impl Contents {
         }
     }
 
-    /// An empty body has no frame at all, so a header can complete a message too.
+    /// Reports the current message if it is complete. An empty body has no frame, so a header can complete one too.
     pub(super) fn end_of_frame(&mut self, out: &mut Output<'_, Raw>) {
         let is_whole = |current: &mut Assembly| current.body.as_ref().is_some_and(|body| body.remaining == 0);
         if let Some(whole) = self.current.take_if(is_whole) {
@@ -184,7 +191,7 @@ impl Contents {
         }
     }
 
-    /// Any frames may be missing, so what comes next need not continue any of these messages.
+    /// Reports all unfinished messages. Any frames may be missing, so what comes next need not continue them.
     pub(super) fn abandon(&mut self, out: &mut Output<'_, Raw>) {
         for unfinished in std::mem::take(&mut self.interleaved).into_values().chain(self.current.take()) {
             if unfinished.body.is_none() {
@@ -196,7 +203,7 @@ impl Contents {
         self.after_loss = true;
     }
 
-    pub(super) fn expect_orphans(&mut self) {
+    pub(super) fn expect_fragments(&mut self) {
         self.after_loss = true;
     }
 }

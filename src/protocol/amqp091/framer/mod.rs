@@ -16,24 +16,19 @@ use crate::transport::tcp::Gap;
 pub(crate) struct Framer {
     protocol: Protocol,
     state: State,
-    /// The start of the current frame.
+    /// An unfinished frame's bytes are held here.
     gathered: Vec<u8>,
     contents: Contents,
 }
 
 #[derive(Clone, Copy)]
 enum State {
+    /// The framer is between frames, or collects one in `gathered`.
     Gathering,
-    /// `left` counts the end marker too. The frame is `intact` unless a gap lay in it.
-    Body {
-        header: Header,
-        left: usize,
-        intact: bool,
-    },
-    /// In a frame that a gap has ruined.
-    Skipping {
-        left: usize,
-    },
+    /// A body frame streams through. `left` counts its end marker too, and it is `intact` unless a gap lay in it.
+    Body { header: Header, left: usize, intact: bool },
+    /// The rest of a frame that a gap has ruined is passed over.
+    Skipping { left: usize },
 }
 
 impl Framer {
@@ -75,9 +70,13 @@ impl Framer {
             Some(header) if header.frame_len() == frame.len() => self.whole_frame(header, &frame, out).map(|()| true),
             _ => Ok(false),
         });
-        if finished != Ok(true) {
-            frame.truncate(if finished.is_err() { before } else { frame.len() });
-            self.gathered = frame;
+        match finished {
+            Ok(true) => {}
+            Ok(false) => self.gathered = frame,
+            Err(_) => {
+                frame.truncate(before);
+                self.gathered = frame;
+            }
         }
         finished.map(|_| used)
     }
@@ -228,12 +227,13 @@ impl framer::Framer for Framer {
     }
 
     fn resume(&mut self) {
-        self.contents.expect_orphans();
+        self.contents.expect_fragments();
     }
 
     fn abandon(&mut self, out: &mut Output<'_, Raw>) {
         self.contents.abandon(out);
-        (self.state, self.gathered) = (State::Gathering, Vec::new());
+        self.state = State::Gathering;
+        self.gathered = Vec::new();
     }
 
     fn shortfall(&self) -> usize {

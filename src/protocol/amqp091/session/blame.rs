@@ -1,4 +1,4 @@
-//! Which publish the broker means when it closes a channel. It gives no number, only words.
+//! Finds which publish the broker means when it closes a channel. It gives no number, only a reply text.
 
 use memchr::memmem;
 
@@ -7,39 +7,39 @@ use crate::model::{Kind, Message, Property};
 use crate::protocol::amqp091::decoded::CloseReason;
 use crate::protocol::amqp091::wire::spec::Method;
 
-/// The reply code when another frame comes where a publish's content is due.
+/// The broker closes with this reply code when another frame comes where a publish's content is due.
 const UNEXPECTED_FRAME: u64 = 505;
 
-/// How a close can be about a publish.
+/// The ways in which a close can be about a publish.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fault {
+pub(super) enum CloseCause {
     Publish,
     Unfinished,
     Commit,
 }
 
-impl Fault {
-    pub(super) fn of(close: &CloseReason) -> Option<Fault> {
+impl CloseCause {
+    pub(super) fn of(close: &CloseReason) -> Option<CloseCause> {
         match (close.code, close.method) {
-            (Some(UNEXPECTED_FRAME), _) => Some(Fault::Unfinished),
-            (_, Some(Method::BasicPublish)) => Some(Fault::Publish),
-            (_, Some(Method::TxSelect | Method::TxCommit | Method::TxRollback)) => Some(Fault::Commit),
+            (Some(UNEXPECTED_FRAME), _) => Some(CloseCause::Unfinished),
+            (_, Some(Method::BasicPublish)) => Some(CloseCause::Publish),
+            (_, Some(Method::TxSelect | Method::TxCommit | Method::TxRollback)) => Some(CloseCause::Commit),
             _ => None,
         }
     }
 }
 
-/// Whether the broker's words name the exchange and nothing that tells its publishes apart.
+/// Says whether the reply text names the exchange and nothing that tells its publishes apart.
 pub(super) fn names_only_exchange(text: &[u8]) -> bool {
     named(text, "exchange").is_some() && memmem::find(text, b"topic '").is_none()
 }
 
-/// Whether the words say anything that [`fits`] can check.
+/// Says whether the reply text names anything that [`fits`] can check.
 pub(super) fn has_clue(text: &[u8]) -> bool {
     fits(text, &Message::new(Kind::Publish, 0, Vec::new())).is_none()
 }
 
-/// Whether this publish is as the broker's words say. `None` if they name a part that was not captured.
+/// Says whether a publish fits the reply text. Returns `None` if the text names a part that was not captured.
 pub(super) fn fits(text: &[u8], message: &Message) -> Option<bool> {
     let size = message.body_size.map(|size| size.to_string());
     let property = |wanted| message.known_properties().map(|known| known.text(wanted));
@@ -50,6 +50,9 @@ pub(super) fn fits(text: &[u8], message: &Message) -> Option<bool> {
         (between(text, b"invalid expiration '", b"':"), property(Property::Expiration)),
         (between(text, b"message size ", b" is larger"), size.as_ref().map(String::as_bytes).map(Some)),
     ];
-    let verdicts = clues.map(|(named, own)| if named.is_some() { own.map(|own| own == named) } else { Some(true) });
-    if verdicts.contains(&Some(false)) { Some(false) } else { verdicts.iter().all(Option::is_some).then_some(true) }
+    let matches = clues.map(|(named, own)| if named.is_some() { own.map(|own| own == named) } else { Some(true) });
+    if matches.contains(&Some(false)) {
+        return Some(false);
+    }
+    matches.iter().all(Option::is_some).then_some(true)
 }

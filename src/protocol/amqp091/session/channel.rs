@@ -10,19 +10,19 @@ use crate::outcome::Recorder;
 use crate::protocol::amqp091::decoded::{Answer, CloseReason, Meaning, MethodFrame, Request};
 use crate::protocol::amqp091::wire::method::Settlement;
 use crate::protocol::amqp091::wire::spec::Method;
-use crate::protocol::session::Transport;
+use crate::protocol::session::ConnectionState;
 
 pub(super) struct Channel {
     number: u16,
     pub(super) publishes: Publishes,
     pub(super) deliveries: Deliveries,
     requests: Requests,
-    /// For each new consumer, and for all together. Both hold; 0 is no limit.
+    /// One limit is for each new consumer, and one for all together. Both apply, and 0 means no limit.
     prefetch: Option<u64>,
     shared_prefetch: Option<u64>,
-    /// What an empty queue name stands for.
+    /// An empty queue name stands for this queue.
     last_declared: Option<Name>,
-    /// A consume that was written without an answer, as the broker had not been heard yet.
+    /// This consume was written without its answer, as the broker had not been heard yet.
     early_consume: Option<Command>,
     closing: bool,
     /// A gap in the broker's frames came while a request was open, so its answer may be gone.
@@ -45,7 +45,7 @@ fn complete(command: &mut Command, answer: &Answer) {
 }
 
 impl Channel {
-    /// One whose opening was not seen.
+    /// Makes a channel whose opening was not seen.
     pub(super) fn joined(number: u16) -> Box<Channel> {
         Box::new(Channel {
             number,
@@ -62,15 +62,15 @@ impl Channel {
         })
     }
 
-    pub(super) fn message(&mut self, mut message: Box<Message>, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn message(&mut self, mut message: Box<Message>, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         match message.kind {
-            Kind::Publish => self.publishes.publish(message, transport, recorder),
-            Kind::Return => self.publishes.take_back(message, recorder),
-            Kind::Deliver => self.deliveries.deliver(message, transport, recorder),
+            Kind::Publish => self.publishes.publish(message, state, recorder),
+            Kind::Return => self.publishes.handle_return(message, recorder),
+            Kind::Deliver => self.deliveries.deliver(message, state, recorder),
             Kind::Get => {
                 let request = self.answered(Method::BasicGet, recorder);
                 message.queue = request.as_ref().and_then(|request| request.command.names.queue.clone());
-                self.deliveries.get(message, request.map(|request| request.no_ack), transport, recorder);
+                self.deliveries.get(message, request.map(|request| request.no_ack), state, recorder);
             }
         }
     }
@@ -82,38 +82,38 @@ impl Channel {
         }
     }
 
-    /// Breaks when the channel is gone.
+    /// Handles a method, and returns `Break` when the channel is gone.
     pub(super) fn method(
         &mut self,
         from: Peer,
         frame: MethodFrame,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) -> ControlFlow<()> {
         let MethodFrame { method, meaning, fields, .. } = frame;
         match (meaning, from) {
             (Meaning::Close(reason), _) if method == Method::ChannelClose => {
-                self.close(from, &reason, fields, transport, recorder)
+                self.close(from, &reason, fields, state, recorder)
             }
             (Meaning::CloseOk, _) => {
-                self.end(transport, recorder);
+                self.end(state, recorder);
                 return ControlFlow::Break(());
             }
-            (Meaning::Request(request), Peer::Client) => self.ask(method, request, fields, transport, recorder),
+            (Meaning::Request(request), Peer::Client) => self.ask(method, request, fields, state, recorder),
             // The broker cancels a consumer, or stops the flow, and waits for no answer.
             (Meaning::Request(request), Peer::Broker) => {
                 let fields = Fields::default().with("by", from.name()).with_all(fields);
                 let command = Command::new(request.action, Some(self.number), recorder.moment(), fields);
                 self.conclude(Command { trouble: method == Method::BasicCancel, ..command }, recorder);
             }
-            (Meaning::Answer(answer), Peer::Broker) => self.answer(answer, fields, transport, recorder),
+            (Meaning::Answer(answer), Peer::Broker) => self.answer(answer, fields, state, recorder),
             _ => {}
         }
         ControlFlow::Continue(())
     }
 
-    fn reopen(&mut self, mode: Mode, transport: &Transport, recorder: &mut Recorder<'_>) {
-        self.end(transport, recorder);
+    fn reopen(&mut self, mode: Mode, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.end(state, recorder);
         *self = *Channel::joined(self.number);
         self.publishes = Publishes::new(mode);
     }
@@ -123,7 +123,7 @@ impl Channel {
         method: Method,
         request: Request,
         fields: Fields,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         if std::mem::take(&mut self.answer_in_doubt) {
@@ -134,7 +134,7 @@ impl Channel {
         let mut command = Command { names, ..Command::new(action, Some(self.number), recorder.moment(), fields) };
         self.fill_in_last_declared(&mut command);
         match command.action {
-            Action::ChannelOpen => self.reopen(Mode::Plain, transport, recorder),
+            Action::ChannelOpen => self.reopen(Mode::Plain, state, recorder),
             Action::ConfirmSelect => self.publishes.select_confirms(recorder),
             Action::TxSelect => self.publishes.select_transactions(recorder),
             Action::TxCommit | Action::TxRollback => self.close_transaction(recorder),
@@ -147,7 +147,7 @@ impl Channel {
             _ => {}
         }
         let published = self.publishes.count();
-        if (!nowait && transport.unheard.is_none()) || method == Method::BasicGet {
+        if (!nowait && state.unheard.is_none()) || method == Method::BasicGet {
             self.requests.ask(OpenRequest { method, command, no_ack, published }, recorder);
         } else if matches!(method, Method::TxCommit | Method::TxRollback) {
             self.finish_transaction(Outcome::Unknown, published, command.asked, recorder);
@@ -183,7 +183,7 @@ impl Channel {
         self.requests.answer(request, recorder)
     }
 
-    fn answer(&mut self, answer: Answer, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+    fn answer(&mut self, answer: Answer, fields: Fields, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         if let Some(mut consume) = self.early_consume.take()
             && answer.request == Method::BasicConsume
         {
@@ -203,7 +203,7 @@ impl Channel {
         complete(&mut command, &answer);
         let is_unasked = command.seen == Seen::AnswerOnly;
         match command.action {
-            Action::ChannelOpen if is_unasked => self.reopen(Mode::Unknown, transport, recorder),
+            Action::ChannelOpen if is_unasked => self.reopen(Mode::Unknown, state, recorder),
             Action::TxSelect => self.publishes.select_transactions(recorder),
             Action::TxCommit | Action::TxRollback => {
                 let outcome = if is_unasked {
@@ -268,7 +268,7 @@ impl Channel {
         by: Peer,
         reason: &CloseReason,
         fields: Fields,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         if std::mem::replace(&mut self.closing, true) {
@@ -288,26 +288,27 @@ impl Channel {
                 fields.set(key, name.clone());
             }
         }
-        let unacked = self.hang_up((by == Peer::Broker).then_some(reason), true, transport, recorder);
+        let unacked = self.hang_up((by == Peer::Broker).then_some(reason), true, state, recorder);
         let action = Action::ChannelClose(Close { unacked, ..reason.close(by) });
         let command = Command::new(action, Some(self.number), recorder.moment(), fields.with("unacked", unacked));
         recorder.report(Command { names, trouble: reason.error().is_some(), ..command });
     }
 
-    /// The channel or its connection is closing; `by_broker` is the broker's close, and `is_alone` says
-    /// that it can be about no other channel. Counts unacked deliveries.
+    /// Handles the close of the channel or its connection, and returns the number of unacked deliveries.
+    ///
+    /// `by_broker` is the broker's close, and `is_alone` says that it can be about no other channel.
     pub(super) fn hang_up(
         &mut self,
         by_broker: Option<&CloseReason>,
         is_alone: bool,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) -> u64 {
         if let Some(close) = by_broker.filter(|close| close.error().is_some()) {
             self.publishes.refuse(close, is_alone, recorder);
             self.deliveries.heed_close(close);
         }
-        self.deliveries.abandon(transport, recorder)
+        self.deliveries.abandon(state, recorder)
     }
 
     pub(super) fn lose_frames(&mut self, from: Peer, recorder: &mut Recorder<'_>) {
@@ -332,9 +333,9 @@ impl Channel {
         }
     }
 
-    pub(super) fn end(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn end(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         self.requests.give_up(recorder);
-        self.publishes.end(transport, recorder);
-        self.deliveries.abandon(transport, recorder);
+        self.publishes.end(state, recorder);
+        self.deliveries.abandon(state, recorder);
     }
 }

@@ -6,13 +6,13 @@ use super::publishes::Mode;
 use crate::model::{Action, Command, HashMap, Message, Moment, Name, Nanos, Outcome, Peer, SECOND, Seen};
 use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
 use crate::protocol::amqp091::decoded::CloseReason;
-use crate::protocol::amqp091::wire::method::{Settlement, Verdict};
-use crate::protocol::session::Transport;
+use crate::protocol::amqp091::wire::method::{Decision, Settlement};
+use crate::protocol::session::ConnectionState;
 use crate::topology::ListedConsumer;
 
 /// A broker that has a message for a free consumer sends it well within this time.
 const IDLE: Nanos = SECOND;
-/// Per channel. More than this are leftovers whose cancellation was not captured.
+/// A channel remembers this many consumers. Any more are leftovers whose cancellation was not captured.
 const MOST_CONSUMERS: usize = 1 << 16;
 
 const MOST_HELD_SETTLEMENTS: usize = 1 << 16;
@@ -24,25 +24,27 @@ pub(super) struct Deliveries {
     last_tag: u64,
     /// Deliveries up to this tag may have been settled in a gap.
     doubted: u64,
-    /// Since when no delivery has come or been unsettled.
+    /// Since this moment, no delivery has come or been unsettled.
     idle_since: Option<Moment>,
-    /// Settlements that take effect at the next commit, and those of the transaction that is ending.
-    uncommitted: Vec<Answer>,
-    committing: Vec<Answer>,
+    /// These settlements take effect at the next commit.
+    uncommitted: Vec<TxSettlement>,
+    /// These settlements belong to the transaction that is ending.
+    committing: Vec<TxSettlement>,
     /// From this tag on, a delivery that is not in the ledger is not outstanding.
     accounted_from: Option<u64>,
-    standing: Standing,
+    unknown_tag: UnknownTag,
 }
 
-/// RabbitMQ closes a channel over a settlement of what is not outstanding, and ignores that one and all after it.
+/// Whether the client has settled a tag that is not outstanding. RabbitMQ then closes the channel, and ignores that
+/// settlement and all after it.
 #[derive(Default)]
-enum Standing {
+enum UnknownTag {
     #[default]
-    Good,
-    /// That one and those after it, with their times, until it shows what the broker does.
-    Erred(Vec<(Settlement, Moment)>),
-    /// This broker lets it pass.
-    Forgiven,
+    NotSeen,
+    /// That settlement and the later ones wait here with their times, until it shows what the broker does.
+    Held(Vec<(Settlement, Moment)>),
+    /// The broker has let it pass, so settlements apply as usual.
+    Tolerated,
 }
 
 struct Consumer {
@@ -52,11 +54,12 @@ struct Consumer {
 
 struct Delivery {
     receipt: Receipt,
-    /// Whether it needs an ack at all is unknown. Holds the consumer's tag, which an ack would tell about.
+    /// The consumer's tag is kept here if it is unknown whether that consumer acks at all. An ack would show it.
     unsure_of: Option<Name>,
 }
 
-struct Answer {
+/// A settlement that waits for the end of its transaction.
+struct TxSettlement {
     tag: u64,
     delivery: Delivery,
     ending: Ending,
@@ -72,7 +75,9 @@ impl Deliveries {
         let Some(tag) = consume.tag.clone().filter(|tag| !tag.is_empty()) else { return };
         let auto_ack = (command.seen != Seen::AnswerOnly).then_some(consume.auto_ack);
         self.remember(tag, Consumer { queue: command.names.queue.clone(), auto_ack });
-        self.idle_since = self.idle_since.map(|_| now).or((self.unsettled.len() == 0).then_some(now));
+        if self.idle_since.is_some() || self.unsettled.len() == 0 {
+            self.idle_since = Some(now);
+        }
     }
 
     fn remember(&mut self, tag: Name, consumer: Consumer) {
@@ -82,12 +87,12 @@ impl Deliveries {
         self.consumers.insert(tag, consumer);
     }
 
-    /// Gives the consumer's queue.
+    /// Forgets a consumer, and returns its queue.
     pub(super) fn cancel(&mut self, tag: &[u8]) -> Option<Name> {
         self.consumers.remove(tag)?.queue
     }
 
-    pub(super) fn deliver(&mut self, mut message: Box<Message>, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn deliver(&mut self, mut message: Box<Message>, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         if let Some(tag) =
             message.consumer_tag().filter(|tag| recorder.client.joined_late && !self.consumers.contains_key(*tag))
             && let Some(listed) = recorder.journal.roster.consumer_by_tag(tag)
@@ -98,41 +103,45 @@ impl Deliveries {
         let auto_ack = consumer.and_then(|consumer| consumer.auto_ack);
         message.queue = consumer.and_then(|consumer| consumer.queue.clone());
         message.to_idle_consumer = auto_ack.is_some()
-            && !transport.client_stalled
+            && !state.client_stalled
             && self.idle_since.is_some_and(|since| recorder.moment() - since >= IDLE);
-        self.get(message, auto_ack, transport, recorder);
+        self.get(message, auto_ack, state, recorder);
     }
 
     pub(super) fn get(
         &mut self,
         message: Box<Message>,
         auto_ack: Option<bool>,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         self.idle_since = None;
         let Some(tag) = message.delivery_tag else {
             self.accounted_from = None;
-            return recorder.finished(message, Outcome::Unknown);
+            recorder.finished(message, Outcome::Unknown);
+            return;
         };
         if tag <= self.last_tag {
             // The channel was closed and opened again, unseen.
             self.doubted = u64::MAX;
-            self.abandon(transport, recorder);
-            (self.doubted, self.accounted_from, self.standing) = (0, None, Standing::Good);
+            self.abandon(state, recorder);
+            self.doubted = 0;
+            self.accounted_from = None;
+            self.unknown_tag = UnknownTag::NotSeen;
         }
         self.last_tag = tag;
         self.accounted_from.get_or_insert(tag);
         if auto_ack == Some(true) {
             self.note_if_idle(recorder.moment());
-            return recorder.finished(message, Outcome::AutoAcked);
+            recorder.finished(message, Outcome::AutoAcked);
+            return;
         }
-        if transport.unheard == Some(Peer::Client) {
+        if state.unheard == Some(Peer::Client) {
             self.doubted = tag;
         }
         let unsure_of = auto_ack.is_none().then(|| message.consumer_tag().unwrap_or_default().into());
         let provisional =
-            if auto_ack.is_none() || transport.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
+            if auto_ack.is_none() || state.unheard.is_some() { Outcome::Unknown } else { Outcome::Pending };
         self.unsettled.insert(tag, Delivery { receipt: recorder.unfinished(message, provisional), unsure_of });
         if recorder.is_crowded(self.unsettled.len())
             && let Some((tag, oldest)) = self.unsettled.take_first(u64::MAX)
@@ -147,40 +156,44 @@ impl Deliveries {
     }
 
     pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, recorder: &mut Recorder<'_>) {
-        self.forgive_if_due(recorder);
+        self.apply_held_if_due(recorder);
         let Settlement { tag, .. } = settlement;
         let is_accounted =
             mode != Mode::Transactions && tag > 0 && self.accounted_from.is_some_and(|first| first <= tag);
-        match &mut self.standing {
-            Standing::Erred(held) => held.push((settlement, recorder.moment())),
-            Standing::Good if is_accounted && !self.unsettled.contains(tag) => {
-                self.standing = Standing::Erred(vec![(settlement, recorder.moment())])
+        match &mut self.unknown_tag {
+            UnknownTag::Held(held) => held.push((settlement, recorder.moment())),
+            UnknownTag::NotSeen if is_accounted && !self.unsettled.contains(tag) => {
+                self.unknown_tag = UnknownTag::Held(vec![(settlement, recorder.moment())])
             }
             _ => self.apply(settlement, recorder.moment(), mode, recorder),
         }
     }
 
-    fn forgive_if_due(&mut self, recorder: &mut Recorder<'_>) {
-        let Standing::Erred(held) = &mut self.standing else { return };
+    /// Applies the held settlements once the broker has had its time to close the channel.
+    fn apply_held_if_due(&mut self, recorder: &mut Recorder<'_>) {
+        let UnknownTag::Held(held) = &mut self.unknown_tag else { return };
+        debug_assert!(!held.is_empty(), "the settlement of the unknown tag is held first");
         if recorder.moment() - held[0].1 > REFUSAL_TIME || held.len() == MOST_HELD_SETTLEMENTS {
             let held = std::mem::take(held);
-            self.standing = Standing::Forgiven;
-            held.into_iter().for_each(|(settlement, at)| self.apply(settlement, at, Mode::Plain, recorder));
+            self.unknown_tag = UnknownTag::Tolerated;
+            for (settlement, at) in held {
+                self.apply(settlement, at, Mode::Plain, recorder);
+            }
         }
     }
 
-    /// If the broker's close is over an unknown tag, the held settlements did nothing.
+    /// Drops the held settlements if the broker closes over an unknown tag, as they then did nothing.
     pub(super) fn heed_close(&mut self, close: &CloseReason) {
         if close.text.as_ref().is_some_and(|text| memmem::find(text, b"unknown delivery tag").is_some()) {
-            self.standing = Standing::Good;
+            self.unknown_tag = UnknownTag::NotSeen;
         }
     }
 
     fn apply(&mut self, settlement: Settlement, at: Moment, mode: Mode, recorder: &mut Recorder<'_>) {
-        let outcome = match settlement.verdict {
-            Verdict::Ack => Outcome::Acked,
-            Verdict::Requeue => Outcome::Requeued,
-            Verdict::Discard => Outcome::Rejected,
+        let outcome = match settlement.decision {
+            Decision::Ack => Outcome::Acked,
+            Decision::Requeue => Outcome::Requeued,
+            Decision::Discard => Outcome::Rejected,
         };
         let named = self.unsettled.take(settlement.tag);
         if let Some(tag) = named.as_ref().and_then(|named| named.unsure_of.clone()).filter(|tag| !tag.is_empty()) {
@@ -203,7 +216,7 @@ impl Deliveries {
     fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
         let acks = |tag: &Name| self.consumers.get(tag).is_some_and(|consumer| consumer.auto_ack == Some(false));
         tag > self.doubted
-            && !matches!(self.standing, Standing::Erred(_))
+            && !matches!(self.unknown_tag, UnknownTag::Held(_))
             && delivery.unsure_of.as_ref().is_none_or(acks)
     }
 
@@ -217,7 +230,7 @@ impl Deliveries {
     ) {
         let ending = Ending { at: outcome.known().map(|_| at), ..Ending::unanswered(outcome) };
         if mode == Mode::Transactions && !recorder.is_crowded(self.uncommitted.len()) {
-            self.uncommitted.push(Answer { tag, delivery, ending });
+            self.uncommitted.push(TxSettlement { tag, delivery, ending });
         } else if mode == Mode::Transactions {
             recorder.forget(delivery.receipt);
         } else {
@@ -226,23 +239,26 @@ impl Deliveries {
     }
 
     pub(super) fn recover(&mut self, recorder: &mut Recorder<'_>) {
-        self.settle(Settlement { tag: 0, multiple: true, verdict: Verdict::Requeue }, Mode::Plain, recorder);
+        self.settle(Settlement { tag: 0, multiple: true, decision: Decision::Requeue }, Mode::Plain, recorder);
     }
 
-    /// The client asks to end the transaction; what it settles from here on belongs to the next.
+    /// Notes that the client asks to end the transaction. What it settles from here on belongs to the next one.
     pub(super) fn close_transaction(&mut self, recorder: &mut Recorder<'_>) {
         self.finish_transaction(Outcome::Unknown, recorder);
         self.committing = std::mem::take(&mut self.uncommitted);
     }
 
-    /// A rollback requeues nothing: the deliveries are unsettled again.
+    /// Ends the transaction, and returns the number of its settlements. A rollback requeues nothing: the deliveries are
+    /// unsettled again.
     pub(super) fn finish_transaction(&mut self, outcome: Outcome, recorder: &mut Recorder<'_>) -> u64 {
         let count = self.committing.len() as u64;
-        for Answer { tag, delivery, ending } in self.committing.drain(..) {
+        for TxSettlement { tag, delivery, ending } in self.committing.drain(..) {
             match outcome {
                 Outcome::Committed if tag > self.doubted => recorder.settle(delivery.receipt, ending),
                 Outcome::RolledBack => {
-                    self.unsettled.insert(tag, delivery).into_iter().for_each(|other| recorder.forget(other.receipt));
+                    if let Some(replaced) = self.unsettled.insert(tag, delivery) {
+                        recorder.forget(replaced.receipt);
+                    }
                 }
                 _ => recorder.settle(delivery.receipt, Ending::unanswered(Outcome::Unknown)),
             }
@@ -256,27 +272,27 @@ impl Deliveries {
     }
 
     pub(super) fn lose_broker_frames(&mut self) {
-        (self.idle_since, self.accounted_from) = (None, None);
+        self.idle_since = None;
+        self.accounted_from = None;
         // The broker's close may have been in the gap.
-        if matches!(self.standing, Standing::Erred(_)) {
-            (self.standing, self.doubted) = (Standing::Good, self.last_tag);
+        if matches!(self.unknown_tag, UnknownTag::Held(_)) {
+            self.unknown_tag = UnknownTag::NotSeen;
+            self.doubted = self.last_tag;
         }
     }
 
-    /// Nothing more will be settled. Counts the deliveries that are known to be unacked.
-    pub(super) fn abandon(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) -> u64 {
-        self.forgive_if_due(recorder);
+    /// Ends all open deliveries, as nothing more will be settled. Returns how many are known to be unacked.
+    pub(super) fn abandon(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) -> u64 {
+        self.apply_held_if_due(recorder);
         self.finish_transaction(Outcome::Unknown, recorder);
         self.committing = std::mem::take(&mut self.uncommitted);
         self.finish_transaction(Outcome::RolledBack, recorder);
         let mut unacked = 0;
         while let Some((tag, delivery)) = self.unsettled.take_first(u64::MAX) {
-            let is_sure = self.is_surely_open(tag, &delivery) && transport.unheard.is_none();
+            let is_sure = self.is_surely_open(tag, &delivery) && state.unheard.is_none();
             unacked += u64::from(is_sure);
-            recorder.settle(
-                delivery.receipt,
-                Ending::unanswered(if is_sure { Outcome::Unacked } else { Outcome::Unknown }),
-            );
+            let outcome = if is_sure { Outcome::Unacked } else { Outcome::Unknown };
+            recorder.settle(delivery.receipt, Ending::unanswered(outcome));
         }
         unacked
     }

@@ -14,23 +14,23 @@ use super::wire::spec::Method;
 use crate::model::{Action, Close, Fields, Name, Peer};
 use crate::outcome::Recorder;
 use crate::protocol::session;
-use crate::protocol::session::{Transport, tls_fields};
+use crate::protocol::session::{ConnectionState, tls_fields};
 use crate::topology::ListedConsumer;
 use crate::transport::tls;
 
 pub(crate) struct Session {
-    /// Sorted, so that they end in a fixed order.
+    /// The channels are sorted, so that they end in a fixed order.
     channels: BTreeMap<u16, Box<Channel>>,
-    login: Login,
-    /// What the `connection.open` record will say.
-    greeting: Fields,
+    login: LoginState,
+    /// The `connection.open` record will have these fields.
+    open_fields: Fields,
     certificate_user: Option<Name>,
     heartbeat: Option<u64>,
     used: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Login {
+enum LoginState {
     Unseen,
     /// The client has sent its credentials, and the broker has not let it in yet.
     Offered,
@@ -44,8 +44,9 @@ impl Session {
             let number = consumer.channel;
             channels.entry(number).or_insert_with(|| Channel::joined(number)).deliveries.list(consumer);
         }
-        let (greeting, certificate_user) = (tls_fields(&tls), tls.user);
-        Session { channels, login: Login::Unseen, greeting, certificate_user, heartbeat: None, used: false }
+        let open_fields = tls_fields(&tls);
+        let certificate_user = tls.user;
+        Session { channels, login: LoginState::Unseen, open_fields, certificate_user, heartbeat: None, used: false }
     }
 
     fn channel(&mut self, number: u16) -> &mut Channel {
@@ -57,31 +58,31 @@ impl Session {
         &mut self,
         from: Peer,
         frame: MethodFrame,
-        transport: &mut Transport,
+        state: &mut ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         let MethodFrame { method, meaning, fields, .. } = frame;
         match meaning {
             Meaning::Start { cluster, product } => {
                 recorder.learn(|client| client.cluster = cluster);
-                self.greeting.set("broker", product);
+                self.open_fields.set("broker", product);
             }
             Meaning::StartOk(offer) => self.offer(offer, recorder),
             Meaning::TuneOk { heartbeat } => {
                 self.heartbeat = heartbeat;
-                self.greeting.merge(fields);
+                self.open_fields.merge(fields);
             }
             Meaning::Open { vhost } => {
                 recorder.learn(|client| client.vhost = vhost);
-                if transport.unheard.is_some() {
+                if state.unheard.is_some() {
                     self.admit(recorder);
                 }
             }
             Meaning::OpenOk => self.admit(recorder),
-            Meaning::Close(reason) if method == Method::ConnectionClose && !transport.ended => {
-                transport.ended = true;
+            Meaning::Close(reason) if method == Method::ConnectionClose && !state.ended => {
+                state.ended = true;
                 let fields = Fields::default().with("by", from.name()).with_all(fields);
-                self.close(reason.close(from), Some(&reason), fields, transport, recorder);
+                self.close(reason.close(from), Some(&reason), fields, state, recorder);
             }
             Meaning::Announcement(action) => recorder.command(action, None, fields),
             _ => {}
@@ -89,16 +90,16 @@ impl Session {
     }
 
     fn offer(&mut self, offer: Offer, recorder: &mut Recorder<'_>) {
-        self.login = Login::Offered;
+        self.login = LoginState::Offered;
         let by_certificate = self.certificate_user.take().filter(|_| offer.mechanism.as_deref() == Some(b"EXTERNAL"));
         recorder.learn(|client| {
             client.user = by_certificate.or(offer.login.user);
             client.name = offer.connection_name;
             client.library = offer.library.clone();
         });
-        self.greeting.set("client_library", offer.library);
-        self.greeting.set("mechanism", offer.mechanism);
-        self.greeting.set("token", offer.login.by_token);
+        self.open_fields.set("client_library", offer.library);
+        self.open_fields.set("mechanism", offer.mechanism);
+        self.open_fields.set("token", offer.login.by_token);
     }
 
     /// Writes the record of the connection's end. There is no `reason` if a peer has just hung up.
@@ -107,7 +108,7 @@ impl Session {
         mut close: Close,
         reason: Option<&CloseReason>,
         fields: Fields,
-        transport: &Transport,
+        state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         let by_broker = reason.filter(|_| close.by == Peer::Broker);
@@ -115,17 +116,17 @@ impl Session {
             self.channels.values().filter(|channel| channel.publishes.is_suspected(reason, recorder)).count()
         });
         for channel in self.channels.values_mut() {
-            close.unacked += channel.hang_up(by_broker, suspected <= 1, transport, recorder);
+            close.unacked += channel.hang_up(by_broker, suspected <= 1, state, recorder);
         }
         close.heartbeat = self.heartbeat;
-        let is_refusal = close.by == Peer::Broker && self.login == Login::Offered && !self.used;
-        transport.report_close(close, is_refusal, fields, recorder);
+        let is_refusal = close.by == Peer::Broker && self.login == LoginState::Offered && !self.used;
+        state.report_close(close, is_refusal, fields, recorder);
     }
 
     fn admit(&mut self, recorder: &mut Recorder<'_>) {
-        if std::mem::replace(&mut self.login, Login::Over) != Login::Over {
+        if std::mem::replace(&mut self.login, LoginState::Over) != LoginState::Over {
             self.used = true;
-            recorder.command(Action::ConnectionOpen, None, std::mem::take(&mut self.greeting));
+            recorder.command(Action::ConnectionOpen, None, std::mem::take(&mut self.open_fields));
         }
     }
 }
@@ -133,39 +134,41 @@ impl Session {
 impl session::Session for Session {
     type Decoded = Decoded;
 
-    fn handle(&mut self, from: Peer, decoded: Decoded, transport: &mut Transport, recorder: &mut Recorder<'_>) {
+    fn handle(&mut self, from: Peer, decoded: Decoded, state: &mut ConnectionState, recorder: &mut Recorder<'_>) {
         match decoded {
             Decoded::Message(message) => {
                 recorder.journal.health.incomplete_messages += u64::from(message.is_incomplete());
-                self.channel(message.channel).message(message, transport, recorder);
+                self.channel(message.channel).message(message, state, recorder);
             }
             Decoded::Settle { channel, settlement } => self.channel(channel).settle(from, settlement, recorder),
-            Decoded::Method(request) if request.channel == 0 => {
-                self.connection_method(from, *request, transport, recorder)
-            }
+            Decoded::Method(request) if request.channel == 0 => self.connection_method(from, *request, state, recorder),
             Decoded::Method(request) => {
                 let number = request.channel;
-                if self.channel(number).method(from, *request, transport, recorder).is_break() {
+                if self.channel(number).method(from, *request, state, recorder).is_break() {
                     self.channels.remove(&number);
                 }
             }
         }
     }
 
-    fn hang_up(&mut self, close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
-        self.close(close, None, fields, transport, recorder);
+    fn hang_up(&mut self, close: Close, fields: Fields, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.close(close, None, fields, state, recorder);
     }
 
     fn lose_frames(&mut self, from: Peer, recorder: &mut Recorder<'_>) {
-        if self.login == Login::Offered && from == Peer::Broker {
+        if self.login == LoginState::Offered && from == Peer::Broker {
             // The broker's yes may have been in the gap, so a later close is not known to be a refusal.
-            self.login = Login::Unseen;
+            self.login = LoginState::Unseen;
         }
-        self.channels.values_mut().for_each(|channel| channel.lose_frames(from, recorder));
+        for channel in self.channels.values_mut() {
+            channel.lose_frames(from, recorder);
+        }
     }
 
     fn hear_both(&mut self, recorder: &mut Recorder<'_>) {
-        self.channels.values_mut().for_each(|channel| channel.publishes.hear_broker(recorder));
+        for channel in self.channels.values_mut() {
+            channel.publishes.hear_broker(recorder);
+        }
     }
 
     fn wake(&mut self, channel: u16, recorder: &mut Recorder<'_>) {
@@ -174,8 +177,10 @@ impl session::Session for Session {
         }
     }
 
-    fn finish(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
-        std::mem::take(&mut self.channels).values_mut().for_each(|channel| channel.end(transport, recorder));
+    fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        for channel in std::mem::take(&mut self.channels).values_mut() {
+            channel.end(state, recorder);
+        }
     }
 
     fn was_used(&self) -> bool {

@@ -5,19 +5,21 @@
 //! lower bound for the count, and the bound is exact whenever the broker has caught up.
 
 use super::blame;
-use super::blame::Fault;
+use super::blame::CloseCause;
 use crate::model::{Link, Message, Moment, Nanos, Outcome, Peer, Publisher, SECOND, Unlinked};
 use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
 use crate::protocol::amqp091::decoded::CloseReason;
-use crate::protocol::amqp091::wire::method::{Settlement, Verdict};
-use crate::protocol::session::Transport;
+use crate::protocol::amqp091::wire::method::{Decision, Settlement};
+use crate::protocol::session::ConnectionState;
 
-/// How long a publish is remembered on a channel that is not known to answer.
+/// A publish is remembered for this long on a channel that is not known to answer.
 const MEMORY: Nanos = 5 * REFUSAL_TIME;
-/// How far past a returned message an identical one is looked for.
+/// An identical message is looked for this far past a returned one.
 const TWIN_DISTANCE: usize = 64;
-/// How far a return is searched for after one had no publish, so that many such cost little.
+/// After a return that had no publish, the next is searched for only this far, so that many such cost little.
 const SHORT_SEARCH: usize = 1024;
+/// Only the newest runs are kept.
+const MOST_RUNS: usize = 64;
 const MOST_GUESSED_CONFIRMS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,19 +33,19 @@ pub(super) enum Mode {
 pub(super) struct Publishes {
     mode: Mode,
     seen_from_open: bool,
-    /// By their count on this channel, from 1.
+    /// The publishes without a final outcome are kept by their count on this channel, from 1.
     open: Ledger<Sent>,
     count: u64,
-    /// The newest is last. Each begins where a gap may have hidden publishes.
+    /// There is always a run, and the newest is last. Each begins where a gap may have hidden publishes.
     runs: Vec<Run>,
-    /// Confirms that wait for a good estimate of the newest run's numbers.
+    /// These confirms wait for a good estimate of the newest run's numbers.
     guessed: Vec<(Settlement, Moment)>,
     /// Publishes up to this count may have had their answer in a gap.
     doubted: u64,
     /// Returns come in order: the next is of a later publish than this.
     last_returned: u64,
     return_missed: bool,
-    /// A bit for each exchange, by hash, that has taken a publish from this channel.
+    /// One bit is set for each exchange, by hash, that has taken a publish from this channel.
     accepting: u64,
     /// The broker has closed the channel and ignores what still comes.
     refused: bool,
@@ -53,19 +55,20 @@ pub(super) struct Publishes {
 #[derive(Clone, Copy)]
 struct Run {
     first: u64,
-    /// A publish's confirm number less its count.
+    /// A publish's confirm number is its count plus this.
     shift: Option<i64>,
     exact: bool,
 }
 
 struct Sent {
     receipt: Receipt,
-    /// Of its fingerprint and route; 0 if it is incomplete.
+    /// The digest covers the fingerprint and the route. It is 0 for an incomplete message.
     digest: u64,
     exchange_bit: u8,
     returnable: bool,
 }
 
+/// An open publish that the broker's close may be about.
 struct Suspect {
     count: u64,
     at: Moment,
@@ -111,16 +114,18 @@ impl Publishes {
         if matches!(self.mode, Mode::Confirms | Mode::Transactions) { Outcome::Pending } else { Outcome::Sent }
     }
 
-    pub(super) fn publish(&mut self, mut message: Box<Message>, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn publish(&mut self, mut message: Box<Message>, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         if self.refused {
             message.discarded = true;
-            return recorder.finished(message, Outcome::Sent);
+            recorder.finished(message, Outcome::Sent);
+            return;
         }
         message.transactional = self.mode == Mode::Transactions;
         let exchange_bit =
             message.exchange().unwrap_or_default().iter().fold(0u8, |sum, byte| sum.rotate_left(3) ^ byte);
-        let (digest, returnable) = (digest(&message), message.mandatory != Some(false));
-        let provisional = if transport.unheard.is_some() { Outcome::Unknown } else { self.provisional() };
+        let digest = digest(&message);
+        let returnable = message.mandatory != Some(false);
+        let provisional = if state.unheard.is_some() { Outcome::Unknown } else { self.provisional() };
         self.count += 1;
         let is_unanswerable = provisional == Outcome::Sent && self.mode == Mode::Plain && !returnable;
         let receipt =
@@ -133,7 +138,9 @@ impl Publishes {
                 break;
             }
             self.accepting |= 1 << oldest.exchange_bit;
-            self.open.take(count).into_iter().for_each(|oldest| recorder.forget(oldest.receipt));
+            if let Some(oldest) = self.open.take(count) {
+                recorder.forget(oldest.receipt);
+            }
         }
     }
 
@@ -176,10 +183,9 @@ impl Publishes {
             publishes += 1;
             // A gap since then may have held the end of its own transaction.
             let is_sure = outcome != Outcome::Unknown && count > self.doubted && count >= self.newest_run().first;
-            recorder
-                .peek(&sent.receipt)
-                .into_iter()
-                .for_each(|message| message.committed_from = is_sure.then_some(asked));
+            if let Some(message) = recorder.peek(&sent.receipt) {
+                message.committed_from = is_sure.then_some(asked);
+            }
             let ending = if is_sure {
                 Ending::answered(outcome, recorder.moment())
             } else {
@@ -191,6 +197,7 @@ impl Publishes {
     }
 
     fn newest_run(&mut self) -> &mut Run {
+        debug_assert!(!self.runs.is_empty(), "there is always a run");
         let last = self.runs.len() - 1;
         &mut self.runs[last]
     }
@@ -204,12 +211,14 @@ impl Publishes {
         // A confirm beyond the count shows that the `confirm.select` in view was not the first.
         let is_new_guess = run.shift.is_none_or(|shift| run.exact && shift < bound);
         if run.shift.is_none_or(|shift| shift < bound) {
-            (run.shift, run.exact) = (Some(bound), false);
+            run.shift = Some(bound);
+            run.exact = false;
         }
         if is_new_guess {
             recorder.set_alarm(channel);
         } else if self.guessed.is_empty() {
-            return self.apply(settlement, recorder.moment(), recorder);
+            self.apply(settlement, recorder.moment(), recorder);
+            return;
         }
         self.guessed.push((settlement, recorder.moment()));
         if self.guessed.len() == MOST_GUESSED_CONFIRMS {
@@ -223,9 +232,9 @@ impl Publishes {
         }
     }
 
-    fn apply(&mut self, Settlement { tag, multiple, verdict }: Settlement, at: Moment, recorder: &mut Recorder<'_>) {
+    fn apply(&mut self, Settlement { tag, multiple, decision }: Settlement, at: Moment, recorder: &mut Recorder<'_>) {
         let tag = if tag == 0 && multiple { i64::MAX / 2 } else { tag.min(i64::MAX as u64 / 2) as i64 };
-        let outcome = if verdict == Verdict::Ack { Outcome::Confirmed } else { Outcome::Nacked };
+        let outcome = if decision == Decision::Ack { Outcome::Confirmed } else { Outcome::Nacked };
         for place in 0..self.runs.len() {
             let Run { first, shift: Some(shift), exact } = self.runs[place] else { continue };
             let last = self.runs.get(place + 1).map_or(self.count, |next| next.first - 1);
@@ -254,7 +263,8 @@ impl Publishes {
         range.contains(&count).then_some(count)
     }
 
-    pub(super) fn take_back(&mut self, mut message: Box<Message>, recorder: &mut Recorder<'_>) {
+    /// Ties a `basic.return` to its publish, and writes its record.
+    pub(super) fn handle_return(&mut self, mut message: Box<Message>, recorder: &mut Recorder<'_>) {
         let wanted = digest(&message);
         let reach = if self.return_missed { SHORT_SEARCH } else { usize::MAX };
         let fits = |(_, sent): &(u64, &Sent)| sent.returnable && sent.digest == wanted && wanted != 0;
@@ -286,13 +296,16 @@ impl Publishes {
         recorder.finished(message, Outcome::Returned);
     }
 
-    /// The open publishes that the broker's close may be about.
+    /// Returns the open publishes that the broker's close may be about.
     fn suspects(&self, close: &CloseReason, recorder: &mut Recorder<'_>) -> Vec<Suspect> {
-        let (Some(text), Some(fault)) = (&close.text, Fault::of(close)) else { return Vec::new() };
+        let (Some(text), Some(cause)) = (&close.text, CloseCause::of(close)) else { return Vec::new() };
         let suspect = |(count, sent): (u64, &Sent)| {
             let message = recorder.peek(&sent.receipt)?;
-            let fits =
-                if fault == Fault::Unfinished { Some(message.identity.is_none()) } else { blame::fits(text, message) };
+            let fits = if cause == CloseCause::Unfinished {
+                Some(message.identity.is_none())
+            } else {
+                blame::fits(text, message)
+            };
             let was_accepting = self.accepting >> sent.exchange_bit & 1 == 1;
             (fits != Some(false)).then_some(Suspect {
                 count,
@@ -308,34 +321,38 @@ impl Publishes {
         !self.suspects(close, recorder).is_empty()
     }
 
-    /// The broker closes the channel or connection over an error. `is_alone` if no other channel is suspected.
+    /// Handles the broker's close of the channel or connection over an error. `is_alone` says that no other channel is
+    /// suspected.
     pub(super) fn refuse(&mut self, close: &CloseReason, is_alone: bool, recorder: &mut Recorder<'_>) {
         self.conclude_guess(recorder);
         self.refused = true;
-        let (Some(text), Some(fault)) = (&close.text, Fault::of(close)) else { return };
-        let (suspects, now) = (self.suspects(close, recorder), recorder.moment());
+        let (Some(text), Some(cause)) = (&close.text, CloseCause::of(close)) else { return };
+        let suspects = self.suspects(close, recorder);
+        let now = recorder.moment();
         // An exchange that took earlier publishes has gone away, and nothing shows after which.
         let went_away = blame::names_only_exchange(text)
             && suspects.first().is_some_and(|first| first.was_accepting || now - first.at > SECOND);
         let culprit = match suspects[..] {
             _ if !is_alone => None,
-            [Suspect { count, surely_fits: true, .. }] if fault != Fault::Commit => Some(count),
+            [Suspect { count, surely_fits: true, .. }] if cause != CloseCause::Commit => Some(count),
             [Suspect { count, surely_fits: true, .. }, ..]
-                if fault == Fault::Publish && !went_away && blame::has_clue(text) =>
+                if cause == CloseCause::Publish && !went_away && blame::has_clue(text) =>
             {
                 Some(count)
             }
             _ => None,
         };
         let Some(culprit) = culprit else {
-            let recent = suspects.into_iter().filter(|own| fault == Fault::Commit || now - own.at <= REFUSAL_TIME);
+            let recent = suspects.into_iter().filter(|own| cause == CloseCause::Commit || now - own.at <= REFUSAL_TIME);
             for sent in recent.filter_map(|own| self.open.take(own.count)) {
                 recorder.settle(sent.receipt, Ending::unanswered(Outcome::Unknown));
             }
             return;
         };
         for (_, later) in self.open.onward(culprit) {
-            recorder.peek(&later.receipt).into_iter().for_each(|message| message.discarded = true);
+            if let Some(message) = recorder.peek(&later.receipt) {
+                message.discarded = true;
+            }
         }
         if let Some(sent) = self.open.take(culprit) {
             recorder.settle(
@@ -355,11 +372,13 @@ impl Publishes {
         if self.mode == Mode::Plain {
             self.mode = Mode::Unknown;
         }
-        let (first, oldest) = (self.count + 1, self.open.first().map_or(self.count + 1, |(count, _)| count));
+        let first = self.count + 1;
+        let oldest = self.open.first().map_or(first, |(count, _)| count);
         let spent = self.runs.iter().rposition(|run| run.first <= oldest).unwrap_or(0);
-        self.runs.drain(..spent.max(self.runs.len().saturating_sub(TWIN_DISTANCE)));
+        self.runs.drain(..spent.max(self.runs.len().saturating_sub(MOST_RUNS)));
         self.runs.retain(|run| run.first < first);
         self.runs.push(Run { first, shift: None, exact: false });
+        debug_assert!(self.runs.is_sorted_by_key(|run| run.first), "the newest run is last");
     }
 
     fn close_all(&mut self, outcome: impl Fn(u64, &Sent) -> Outcome, recorder: &mut Recorder<'_>) {
@@ -369,17 +388,18 @@ impl Publishes {
         }
     }
 
-    pub(super) fn end(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
+    pub(super) fn end(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         self.conclude_guess(recorder);
-        let (doubted, mode, runs) = (self.doubted, self.mode, std::mem::take(&mut self.runs));
-        // Whether an answer for it would have been recognised.
+        let Publishes { doubted, mode, .. } = *self;
+        let runs = std::mem::take(&mut self.runs);
+        // A publish is followed if an answer for it would have been recognised.
         let is_followed = |count: u64| match (mode, runs.iter().rposition(|run| run.first <= count)) {
             (Mode::Confirms, Some(place)) => runs[place].exact,
             (Mode::Transactions, place) => place == Some(runs.len() - 1),
             _ => true,
         };
         let outcome = |count: u64, sent: &Sent| match sent.receipt.provisional {
-            Outcome::Pending if count > doubted && transport.unheard.is_none() && is_followed(count) => Outcome::Sent,
+            Outcome::Pending if count > doubted && state.unheard.is_none() && is_followed(count) => Outcome::Sent,
             Outcome::Pending => Outcome::Unknown,
             provisional => provisional,
         };

@@ -13,7 +13,7 @@ const MOST_OPEN: usize = 256;
 pub(super) struct OpenRequest {
     pub(super) method: Method,
     pub(super) command: Command,
-    /// It is a get whose message will need no ack.
+    /// The request is a get whose message will need no ack.
     pub(super) no_ack: bool,
     /// The channel had sent this many publishes by then.
     pub(super) published: u64,
@@ -30,7 +30,7 @@ impl Requests {
         self.0.push_back(request);
     }
 
-    /// Answers come in order, so the requests before this one will get none.
+    /// Takes the request that is answered. Answers come in order, so the requests before it will get none.
     pub(super) fn answer(&mut self, request: Method, recorder: &mut Recorder<'_>) -> Option<OpenRequest> {
         let place = self.0.iter().position(|open| open.method == request)?;
         self.give_up_oldest(place, recorder);

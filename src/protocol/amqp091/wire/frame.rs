@@ -28,7 +28,8 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    /// `Ok(None)` until all seven bytes are there; the error says why they are no frame header.
+    /// Returns `Ok(None)` until all seven bytes are there. An error says why they are no frame header.
+    ///
     /// `frame_max` is not enforced: methods and headers cannot be split, so they may exceed it.
     #[inline(always)]
     pub(crate) fn parse(input: &[u8]) -> Result<Option<Header>, &'static str> {
@@ -55,23 +56,25 @@ impl Header {
         bytes
     }
 
-    /// The length counts the header and the end marker too.
+    /// Returns the frame's length with its header and its end marker.
     pub(crate) fn frame_len(self) -> usize {
         HEADER_LEN + self.size + 1
     }
 }
 
-/// The channel and payload of a whole frame of this kind, and what follows it.
+/// Splits off a whole frame of this kind, and returns its channel, its payload and what follows it.
 #[inline(always)]
 pub(crate) fn split(kind: Kind, input: &[u8]) -> Option<(u16, &[u8], &[u8])> {
     let (&[own, high, low, ref size @ ..], rest) = input.split_first_chunk::<HEADER_LEN>()?;
-    let size =
-        Some(u32::from_be_bytes(*size) as usize).filter(|&size| own == kind as u8 && size <= Limits::BUFFERED_FRAME)?;
+    let size = u32::from_be_bytes(*size) as usize;
+    if own != kind as u8 || size > Limits::BUFFERED_FRAME {
+        return None;
+    }
     let (payload, rest) = rest.split_at_checked(size)?;
     Some((u16::from_be_bytes([high, low]), payload, rest.strip_prefix(&[END])?))
 }
 
-/// Stricter than reading a stream that is known to be in step: here any doubt says no.
+/// Says whether a frame begins here. Any doubt says no, which is stricter than reading a stream that is in step.
 pub(crate) fn probe(input: &[u8], protocol: Protocol) -> Probe {
     let header = match Header::parse(input) {
         Ok(Some(header)) if header.size <= Limits::BUFFERED_FRAME => header,
@@ -119,7 +122,7 @@ fn is_well_formed(kind: Kind, payload: &[u8], protocol: Protocol) -> bool {
     }
 }
 
-/// Reads the eight bytes that open a connection. It also answers for the versions of AMQP that nobody reads.
+/// Reads the eight bytes that open a connection. It also recognises the versions of AMQP that are not supported.
 pub(crate) fn greeting(start: &[u8]) -> Option<Greeting> {
     const LEN: usize = 8;
     if !start.iter().zip(b"AMQP").all(|(seen, expected)| seen == expected) {

@@ -8,7 +8,7 @@ use super::spec::{Domain, Method};
 use crate::model::strings::{Parsed, long_string, short_string};
 use crate::model::{Protocol, Table};
 
-/// The method that a frame's payload holds, and its encoded arguments.
+/// Returns the method that a frame's payload holds, and its encoded arguments.
 #[inline(always)]
 pub(crate) fn identify(payload: &[u8], protocol: Protocol) -> Option<(Method, &[u8])> {
     let (class, id, arguments) = ids(payload)?;
@@ -20,7 +20,7 @@ pub(crate) fn identify(payload: &[u8], protocol: Protocol) -> Option<(Method, &[
     Some((method, arguments))
 }
 
-/// The class, the method number and what follows them.
+/// Returns the class id, the method id and what follows them.
 pub(crate) fn ids(payload: &[u8]) -> Option<(u16, u16, &[u8])> {
     let parsed: Parsed<'_, _> = (be_u16, be_u16).parse_complete(payload);
     parsed.ok().map(|(arguments, (class, id))| (class, id, arguments))
@@ -39,7 +39,7 @@ pub(crate) enum Argument<'a> {
 pub(crate) struct Arguments<'a> {
     layout: &'static [(&'static str, Domain)],
     input: &'a [u8],
-    /// What is left of the octet that consecutive flags share, under a marker bit.
+    /// Consecutive flags share an octet. Its unread bits are kept here, under a marker bit.
     bits: u16,
 }
 
@@ -48,12 +48,12 @@ impl<'a> Arguments<'a> {
         Arguments { layout: method.arguments(), input, bits: 1 }
     }
 
-    /// After iteration: whether every byte belonged to an argument.
+    /// Says, after iteration, whether every byte belonged to an argument.
     pub(crate) fn is_exhausted(&self) -> bool {
         self.input.is_empty()
     }
 
-    /// After iteration: whether every argument was there.
+    /// Says, after iteration, whether every argument was there.
     pub(crate) fn is_complete(&self) -> bool {
         self.layout.is_empty()
     }
@@ -62,7 +62,8 @@ impl<'a> Arguments<'a> {
         let mut input = self.input;
         if self.bits == 1 {
             let (rest, octet) = be_u8(input)?;
-            (input, self.bits) = (rest, 0x100 | u16::from(octet));
+            input = rest;
+            self.bits = 0x100 | u16::from(octet);
         }
         let flag = self.bits & 1 == 1;
         self.bits >>= 1;
@@ -91,7 +92,8 @@ impl<'a> Iterator for Arguments<'a> {
             Domain::Secret => long_string.map(Argument::Secret).parse_complete(input),
         };
         let (rest, argument) = parsed.ok()?;
-        (self.layout, self.input) = (layout, rest);
+        self.layout = layout;
+        self.input = rest;
         Some((name, argument))
     }
 }
@@ -149,7 +151,7 @@ fn first_flag(input: &[u8]) -> Parsed<'_, Option<bool>> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Decision {
     Ack,
     Requeue,
     Discard,
@@ -160,18 +162,18 @@ pub(crate) enum Verdict {
 pub(crate) struct Settlement {
     pub(crate) tag: u64,
     pub(crate) multiple: bool,
-    pub(crate) verdict: Verdict,
+    pub(crate) decision: Decision,
 }
 
 pub(crate) fn settlement(method: Method, arguments: &[u8]) -> Option<Settlement> {
     let parsed: Parsed<'_, _> = (be_u64, be_u8).parse_complete(arguments);
     let (_, (tag, flags)) = parsed.ok()?;
-    let refusal = |requeue: u8| if flags & requeue == 0 { Verdict::Discard } else { Verdict::Requeue };
-    let (multiple, verdict) = match method {
-        Method::BasicAck => (flags & 1 == 1, Verdict::Ack),
+    let refusal = |requeue: u8| if flags & requeue == 0 { Decision::Discard } else { Decision::Requeue };
+    let (multiple, decision) = match method {
+        Method::BasicAck => (flags & 1 == 1, Decision::Ack),
         Method::BasicNack => (flags & 1 == 1, refusal(2)),
         Method::BasicReject => (false, refusal(1)),
         _ => return None,
     };
-    Some(Settlement { tag, multiple, verdict })
+    Some(Settlement { tag, multiple, decision })
 }

@@ -21,7 +21,10 @@ const BROKER: Option<Peer> = Some(Peer::Broker);
 const EITHER: Option<Peer> = None;
 
 macro_rules! methods {
-    ($($method:ident = ($class:literal, $id:literal), $name:literal, $sender:ident, { $($argument:ident: $domain:ident),* })*) => {
+    ($(
+        $method:ident = ($class:literal, $id:literal), $name:literal, $sender:ident,
+        { $($argument:ident: $domain:ident),* }
+    )*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Method {
             $($method,)*
@@ -42,7 +45,7 @@ macro_rules! methods {
                 }
             }
 
-            /// `None` if both peers send it.
+            /// Returns the only peer that sends this method, or `None` if both do.
             pub(crate) fn sender(self) -> Option<Peer> {
                 match self {
                     $(Method::$method => $sender,)*
@@ -177,7 +180,7 @@ methods! {
 }
 
 impl Method {
-    /// Gives the request that it answers on a channel, unless it carries content.
+    /// Returns the request that this method answers on a channel, unless it carries content.
     pub(crate) fn request(self) -> Option<Method> {
         Some(match self {
             Method::BasicGetEmpty => Method::BasicGet,
@@ -205,7 +208,7 @@ impl Method {
         })
     }
 
-    /// Says whether a content header and a body follow it.
+    /// Says whether a content header and a body follow this method.
     pub(crate) fn has_content(self) -> bool {
         matches!(self, Method::BasicPublish | Method::BasicDeliver | Method::BasicGetOk | Method::BasicReturn)
     }

@@ -14,7 +14,7 @@ use crate::protocol::decoding::Decoding;
 
 /// A larger list or map is shown as it is encoded.
 const LARGEST_AS_JSON: usize = 256 << 10;
-/// Beside the sections, for the names that the link adds.
+/// A message's buffer has this much room beside its sections, for the names that the link adds.
 const SPARE_BYTES: usize = 128;
 
 fn control(value: Item<'_>) -> Option<Control> {
@@ -26,7 +26,7 @@ fn control(value: Item<'_>) -> Option<Control> {
     }
 }
 
-/// The items of all sequence sections, or the one value.
+/// Returns the items of all sequence sections, or the one value, as JSON.
 fn as_json(kind: BodyKind, mut encoded: &[u8]) -> Option<Vec<u8>> {
     let mut contents = Vec::new();
     while !encoded.is_empty() {
@@ -45,7 +45,7 @@ fn as_json(kind: BodyKind, mut encoded: &[u8]) -> Option<Vec<u8>> {
     written.ok().map(|()| json)
 }
 
-/// Strings and bytes are shown as they are, and other values as JSON.
+/// Sets the message's body from its sections. Strings and bytes are shown as they are, and other values as JSON.
 fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
     let is_whole = message.body_size == Some(encoded.len() as u64);
     match Head::parse(encoded) {
@@ -54,7 +54,7 @@ fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
             message.replace_body(&encoded[head.len..]);
         }
         _ => {
-            let json = (is_whole && encoded.len() <= LARGEST_AS_JSON).then(|| as_json(kind, encoded)).flatten();
+            let json = if is_whole && encoded.len() <= LARGEST_AS_JSON { as_json(kind, encoded) } else { None };
             message.decoded_size = json.as_ref().map(|json| json.len() as u64);
             message.replace_body(json.as_deref().unwrap_or(encoded));
         }
@@ -76,7 +76,9 @@ pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Deco
     if body_size.is_some() {
         message.properties = Span::within(&message.bytes, &message.bytes);
     }
-    (message.identity, message.marks, message.body_size) = (body_hash.map(|_| identity), marks, body_size);
+    message.identity = body_hash.map(|_| identity);
+    message.marks = marks;
+    message.body_size = body_size;
     if is_secret {
         message.withhold(Withholding::Token);
     }
@@ -104,7 +106,7 @@ pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Deco
     } else {
         show_value(body_kind, body, &mut message);
     }
-    let value =
-        (body_kind == BodyKind::Value && body.len() <= LARGEST_AS_JSON).then(|| Item::parse_content(body)).flatten();
+    let may_be_control = body_kind == BodyKind::Value && body.len() <= LARGEST_AS_JSON;
+    let value = if may_be_control { Item::parse_content(body) } else { None };
     Box::new(Transfer { frame, message, control: value.and_then(|(value, _)| control(value)) })
 }

@@ -16,7 +16,7 @@ use crate::protocol::decoding::Decoding;
 use crate::protocol::sasl;
 use crate::protocol::session::product;
 
-/// As `condition: description`.
+/// Formats an error as `condition: description`.
 fn reason(error: Item<'_>) -> Option<Name> {
     let [condition, description] = error.fields();
     let both =
@@ -34,11 +34,14 @@ fn disposition(channel: u16, item: Item<'_>) -> Option<Disposition> {
     let mut transaction = None;
     if state.composite() == Some(Composite::TransactionalState) {
         let [id, outcome] = state.fields();
-        (transaction, state) = (name(id), outcome);
+        transaction = name(id);
+        state = outcome;
     }
-    let (first, kind) = (first.number()? as u32, state.composite());
+    let first = first.number()? as u32;
+    let kind = state.composite();
     let reason = state.items().next().filter(|_| kind == Some(Composite::Rejected)).and_then(reason);
-    let (by_receiver, last) = (role.is_true(), last.number().map_or(first, |last| last as u32));
+    let by_receiver = role.is_true();
+    let last = last.number().map_or(first, |last| last as u32);
     let is_undeliverable =
         kind == Some(Composite::Modified) && state.items().nth(1).is_some_and(|field| field.is_true());
     // Ids are serial numbers (RFC 1982), so a range of more than half of them runs backwards.
@@ -123,7 +126,8 @@ pub(super) fn performative(from: Peer, channel: u16, bytes: &[u8], decoding: &mu
     Some(Decoded::Performative { channel, performative: Box::new(performative) })
 }
 
-/// Overwrites the challenges and responses of SASL in a frame. What cannot be told from them goes too.
+/// Overwrites SASL's challenges and responses in a frame. If the frame cannot be read, all of it after the header is
+/// overwritten.
 pub(super) fn blank_secrets(bytes: &mut [u8]) {
     let header = Header::parse(bytes).filter(|header| header.kind == frame::SASL && header.len == bytes.len());
     let Some(body) = header.and_then(|header| bytes.get(header.offset..)) else { return };

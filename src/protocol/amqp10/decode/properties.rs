@@ -10,7 +10,7 @@ use crate::protocol::amqp10::wire::address::Node;
 use crate::protocol::amqp10::wire::spec::Composite;
 use crate::protocol::amqp10::wire::value::{Item, Value};
 
-/// Null where a message has none.
+/// The sections of a message other than its body. Each is null if the message lacks it.
 #[derive(Default)]
 pub(super) struct Sections<'a> {
     pub(super) header: Item<'a>,
@@ -24,13 +24,14 @@ pub(super) struct Sections<'a> {
 struct Encoder {
     bytes: Vec<u8>,
     flags: u16,
-    /// A table of what has no place among the properties.
+    /// What has no place among the properties goes into this table.
     extras: Vec<u8>,
 }
 
 impl Encoder {
-    /// They must come in the order of their flags.
+    /// Appends a property. Properties must come in the order of their flags.
     fn put(&mut self, property: Property, encoded: &[u8]) {
+        debug_assert!(self.flags.trailing_zeros() > property.flag().trailing_zeros(), "properties come in flag order");
         self.flags |= property.flag();
         self.bytes.extend_from_slice(encoded);
     }
@@ -63,21 +64,22 @@ impl<'a> Sections<'a> {
         let mut sections = Sections::default();
         while let Some((item, rest)) = Item::parse(bytes) {
             bytes = rest;
-            *match item.composite() {
-                Some(Composite::Header) => &mut sections.header,
-                Some(Composite::DeliveryAnnotations) => &mut sections.delivery_annotations,
-                Some(Composite::MessageAnnotations) => &mut sections.annotations,
-                Some(Composite::Properties) => &mut sections.properties,
-                Some(Composite::ApplicationProperties) => &mut sections.application,
-                _ => &mut sections.footer,
-            } = item;
+            match item.composite() {
+                Some(Composite::Header) => sections.header = item,
+                Some(Composite::DeliveryAnnotations) => sections.delivery_annotations = item,
+                Some(Composite::MessageAnnotations) => sections.annotations = item,
+                Some(Composite::Properties) => sections.properties = item,
+                Some(Composite::ApplicationProperties) => sections.application = item,
+                _ => sections.footer = item,
+            }
         }
         sections
     }
 
     /// Appends the entries of the headers table, and gives the message's type.
     fn write_headers(&self, Encoder { bytes: headers, extras, .. }: &mut Encoder) -> Option<&'a [u8]> {
-        let (mut kind, mut others) = (None, Vec::new());
+        let mut kind = None;
+        let mut others = Vec::new();
         for (key, item) in self.application.entries() {
             match key.text().unwrap_or_default() {
                 name @ b"security_token" => model::Value::Text(b"(masked)").write_entry(name, headers),
@@ -147,7 +149,9 @@ impl<'a> Sections<'a> {
         if let Value::Bool(durable) = durable.value {
             out.put(Property::DeliveryMode, &[1 + u8::from(durable)]);
         }
-        priority.number().into_iter().for_each(|priority| out.put(Property::Priority, &[priority as u8]));
+        if let Some(priority) = priority.number() {
+            out.put(Property::Priority, &[priority as u8]);
+        }
         out.id(Property::CorrelationId, correlation_id);
         match reply_to.text().and_then(|address| address::node(address, false)) {
             Some(Node::Queue(queue)) => out.text(Property::ReplyTo, Some(&queue)),
@@ -170,7 +174,9 @@ impl<'a> Sections<'a> {
             (b"reply_to_group_id", reply_to_group),
             (b"delivery_count", delivery_count),
         ];
-        rest.into_iter().for_each(|(name, item)| put_some(&mut out.extras, name, item));
+        for (name, item) in rest {
+            put_some(&mut out.extras, name, item);
+        }
         out.bytes[..2].copy_from_slice(&out.flags.to_be_bytes());
         (out.bytes, out.extras)
     }

@@ -4,7 +4,7 @@ use crate::model;
 use crate::model::{Array, Limits, Name, Table};
 use crate::protocol::amqp10::wire::value::{Item, Value};
 
-/// Nothing is written for null.
+/// Appends an entry to a table, unless the item is null.
 pub(super) fn put_some(table: &mut Vec<u8>, name: &[u8], item: Item<'_>) {
     if !item.is_null() {
         put(table, name, item);
@@ -15,7 +15,7 @@ pub(super) fn put(table: &mut Vec<u8>, name: &[u8], item: Item<'_>) {
     convert(item, 0, &mut |value| value.write_entry(name, table));
 }
 
-/// The encoded entries of a map.
+/// Returns the entries of a map, encoded as a table.
 pub(super) fn entries(map: Item<'_>) -> Vec<u8> {
     entries_at(map, 0)
 }
@@ -44,12 +44,14 @@ fn convert(item: Item<'_>, depth: usize, write: &mut dyn FnMut(model::Value<'_>)
         Value::Timestamp(millis) => write((millis / 1000).into()),
         Value::String(bytes) | Value::Symbol(bytes) => write(model::Value::Text(bytes)),
         Value::Binary(bytes) | Value::Decimal(bytes) => write(model::Value::Bytes(bytes)),
-        // Deep enough that whoever prints it says so.
+        // The cut lies deeper than the printers go, so they mark it themselves.
         _ if depth > Limits::NESTING => write(model::Value::Void),
         Value::Map(_) => write(model::Value::Table(Table(&entries_at(item, depth)))),
         Value::List(items) | Value::Array(items) => {
             let mut array = Vec::new();
-            items.for_each(|item| convert(item, depth + 1, &mut |value| value.encode(&mut array)));
+            for item in items {
+                convert(item, depth + 1, &mut |value| value.encode(&mut array));
+            }
             write(model::Value::Array(Array(&array)));
         }
     }

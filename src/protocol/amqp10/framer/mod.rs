@@ -16,16 +16,16 @@ use crate::transport::tcp::Gap;
 
 #[derive(Default)]
 pub(crate) struct Framer {
-    /// The start of the current frame.
+    /// An unfinished frame's bytes are held here.
     gathered: Vec<u8>,
-    /// What the current frame has left after its performative, or after a gap has ruined it.
+    /// The current frame has this many bytes left after its performative, or after a gap has ruined it.
     left: usize,
-    /// For the export: the current transfer frame, and where its performative ends.
+    /// If the run exports frames, this holds the current transfer frame and the end of its performative.
     copy: Option<(Vec<u8>, usize)>,
     transfers: Transfers,
 }
 
-/// How many bytes it takes to act on a frame that begins so.
+/// Returns how many bytes it takes to act on a frame with this start.
 fn needed(start: Start) -> usize {
     match start {
         Start::Short(len) | Start::Frame { end: len, .. } | Start::Heartbeat(Header { len, .. }) => len,
@@ -57,7 +57,9 @@ impl Framer {
         Ok(())
     }
 
+    /// Moves `len` bytes on in the current frame, and ends the frame if none are left.
     fn pass(&mut self, len: usize, out: &mut Output<'_, Raw>) {
+        debug_assert!(len <= self.left, "bytes are passed only within a frame");
         self.left -= len;
         if self.left > 0 {
             return;
@@ -77,7 +79,9 @@ impl framer::Framer for Framer {
         if self.left > 0 {
             let piece = &data[..data.len().min(self.left)];
             self.transfers.payload(piece, out);
-            self.copy.iter_mut().for_each(|(copy, _)| copy.extend_from_slice(piece));
+            if let Some((copy, _)) = &mut self.copy {
+                copy.extend_from_slice(piece);
+            }
             self.pass(piece.len(), out);
             return Ok(piece.len());
         }
@@ -92,13 +96,20 @@ impl framer::Framer for Framer {
         let used = data.len().min(needed(frame::start(&self.gathered)?) - before);
         let mut gathered = std::mem::take(&mut self.gathered);
         gathered.extend_from_slice(&data[..used]);
-        let is_done = frame::start(&gathered).and_then(|start| match needed(start) <= gathered.len() {
-            true => self.act(start, &gathered, out).map(|()| true),
-            false => Ok(false),
+        let is_done = frame::start(&gathered).and_then(|start| {
+            if gathered.len() < needed(start) {
+                return Ok(false);
+            }
+            self.act(start, &gathered, out)?;
+            Ok(true)
         });
-        if is_done != Ok(true) {
-            gathered.truncate(if is_done.is_err() { before } else { before + used });
-            self.gathered = gathered;
+        match is_done {
+            Ok(true) => {}
+            Ok(false) => self.gathered = gathered,
+            Err(_) => {
+                gathered.truncate(before);
+                self.gathered = gathered;
+            }
         }
         is_done.map(|_| used)
     }
@@ -125,12 +136,14 @@ impl framer::Framer for Framer {
     }
 
     fn resume(&mut self) {
-        self.transfers.expect_orphans();
+        self.transfers.expect_fragments();
     }
 
     fn abandon(&mut self, out: &mut Output<'_, Raw>) {
         self.transfers.abandon(out);
-        (self.gathered, self.left, self.copy) = (Vec::new(), 0, None);
+        self.gathered = Vec::new();
+        self.left = 0;
+        self.copy = None;
     }
 
     fn shortfall(&self) -> usize {

@@ -12,7 +12,7 @@ use crate::protocol::body::Body;
 use crate::protocol::framer::Output;
 
 const USUAL_MESSAGE: usize = 448;
-/// A body that is a value can be shown only whole, and may be a request to the broker.
+/// This much of a body that is a value is always kept: it can be shown only whole, and may be a request to the broker.
 const KEPT_OF_VALUES: usize = 64 << 10;
 /// In the sections before a body, these announce a token: to `$cbs`, to Azure's management, and to RabbitMQ's.
 const TOKEN_MARKS: [&[u8]; 3] = [b"put-token", b"security_token", b"/auth/tokens"];
@@ -20,15 +20,17 @@ const TOKEN_MARKS: [&[u8]; 3] = [b"put-token", b"security_token", b"/auth/tokens
 pub(super) struct Sections {
     message: Box<Transferred>,
     state: State,
-    /// Of the body's sections so far; `Some(None)` if one was not captured whole.
+    /// The hash covers the body's sections so far. It is `None` before the first, and `Some(None)` if one was not
+    /// captured whole.
     hash: Option<Option<u128>>,
     /// Sections after the body are kept apart until the end, so that the body moves only once.
     footer: Vec<u8>,
 }
 
 enum State {
-    /// Between sections, with what there is of the next one's head.
+    /// A section is about to begin, and these bytes of its head have come.
     Between(Vec<u8>),
+    /// A section other than the body has `left` bytes to go.
     Kept {
         left: usize,
     },
@@ -51,12 +53,11 @@ impl Sections {
     }
 
     pub(super) fn buffered_bytes(&self) -> usize {
-        self.message.bytes.len()
-            + self.footer.len()
-            + if let State::Body(body) = &self.state { body.buffered_bytes() } else { 0 }
+        let body = if let State::Body(body) = &self.state { body.buffered_bytes() } else { 0 };
+        self.message.bytes.len() + self.footer.len() + body
     }
 
-    /// Whether no section has begun.
+    /// Says whether no section has begun.
     pub(super) fn is_blank(&self) -> bool {
         self.message.bytes.is_empty() && self.message.body_size.is_none()
     }
@@ -66,7 +67,7 @@ impl Sections {
         !is_secret && !matches!(self.state, State::Lost | State::Malformed) && !announces_token(&bytes[..*body_start])
     }
 
-    /// False once the bytes are not sections.
+    /// Reads the next bytes of the message. Returns `false` once they turn out not to be sections.
     pub(super) fn feed(&mut self, mut data: &[u8], kept_body_bytes: usize) -> bool {
         while !data.is_empty() {
             let used = match &mut self.state {
@@ -98,7 +99,7 @@ impl Sections {
         !matches!(self.state, State::Malformed)
     }
 
-    /// Gives the number of bytes that it has used.
+    /// Begins a section, and returns how many of the bytes that has used.
     fn begin(&mut self, bytes: &[u8], kept_body_bytes: usize) -> usize {
         let head = match Head::parse(bytes) {
             Ok(Some(head)) if head.composite.is_some_and(Composite::is_section) => head,
@@ -130,14 +131,16 @@ impl Sections {
 
     fn keep(&mut self, bytes: &[u8]) {
         if self.hash.is_some() {
-            return self.footer.extend_from_slice(bytes);
+            self.footer.extend_from_slice(bytes);
+            return;
         }
         self.message.bytes.extend_from_slice(bytes);
         self.message.body_start += bytes.len();
     }
 
     fn begin_body(&mut self, kind: BodyKind, head: &[u8], data_len: usize, kept_body_bytes: usize) {
-        let (message, size) = (&mut *self.message, (head.len() + data_len) as u64);
+        let message = &mut *self.message;
+        let size = (head.len() + data_len) as u64;
         if self.hash.is_none() {
             message.is_secret |= announces_token(&message.bytes);
             message.body_kind = kind;
@@ -177,7 +180,7 @@ impl Sections {
         self.end_section();
     }
 
-    /// `is_whole` if the sender has said that this is all of it.
+    /// Ends the message. `is_whole` says that the sender has marked this as all of it.
     pub(super) fn finish(mut self, is_whole: bool, out: &mut Output<'_, Raw>) -> Box<Transferred> {
         match self.state {
             State::Between(head) if head.is_empty() && is_whole => {

@@ -12,34 +12,35 @@ use crate::protocol::amqp10::wire::value::Item;
 use crate::protocol::framer::Output;
 
 const ASSEMBLY_OVERHEAD: usize = 1024;
-/// Of the messages that a gap has cut. Few links are in mid-message at once.
+/// So many of the messages that a gap has cut are remembered. Few links are in mid-message at once.
 const MOST_REMEMBERED: usize = 4;
-/// A connection has one. With more, all of its bodies are taken for tokens.
+/// A connection usually has one link for tokens. Once it has this many, all of its bodies are taken for tokens.
 const MOST_TOKEN_LINKS: usize = 256;
 const MOST_RESUMED_LINKS: usize = 4096;
 
-/// A channel and a handle.
-type Link = (u16, u32);
+/// A link is known by its channel and its handle.
+type LinkId = (u16, u32);
 
 /// The unfinished messages of one direction.
 #[derive(Default)]
 pub(super) struct Transfers {
     current: Option<Assembly>,
-    interleaved: BTreeMap<Link, Assembly>,
+    interleaved: BTreeMap<LinkId, Assembly>,
     interleaved_bytes: usize,
-    /// Those to or from `$cbs`.
-    token_links: BTreeSet<Link>,
-    /// After a loss, the links that have had a transfer since. On any other, the rest of a message may come without its start.
-    resumed: Option<BTreeSet<Link>>,
+    /// These links lead to or from `$cbs`, so their bodies are tokens.
+    token_links: BTreeSet<LinkId>,
+    /// After a loss, this lists the links that have had a transfer since. On any other, the rest of a message may come
+    /// without its start.
+    resumed: Option<BTreeSet<LinkId>>,
 }
 
 struct Assembly {
     channel: u16,
     transfer: Transfer,
-    /// `None` for the rest of a message that has been reported, or whose start was lost.
+    /// The sections are `None` for the rest of a message that has been reported, or whose start was lost.
     sections: Option<Sections>,
     is_first_frame: bool,
-    may_be_orphan: bool,
+    may_lack_start: bool,
 }
 
 impl Assembly {
@@ -50,7 +51,8 @@ impl Assembly {
     fn report(&mut self, is_whole: bool, out: &mut Output<'_, Raw>) {
         if let Some(sections) = self.sections.take() {
             let mut message = sections.finish(is_whole && !self.transfer.aborted, out);
-            (message.channel, message.transfer) = (self.channel, self.transfer.clone());
+            message.channel = self.channel;
+            message.transfer = self.transfer.clone();
             out.frame(Raw::Transfer(message));
         }
     }
@@ -61,8 +63,10 @@ impl Transfers {
         self.interleaved_bytes + self.current.as_ref().map_or(0, Assembly::buffered_bytes)
     }
 
-    fn take(&mut self, link: Link) -> Option<Assembly> {
-        self.interleaved.remove(&link).inspect(|own| self.interleaved_bytes -= own.buffered_bytes())
+    fn take(&mut self, link: LinkId) -> Option<Assembly> {
+        let assembly = self.interleaved.remove(&link)?;
+        self.interleaved_bytes -= assembly.buffered_bytes();
+        Some(assembly)
     }
 
     /// Follows the beginnings and ends of links.
@@ -75,8 +79,8 @@ impl Transfers {
             _ => None,
         };
         let Some((first, last)) = handles.map(|(first, last)| ((channel, first), (channel, last))) else { return };
-        while let Some(mut unfinished) =
-            self.interleaved.range(first..=last).next().map(|(&link, _)| link).and_then(|link| self.take(link))
+        while let Some((&link, _)) = self.interleaved.range(first..=last).next()
+            && let Some(mut unfinished) = self.take(link)
         {
             unfinished.report(false, out);
         }
@@ -89,42 +93,50 @@ impl Transfers {
     }
 
     pub(super) fn begin_frame(&mut self, channel: u16, transfer: Transfer, out: &mut Output<'_, Raw>) {
+        debug_assert!(self.current.is_none(), "the previous frame has ended");
         let link = (channel, transfer.handle);
         if let Some(mut earlier) = self.take(link) {
             if transfer.delivery_id.is_none() || transfer.delivery_id == earlier.transfer.delivery_id {
-                let own = &mut earlier.transfer;
-                (own.settled, own.more, own.aborted) =
-                    (own.settled || transfer.settled, transfer.more, transfer.aborted);
+                earlier.transfer.settled |= transfer.settled;
+                earlier.transfer.more = transfer.more;
+                earlier.transfer.aborted = transfer.aborted;
                 earlier.is_first_frame = false;
-                return self.current = Some(earlier);
+                self.current = Some(earlier);
+                return;
             }
             earlier.report(false, out);
         }
-        self.resumed.take_if(|resumed| resumed.len() == MOST_RESUMED_LINKS);
-        let may_be_orphan = self.resumed.as_mut().is_some_and(|resumed| resumed.insert(link));
-        if transfer.delivery_id.is_none() && !may_be_orphan {
+        if self.resumed.as_ref().is_some_and(|resumed| resumed.len() == MOST_RESUMED_LINKS) {
+            self.resumed = None;
+        }
+        let may_lack_start = self.resumed.as_mut().is_some_and(|resumed| resumed.insert(link));
+        if transfer.delivery_id.is_none() && !may_lack_start {
             out.malformed("it continues a message that has not begun");
         }
         let is_secret = self.token_links.contains(&link) || self.token_links.len() == MOST_TOKEN_LINKS;
         let sections = transfer.delivery_id.map(|_| Sections::new(is_secret));
-        self.current = Some(Assembly { channel, transfer, sections, is_first_frame: true, may_be_orphan });
+        self.current = Some(Assembly { channel, transfer, sections, is_first_frame: true, may_lack_start });
     }
 
     pub(super) fn payload(&mut self, data: &[u8], out: &mut Output<'_, Raw>) {
-        let Some(Assembly { sections: slot @ Some(_), may_be_orphan, .. }) = &mut self.current else { return };
+        let Some(current) = &mut self.current else { return };
+        let Some(sections) = &mut current.sections else { return };
+        let is_readable = sections.feed(data, out.origin.kept_body_bytes);
         // A later frame may repeat the delivery's id, so only its content tells it from a first one.
-        slot.take_if(|sections| {
-            !sections.feed(data, out.origin.kept_body_bytes) && *may_be_orphan && sections.is_blank()
-        });
+        if !is_readable && current.may_lack_start && sections.is_blank() {
+            current.sections = None;
+        }
     }
 
     pub(super) fn lose(&mut self, len: usize) {
-        self.current.iter_mut().flat_map(|current| &mut current.sections).for_each(|sections| sections.lose(len));
+        if let Some(Assembly { sections: Some(sections), .. }) = &mut self.current {
+            sections.lose(len);
+        }
     }
 
-    /// Whether the current frame is known to hold no token.
+    /// Says whether the current frame is known to hold no token.
     pub(super) fn may_be_shown(&self) -> bool {
-        self.current.iter().flat_map(|current| &current.sections).any(Sections::may_be_shown)
+        self.current.as_ref().and_then(|current| current.sections.as_ref()).is_some_and(Sections::may_be_shown)
     }
 
     pub(super) fn is_in_first_frame(&self) -> bool {
@@ -144,10 +156,10 @@ impl Transfers {
         self.interleaved.insert((own.channel, own.transfer.handle), own);
     }
 
-    /// Any frames may be missing. What still comes of these messages is passed over.
+    /// Reports all unfinished messages, as any frames may be missing. What still comes of them is passed over.
     pub(super) fn abandon(&mut self, out: &mut Output<'_, Raw>) {
         self.interleaved_bytes = 0;
-        self.expect_orphans();
+        self.expect_fragments();
         let unfinished = std::mem::take(&mut self.interleaved).into_values().chain(self.current.take());
         for (place, mut own) in unfinished.enumerate() {
             own.report(false, out);
@@ -157,7 +169,7 @@ impl Transfers {
         }
     }
 
-    pub(super) fn expect_orphans(&mut self) {
+    pub(super) fn expect_fragments(&mut self) {
         self.resumed = Some(BTreeSet::new());
     }
 }

@@ -10,10 +10,10 @@ pub(super) struct Link {
     pub(super) name: Name,
     pub(super) client_sends: bool,
     pub(super) is_coordinator: bool,
-    /// Of the broker's terminus. Without one, each message has its own.
+    /// The address is that of the broker's terminus. Without one, each message has its own.
     address: Option<Name>,
     node: Option<Node>,
-    /// The first and the last delivery that was sent on it.
+    /// These are the ids of the first and the last delivery that was sent on the link.
     pub(super) deliveries: Option<(u64, u64)>,
     /// The other peer has detached its end.
     pub(super) is_closing: bool,
@@ -25,11 +25,13 @@ impl Link {
         Link { name, client_sends, is_coordinator: false, address, node, deliveries: None, is_closing: false }
     }
 
-    /// For a dynamic terminus, which only the broker's end names; and for a refused one, which only the client's does.
+    /// Gives both ends the address that one of them has. Only the broker's end names a dynamic terminus, and only the
+    /// client's a refused one.
     pub(super) fn share_address(&mut self, other: &mut Link) {
         let (known, unknown) = if self.address.is_some() { (self, other) } else { (other, self) };
         if unknown.address.is_none() {
-            (unknown.address, unknown.node) = (known.address.clone(), known.node.clone());
+            unknown.address = known.address.clone();
+            unknown.node = known.node.clone();
         }
     }
 
@@ -37,7 +39,7 @@ impl Link {
         self.address.as_deref() == Some(b"/management")
     }
 
-    /// For a source that is an exchange, RabbitMQ makes a queue and does not tell its name.
+    /// Returns the source queue. For a source that is an exchange, RabbitMQ makes a queue and does not tell its name.
     fn queue(&self) -> Option<Name> {
         match &self.node {
             Some(Node::Queue(queue)) if queue.starts_with(DIRECT_REPLY_TO) => Some(DIRECT_REPLY_TO.into()),

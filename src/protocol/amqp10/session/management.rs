@@ -125,7 +125,8 @@ impl Management {
             let mut command =
                 Command::new(Action::Management, Some(message.channel), recorder.moment(), Fields::default());
             command.action = request(extra(b"subject"), extra(b"to"), body, &mut command);
-            return self.0.push_back((id(Property::MessageId).into(), command));
+            self.0.push_back((id(Property::MessageId).into(), command));
+            return;
         }
         let place = self.0.iter().position(|(own, _)| **own == *id(Property::CorrelationId));
         let Some((_, mut command)) = place.and_then(|place| self.0.remove(place)) else { return };
@@ -136,7 +137,8 @@ impl Management {
         } else {
             let request = Fields::default().with("request", command.action.name_in(recorder.client.protocol));
             command.trouble = !matches!(command.action, Action::QueueDeclare(Declaration { passive: true, .. }, _));
-            (command.action, command.fields) = (Action::Management, request.with_all(command.fields));
+            command.action = Action::Management;
+            command.fields = request.with_all(command.fields);
         }
         recorder.report(command);
     }

@@ -1,8 +1,8 @@
 //! An AMQP 1.0 connection: its login, its sessions and its close.
 
+mod endpoints;
 mod links;
 mod management;
-mod sessions;
 mod traffic;
 mod transactions;
 
@@ -12,18 +12,18 @@ use crate::model::{Action, Close, ErrorCode, Fields, Name, Peer};
 use crate::outcome::Recorder;
 use crate::protocol::sasl::Login;
 use crate::protocol::session;
-use crate::protocol::session::{Transport, tls_fields};
+use crate::protocol::session::{ConnectionState, tls_fields};
 use crate::transport::tls;
 
 pub(crate) struct Session {
     traffic: Traffic,
-    /// What the `connection.open` record will say; `None` once it is written.
-    greeting: Option<Fields>,
+    /// The `connection.open` record will have these fields. They are `None` once it is written.
+    open_fields: Option<Fields>,
     certificate_user: Option<Name>,
     mechanism: Option<Name>,
     /// The client has asked to be let in, and nothing that the broker has said since is missing.
     is_waiting: bool,
-    /// The client's open has come, and the broker's.
+    /// Each flag says, by peer, whether its `open` has come.
     has_opened: [bool; 2],
     heartbeat: Option<u64>,
     used: bool,
@@ -33,7 +33,7 @@ impl Session {
     pub(crate) fn new(tls: tls::Facts) -> Session {
         Session {
             traffic: Traffic::default(),
-            greeting: Some(tls_fields(&tls)),
+            open_fields: Some(tls_fields(&tls)),
             certificate_user: tls.user,
             mechanism: None,
             is_waiting: false,
@@ -43,23 +43,23 @@ impl Session {
         }
     }
 
-    fn greet(&mut self, fields: Fields) {
-        if let Some(greeting) = &mut self.greeting {
-            greeting.merge(fields);
+    fn add_open_fields(&mut self, fields: Fields) {
+        if let Some(open_fields) = &mut self.open_fields {
+            open_fields.merge(fields);
         }
     }
 
     fn offer(&mut self, mechanism: Option<Name>, login: Login, recorder: &mut Recorder<'_>) {
-        let earlier = self.mechanism.clone().filter(|earlier| **earlier == *b"PLAIN" && self.greeting.is_some());
+        let earlier = self.mechanism.clone().filter(|earlier| **earlier == *b"PLAIN" && self.open_fields.is_some());
         let Some(mechanism) = mechanism.or(earlier) else { return };
         let by_certificate = self.certificate_user.take().filter(|_| *mechanism == *b"EXTERNAL");
         recorder.learn(|client| client.user = by_certificate.or(login.user));
-        self.greet(Fields::default().with("mechanism", mechanism.clone()).with("token", login.by_token));
+        self.add_open_fields(Fields::default().with("mechanism", mechanism.clone()).with("token", login.by_token));
         self.mechanism = Some(mechanism);
         self.is_waiting = true;
     }
 
-    fn open(&mut self, from: Peer, open: Open, transport: &Transport, recorder: &mut Recorder<'_>) {
+    fn open(&mut self, from: Peer, open: Open, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         self.has_opened[from as usize] = true;
         if from == Peer::Client {
             recorder.learn(|client| {
@@ -68,7 +68,7 @@ impl Session {
                 client.library = open.product.clone();
             });
             let fields = Fields::default().with("client_library", open.product).with("container_id", open.container_id);
-            self.greet(fields.with("hostname", open.hostname).with("frame_max", open.frame_max));
+            self.add_open_fields(fields.with("hostname", open.hostname).with("frame_max", open.frame_max));
             self.is_waiting = true;
         } else {
             self.traffic.is_rabbitmq = open.is_rabbitmq;
@@ -77,22 +77,23 @@ impl Session {
                 client.cluster = open.cluster;
                 client.node = open.node.or(client.node.take());
             });
-            self.greet(Fields::default().with("broker", open.product));
+            self.add_open_fields(Fields::default().with("broker", open.product));
         }
-        if self.has_opened == [true; 2] || transport.unheard.is_some() {
+        if self.has_opened == [true; 2] || state.unheard.is_some() {
             if self.traffic.is_rabbitmq && self.has_opened[Peer::Client as usize] {
-                recorder.learn(|client| _ = client.vhost.get_or_insert("/".into()));
+                recorder.learn(|client| {
+                    client.vhost.get_or_insert("/".into());
+                });
             }
-            self.greeting
-                .take()
-                .into_iter()
-                .for_each(|greeting| recorder.command(Action::ConnectionOpen, None, greeting));
+            if let Some(fields) = self.open_fields.take() {
+                recorder.command(Action::ConnectionOpen, None, fields);
+            }
         }
     }
 
-    fn close(&mut self, close: Close, fields: Fields, transport: &mut Transport, recorder: &mut Recorder<'_>) {
-        if !std::mem::replace(&mut transport.ended, true) {
-            session::Session::hang_up(self, close, fields, transport, recorder);
+    fn close(&mut self, close: Close, fields: Fields, state: &mut ConnectionState, recorder: &mut Recorder<'_>) {
+        if !std::mem::replace(&mut state.ended, true) {
+            session::Session::hang_up(self, close, fields, state, recorder);
         }
     }
 
@@ -101,7 +102,7 @@ impl Session {
         from: Peer,
         channel: u16,
         performative: Performative,
-        transport: &mut Transport,
+        state: &mut ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
         match performative {
@@ -112,29 +113,27 @@ impl Session {
                 let why = if code == 1 { "SASL refuses the credentials" } else { "SASL fails with a system error" };
                 let fields = Fields::default().with("by", from.name()).with("sasl_code", code).with("reply_text", why);
                 let close = Close { error: Some(ErrorCode::Other(code)), reason: Some(why.into()), ..Close::by(from) };
-                self.close(close, fields, transport, recorder);
+                self.close(close, fields, state, recorder);
             }
-            Performative::Open(open) => self.open(from, open, transport, recorder),
+            Performative::Open(open) => self.open(from, open, state, recorder),
             Performative::Close(error) => {
                 let (close, fields) = close_of(from, error);
-                self.close(close, fields, transport, recorder);
+                self.close(close, fields, state, recorder);
             }
             Performative::Begin { remote_channel } => {
-                self.traffic(from, transport).begin(from, channel, remote_channel, transport, recorder)
+                self.traffic(from, state).begin(from, channel, remote_channel, state, recorder)
             }
-            Performative::Attach(attach) => {
-                self.traffic(from, transport).attach(from, channel, attach, transport, recorder)
-            }
+            Performative::Attach(attach) => self.traffic(from, state).attach(from, channel, attach, state, recorder),
             Performative::Detach { handle, error } => {
-                self.traffic(from, transport).detach(from, channel, handle, error, transport, recorder)
+                self.traffic(from, state).detach(from, channel, handle, error, state, recorder)
             }
-            Performative::End(error) => self.traffic(from, transport).end(from, channel, error, transport, recorder),
+            Performative::End(error) => self.traffic(from, state).end(from, channel, error, state, recorder),
         }
     }
 
     /// Gives the sessions for a frame from this peer. The connection counts as used once the broker takes part.
-    fn traffic(&mut self, from: Peer, transport: &Transport) -> &mut Traffic {
-        self.used |= from == Peer::Broker || transport.unheard.is_some();
+    fn traffic(&mut self, from: Peer, state: &ConnectionState) -> &mut Traffic {
+        self.used |= from == Peer::Broker || state.unheard.is_some();
         &mut self.traffic
     }
 }
@@ -142,27 +141,27 @@ impl Session {
 impl session::Session for Session {
     type Decoded = Decoded;
 
-    fn handle(&mut self, from: Peer, decoded: Decoded, transport: &mut Transport, recorder: &mut Recorder<'_>) {
+    fn handle(&mut self, from: Peer, decoded: Decoded, state: &mut ConnectionState, recorder: &mut Recorder<'_>) {
         match decoded {
             Decoded::Transfer(transfer) => {
                 self.used = true;
-                self.traffic.transfer(from, *transfer, transport, recorder);
+                self.traffic.transfer(from, *transfer, state, recorder);
             }
             Decoded::Disposition(disposition) => self.traffic.dispose(from, &disposition, recorder),
             Decoded::Performative { channel, performative } => {
-                self.perform(from, channel, *performative, transport, recorder)
+                self.perform(from, channel, *performative, state, recorder)
             }
             Decoded::Other => {}
         }
     }
 
-    fn hang_up(&mut self, mut close: Close, fields: Fields, transport: &Transport, recorder: &mut Recorder<'_>) {
+    fn hang_up(&mut self, mut close: Close, fields: Fields, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         // A broker that refuses a connection opens it first, only to close it.
-        let was_kept_out = self.is_waiting && !self.used && (self.greeting.is_some() || close.error.is_some());
+        let was_kept_out = self.is_waiting && !self.used && (self.open_fields.is_some() || close.error.is_some());
         let is_refusal = was_kept_out && close.by == Peer::Broker;
         close.heartbeat = self.heartbeat;
-        close.unacked = self.traffic.abandon_deliveries(transport, recorder);
-        transport.report_close(close, is_refusal, fields, recorder);
+        close.unacked = self.traffic.abandon_deliveries(state, recorder);
+        state.report_close(close, is_refusal, fields, recorder);
     }
 
     fn lose_frames(&mut self, from: Peer, _: &mut Recorder<'_>) {
@@ -170,8 +169,8 @@ impl session::Session for Session {
         self.traffic.lose_frames(from);
     }
 
-    fn finish(&mut self, transport: &Transport, recorder: &mut Recorder<'_>) {
-        self.traffic.finish(transport, recorder);
+    fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.traffic.finish(state, recorder);
     }
 
     fn was_used(&self) -> bool {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use crate::model::{Action, Command, Fields, Moment, Name, Outcome};
 use crate::outcome::{Ending, Receipt, Recorder};
 
-/// Declares and discharges that await their answer. Clients have one at a time.
+/// So many discharges may await their answer. Clients have one at a time.
 const MOST_OPEN: usize = 256;
 
 enum Work {
     Publish(Receipt),
-    /// A delivery, and what the client has made of it.
+    /// The client has settled a delivery, with this ending.
     Answer(Receipt, Ending),
 }
 
@@ -23,8 +23,9 @@ pub(super) struct Discharge {
 #[derive(Default)]
 pub(super) struct Transactions {
     work: BTreeMap<Name, Vec<Work>>,
+    /// All transactions together have this many pieces of work.
     len: usize,
-    /// By the client's channel and delivery id.
+    /// The discharges that await their answer are kept by the client's channel and delivery id.
     discharges: BTreeMap<(u16, u64), Discharge>,
 }
 
@@ -56,7 +57,7 @@ impl Transactions {
         self.discharges.insert((channel, id), discharge);
     }
 
-    /// The broker answers these deliveries of the client's. A discharge that it refuses rolls back.
+    /// Ends the transactions whose discharges the broker answers in this range of ids. A refused discharge rolls back.
     pub(super) fn conclude(
         &mut self,
         channel: u16,
@@ -67,13 +68,20 @@ impl Transactions {
         while let Some((&key, _)) = self.discharges.range((channel, first)..=(channel, last)).next()
             && let Some(Discharge { transaction, fail, asked }) = self.discharges.remove(&key)
         {
-            let (is_committed, mut counts) = (is_accepted && !fail, [0u64; 2]);
+            let is_committed = is_accepted && !fail;
+            let mut publishes = 0u64;
+            let mut acks = 0u64;
             for work in self.work.remove(&transaction).unwrap_or_default() {
                 self.len -= 1;
-                counts[usize::from(matches!(work, Work::Answer(..)))] += 1;
+                match work {
+                    Work::Publish(_) => publishes += 1,
+                    Work::Answer(..) => acks += 1,
+                }
                 match work {
                     Work::Publish(receipt) => {
-                        recorder.peek(&receipt).into_iter().for_each(|message| message.committed_from = Some(asked));
+                        if let Some(message) = recorder.peek(&receipt) {
+                            message.committed_from = Some(asked);
+                        }
                         let outcome = if is_committed { Outcome::Committed } else { Outcome::RolledBack };
                         recorder.settle(receipt, Ending::answered(outcome, recorder.moment()));
                     }
@@ -82,13 +90,14 @@ impl Transactions {
                     Work::Answer(receipt, _) => recorder.settle(receipt, Ending::unanswered(Outcome::Unknown)),
                 }
             }
+            debug_assert_eq!(self.len == 0, self.work.is_empty(), "`len` counts all work");
             let action = if fail { Action::TxRollback } else { Action::TxCommit };
-            let fields = Fields::default().with("publishes", counts[0]).with("acks", counts[1]);
+            let fields = Fields::default().with("publishes", publishes).with("acks", acks);
             recorder.report(Command { trouble: !is_accepted, ..Command::new(action, Some(channel), asked, fields) });
         }
     }
 
-    /// Without a discharge in view, the capture does not show how they ended.
+    /// Ends all work with an unknown outcome, as the capture does not show its discharge.
     pub(super) fn finish(&mut self, recorder: &mut Recorder<'_>) {
         for Work::Publish(receipt) | Work::Answer(receipt, _) in std::mem::take(self).work.into_values().flatten() {
             recorder.settle(receipt, Ending::unanswered(Outcome::Unknown));

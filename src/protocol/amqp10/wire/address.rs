@@ -15,7 +15,7 @@ pub(crate) fn unescape(part: &[u8]) -> Name {
     percent_decode(part).collect::<Vec<u8>>()[..].into()
 }
 
-/// The older forms include any bare name, so they are read only where the broker `is_rabbitmq`.
+/// Parses an address. The older forms include any bare name, so they are read only if the broker is RabbitMQ.
 pub(crate) fn node(address: &[u8], is_rabbitmq: bool) -> Option<Node> {
     let parts: Vec<&[u8]> = address.splitn(5, |&byte| byte == b'/').collect();
     let exchange = |name: &[u8], key: Option<&[u8]>| {

@@ -11,14 +11,14 @@ use crate::protocol::probe::{Greeting, Probe};
 
 pub(crate) const HEADER_LEN: usize = 8;
 pub(crate) const SASL: u8 = 1;
-/// Of a constructor and a size: enough for a symbolic descriptor or two.
+/// A constructor and a size take at most this many bytes, which is enough for a symbolic descriptor or two.
 pub(crate) const LONGEST_HEAD: usize = 600;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
-    /// With the header.
+    /// The frame's length includes the header.
     pub(crate) len: usize,
-    /// Where the performative begins.
+    /// The performative begins at this offset.
     pub(crate) offset: usize,
     pub(crate) kind: u8,
     pub(crate) channel: u16,
@@ -56,7 +56,7 @@ pub(crate) fn greeting(start: &[u8]) -> Option<Greeting> {
     }
 }
 
-/// The error says why it is no frame.
+/// Reads the start of a frame. An error says why the bytes are no frame.
 #[inline]
 pub(crate) fn start(input: &[u8]) -> Result<Start, &'static str> {
     let Some(header) = Header::parse(input) else { return Ok(Start::Short(HEADER_LEN)) };
@@ -85,7 +85,7 @@ pub(crate) fn start(input: &[u8]) -> Result<Start, &'static str> {
     Ok(Start::Frame { header, performative, end })
 }
 
-/// Stricter than reading a stream that is known to be in step: here any doubt says no.
+/// Says whether a frame begins here. Any doubt says no, which is stricter than reading a stream that is in step.
 pub(crate) fn probe(input: &[u8]) -> Probe {
     // Nobody extends the header, and few frames are over 16 MiB.
     if !matches!(input, [] | [0] | [0, _] | [0, _, _] | [0, _, _, _] | [0, _, _, _, 2, ..] | [b'A', b'M', ..]) {
@@ -105,7 +105,7 @@ pub(crate) fn probe(input: &[u8]) -> Probe {
     }
 }
 
-/// `None` unless all of its fields can be read.
+/// Parses a performative. Returns `None` unless all of its fields can be read.
 pub(crate) fn performative(bytes: &[u8]) -> Option<Item<'_>> {
     let (item, _) = Item::parse(bytes)?;
     matches!(item.value, Value::List(fields) if fields.are_readable()).then_some(item)
@@ -115,9 +115,9 @@ pub(crate) fn performative(bytes: &[u8]) -> Option<Item<'_>> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transfer {
     pub(crate) handle: u32,
-    /// Frames after the first may leave it out.
+    /// Frames after the first may leave the id out.
     pub(crate) delivery_id: Option<u32>,
-    /// Other than 0, the sections may mean something else.
+    /// With a format other than 0, the sections may mean something else.
     pub(crate) message_format: u32,
     pub(crate) settled: bool,
     pub(crate) more: bool,
@@ -128,8 +128,9 @@ pub(crate) struct Transfer {
 impl Transfer {
     #[inline]
     pub(crate) fn parse(performative: &[u8]) -> Option<Transfer> {
-        let (mut fields, mut transfer) = (Item::parse(performative)?.0.items(), Transfer::default());
-        transfer.handle = fields.next()?.number()? as u32;
+        let mut fields = Item::parse(performative)?.0.items();
+        let handle = fields.next()?.number()? as u32;
+        let mut transfer = Transfer { handle, ..Transfer::default() };
         for (place, field) in (1..).zip(fields) {
             match place {
                 1 => transfer.delivery_id = field.number().map(|id| id as u32),

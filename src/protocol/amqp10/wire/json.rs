@@ -54,7 +54,8 @@ impl Serialize for Nested<'_> {
 }
 
 impl<'a> Item<'a> {
-    /// A map's key can be any value. One that holds others is not spelt out, as its quoting would double at each level.
+    /// Returns the item as a JSON key. A map's key can be any value; one that holds others is not spelt out, as its
+    /// quoting would double at each level.
     pub(crate) fn as_key(&self) -> Cow<'a, str> {
         match (self.text(), self.value) {
             (Some(name), _) => text(name),

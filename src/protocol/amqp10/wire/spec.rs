@@ -73,7 +73,7 @@ impl Composite {
         matches!(self as u8, 0x70..=0x78)
     }
 
-    /// `None` if both peers send it.
+    /// Returns the only peer that sends this composite, or `None` if both do.
     pub(crate) fn sender(self) -> Option<Peer> {
         match self {
             Composite::SaslInit | Composite::SaslResponse => Some(Peer::Client),

@@ -9,9 +9,9 @@ use super::spec::{Composite, Descriptor};
 use crate::model::strings::Parsed;
 
 const DESCRIBED: u8 = 0x00;
-/// Around one value. A section that holds a described value has two.
+/// One value may have this many descriptors. A section that holds a described value has two.
 const MOST_DESCRIPTORS: usize = 8;
-/// How many times its own size an array may stand for. Its elements share a constructor, and may take no bytes at all.
+/// An array may stand for this many times its own size. Its elements share a constructor, and may take no bytes.
 const MOST_EXPANSION: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,17 +23,17 @@ pub(crate) enum Value<'a> {
     Signed(i64),
     Float(f32),
     Double(f64),
-    /// IEEE 754 decimal, of any width.
+    /// The bytes are an IEEE 754 decimal of any width.
     Decimal(&'a [u8]),
     Char(char),
-    /// Milliseconds since 1970.
+    /// The number counts milliseconds since 1970.
     Timestamp(i64),
     Uuid(uuid::Uuid),
     Binary(&'a [u8]),
     String(&'a [u8]),
     Symbol(&'a [u8]),
     List(Items<'a>),
-    /// Keys and values by turns.
+    /// Keys and values come by turns.
     Map(Items<'a>),
     Array(Items<'a>),
 }
@@ -49,7 +49,7 @@ pub(crate) struct Item<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Items<'a> {
     left: u32,
-    /// What the elements of an array share. Empty where each has its own.
+    /// The elements of an array share this constructor. It is empty where each item has its own.
     constructor: &'a [u8],
     bytes: &'a [u8],
 }
@@ -63,7 +63,7 @@ pub(crate) struct Head {
     pub(crate) data_len: usize,
 }
 
-/// The upper half of a format code gives the width, also of a type that is unknown.
+/// Reads the length of a value's data. The upper half of a format code gives the width, even of an unknown type.
 #[inline(always)]
 fn data_len(format: u8, input: &[u8]) -> Parsed<'_, usize> {
     match format >> 4 {
@@ -88,10 +88,9 @@ fn number(bytes: &[u8]) -> u64 {
 fn descriptor(input: &[u8]) -> Parsed<'_, Descriptor<'_>> {
     let (input, format) = be_u8(input)?;
     let (rest, bytes) = data(format, input)?;
-    Ok((
-        rest,
-        if matches!(format, 0x44 | 0x53 | 0x80) { Descriptor::Code(number(bytes)) } else { Descriptor::Name(bytes) },
-    ))
+    let is_number = matches!(format, 0x44 | 0x53 | 0x80);
+    let descriptor = if is_number { Descriptor::Code(number(bytes)) } else { Descriptor::Name(bytes) };
+    Ok((rest, descriptor))
 }
 
 #[inline(always)]
@@ -103,7 +102,8 @@ fn constructor(mut input: &[u8]) -> Parsed<'_, (Option<Descriptor<'_>>, u8)> {
             return Ok((rest, (outermost, format)));
         }
         let (rest, own) = descriptor(rest)?;
-        (input, outermost) = (rest, outermost.or(Some(own)));
+        input = rest;
+        outermost = outermost.or(Some(own));
     }
     Err(nom::Err::Error(()))
 }
@@ -148,7 +148,7 @@ fn value(format: u8, data: &[u8]) -> Option<Value<'_>> {
 }
 
 impl Head {
-    /// `Ok(None)` until all of it is there.
+    /// Returns `Ok(None)` until the whole head is there.
     #[inline]
     pub(crate) fn parse(input: &[u8]) -> Result<Option<Head>, ()> {
         let parsed = constructor(input).and_then(|(rest, (descriptor, format))| {
@@ -160,7 +160,7 @@ impl Head {
 }
 
 impl<'a> Item<'a> {
-    /// Also gives what follows it.
+    /// Parses one item, and also returns what follows it.
     #[inline]
     pub(crate) fn parse(input: &'a [u8]) -> Option<(Item<'a>, &'a [u8])> {
         let (input, (descriptor, format)) = constructor(input).ok()?;
@@ -168,7 +168,7 @@ impl<'a> Item<'a> {
         Some((Item { descriptor, value: value(format, data)? }, rest))
     }
 
-    /// What a section holds, with a descriptor of its own if it has one.
+    /// Parses what a section holds, with its own descriptor if it has one.
     pub(crate) fn parse_content(section: &'a [u8]) -> Option<(Item<'a>, &'a [u8])> {
         Item::parse(descriptor(section.strip_prefix(&[DESCRIBED])?).ok()?.0)
     }
@@ -177,15 +177,17 @@ impl<'a> Item<'a> {
         Composite::of(self.descriptor?)
     }
 
-    /// The first fields of a list. Those that were left off its end are null.
+    /// Returns the first fields of a list. Those that were left off its end are null.
     #[inline]
     pub(crate) fn fields<const COUNT: usize>(&self) -> [Item<'a>; COUNT] {
         let mut fields = [Item::default(); COUNT];
-        fields.iter_mut().zip(self.items()).for_each(|(field, item)| *field = item);
+        for (field, item) in fields.iter_mut().zip(self.items()) {
+            *field = item;
+        }
         fields
     }
 
-    /// Nothing unless it is a list or an array.
+    /// Returns the items of a list or an array. Any other value has none.
     pub(crate) fn items(&self) -> Items<'a> {
         match self.value {
             Value::List(items) | Value::Array(items) => items,
@@ -193,13 +195,13 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Nothing unless it is a map.
+    /// Returns the entries of a map. Any other value has none.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (Item<'a>, Item<'a>)> + Clone + use<'a> {
         let mut items = if let Value::Map(items) = self.value { items } else { Items::default() };
         std::iter::from_fn(move || items.next().zip(items.next()))
     }
 
-    /// Null if there is no such entry.
+    /// Returns a map's value for this key, or null if there is none.
     pub(crate) fn get(&self, name: &[u8]) -> Item<'a> {
         self.entries().find(|(key, _)| key.text() == Some(name)).map(|(_, item)| item).unwrap_or_default()
     }
@@ -225,7 +227,7 @@ impl<'a> Item<'a> {
 }
 
 impl Items<'_> {
-    /// Whether all of them can be read, one level deep.
+    /// Says whether all items can be read, one level deep.
     pub(crate) fn are_readable(mut self) -> bool {
         self.by_ref().for_each(drop);
         self.left == 0
@@ -245,7 +247,8 @@ impl<'a> Iterator for Items<'a> {
             let (rest, data) = data(format, self.bytes).ok()?;
             (Item { descriptor, value: value(format, data)? }, rest)
         };
-        (self.left, self.bytes) = (left, rest);
+        self.left = left;
+        self.bytes = rest;
         Some(item)
     }
 }

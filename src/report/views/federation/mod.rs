@@ -2,13 +2,13 @@
 //!
 //! The link's own publishes downstream are not on the wire, so arrival is what downstream consumers show.
 
-mod carrier;
-mod shown;
-mod verdict;
+mod link;
+mod render;
+mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::carrier::{Carrier, Publish, Spell};
+use self::link::{FederationLink, LinkConnection, Publish};
 use super::view::View;
 use crate::model::{Action, Event, Kind, Limits, Link, Message, Name, Newest, Outcome, Record, Seen};
 use crate::outcome::Observer;
@@ -17,8 +17,8 @@ use crate::report::rows::Rows;
 use crate::report::sheet::Sheet;
 
 pub(crate) struct Audit {
-    links: Rows<Carrier>,
-    /// Upstream publishes that the broker took.
+    links: Rows<FederationLink>,
+    /// The broker took these upstream publishes.
     publishes: Newest<Publish>,
     capacity: usize,
     forgotten: u64,
@@ -34,37 +34,48 @@ impl Audit {
         }
     }
 
-    fn carrier(&mut self, record: &Record, queue: &Name) -> Option<&mut Carrier> {
-        let (client, role) = (&record.client, record.client.role(Some(queue))?);
-        let new = || Carrier {
+    fn link(&mut self, record: &Record, queue: &Name) -> Option<&mut FederationLink> {
+        let client = &record.client;
+        let role = client.role(Some(queue))?;
+        let new = || FederationLink {
             role,
             queue: queue.clone(),
             vhost: client.vhost.clone(),
             exchange: None,
             routes: BTreeSet::new(),
-            spells: Vec::new(),
+            connections: Vec::new(),
             taken: BTreeMap::new(),
             arrivals: BTreeMap::new(),
             len: 0,
             unattributed: 0,
         };
         let (_, link) = self.links.entry((queue, &client.vhost), new)?;
-        if link.spells.iter().rev().take(8).all(|spell| spell.client.connection != client.connection) {
-            let (began, lag) = (record.stamp, Latencies::default());
-            link.spells.push(Spell { client: client.clone(), began, last_active: began, messages: 0, lag });
+        if link.connections.iter().rev().take(8).all(|connection| connection.client.connection != client.connection) {
+            let began = record.stamp;
+            let lag = Latencies::default();
+            link.connections.push(LinkConnection {
+                client: client.clone(),
+                began,
+                last_active: began,
+                messages: 0,
+                lag,
+            });
         }
         Some(link)
     }
 
     fn deliver(&mut self, record: &Record, message: &Message) {
         let capacity = self.capacity;
-        if let Some(link) = message.queue.as_ref().and_then(|queue| self.carrier(record, queue)) {
+        if let Some(link) = message.queue.as_ref().and_then(|queue| self.link(record, queue)) {
             link.exchange = link.exchange.take().or(message.exchange().map(Name::from));
-            if let Some(spell) =
-                link.spells.iter_mut().rfind(|spell| spell.client.connection == record.client.connection)
+            if let Some(connection) =
+                link.connections.iter_mut().rfind(|connection| connection.client.connection == record.client.connection)
             {
-                (spell.last_active, spell.messages) = (record.stamp, spell.messages + 1);
-                message.link.publisher().into_iter().for_each(|publisher| spell.lag.add(publisher.latency));
+                connection.last_active = record.stamp;
+                connection.messages += 1;
+                if let Some(publisher) = message.link.publisher() {
+                    connection.lag.add(publisher.latency);
+                }
             }
             match message.link.publisher().filter(|_| link.len < capacity) {
                 Some(publisher) => {
@@ -84,14 +95,14 @@ impl Audit {
         };
         let Some(queue) = crossing.hops.first().and_then(|hop| hop.queue.as_ref()) else { return };
         let origin = crossing.origin.publisher();
-        let is_its = |link: &&mut Carrier| {
+        let is_its = |link: &&mut FederationLink| {
             link.queue == *queue && origin.is_none_or(|origin| link.taken.contains_key(&origin.id))
         };
         if let Some(link) = self.links.all.iter_mut().find(is_its).filter(|link| link.len < capacity) {
             link.len += 1;
-            origin
-                .into_iter()
-                .for_each(|origin| link.arrivals.entry(message.queue.clone()).or_default().push(origin.id));
+            if let Some(origin) = origin {
+                link.arrivals.entry(message.queue.clone()).or_default().push(origin.id);
+            }
         }
     }
 }
@@ -101,20 +112,24 @@ impl Observer for Audit {
         match &record.event {
             Event::Command(command) if command.seen != Seen::RequestOnly => {
                 if let (Action::Consume(_), Some(queue)) = (&command.action, &command.names.queue) {
-                    self.carrier(record, queue);
+                    self.link(record, queue);
                 }
             }
             Event::Message(message) if message.kind.is_delivery() => self.deliver(record, message),
             Event::Message(message)
                 if message.kind == Kind::Publish && !message.outcome.is_failure() && !message.discarded =>
             {
-                let (stamp, client, queues) = (record.stamp, record.client.clone(), message.routing.clone());
-                let (route, channel, placed) = (message.route, message.channel, message.outcome_after);
-                let oldest =
-                    self.publishes.insert(record.id, Publish { stamp, route, client, channel, placed, queues });
+                let publish = Publish {
+                    stamp: record.stamp,
+                    route: message.route,
+                    client: record.client.clone(),
+                    channel: message.channel,
+                    placed: message.outcome_after,
+                    routing: message.routing.clone(),
+                };
+                let oldest = self.publishes.insert(record.id, publish);
                 self.forgotten += u64::from(oldest.is_some());
             }
-
             _ => {}
         }
     }
@@ -143,9 +158,9 @@ impl View for Audit {
     fn finish(self: Box<Self>) -> Sheet {
         let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
         for link in &self.links.all {
-            let verdict = link.judge(&self.publishes);
-            sheet.text += &link.text(&verdict);
-            sheet.rows.push(link.json(&verdict));
+            let summary = link.summarise(&self.publishes);
+            sheet.text += &link.text(&summary);
+            sheet.rows.push(link.json(&summary));
         }
         sheet
     }

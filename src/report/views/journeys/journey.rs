@@ -25,13 +25,13 @@ pub(crate) struct Journey {
 }
 
 pub(super) enum Start {
-    Publish(Act, Option<Arc<Routing>>),
+    Publish(MessageEvent, Option<Arc<Routing>>),
     /// The publish is not at hand: not captured, one of several, or written in an earlier journey.
     Elsewhere(Link),
 }
 
 /// A publish or a delivery.
-pub(super) struct Act {
+pub(super) struct MessageEvent {
     pub(super) id: Id,
     pub(super) stamp: Stamp,
     pub(super) client: Arc<Client>,
@@ -41,9 +41,9 @@ pub(super) struct Act {
     pub(super) reason: Option<Name>,
 }
 
-impl Act {
-    pub(super) fn of(record: &Record, message: &Message) -> Act {
-        Act {
+impl MessageEvent {
+    pub(super) fn of(record: &Record, message: &Message) -> MessageEvent {
+        MessageEvent {
             id: record.id,
             stamp: record.stamp,
             client: record.client.clone(),
@@ -56,22 +56,22 @@ impl Act {
 }
 
 pub(super) struct Step {
-    pub(super) act: Act,
+    pub(super) event: MessageEvent,
     pub(super) queue: Option<Name>,
     pub(super) latency: Option<Nanos>,
     pub(super) is_by_order: bool,
     pub(super) is_redelivery: bool,
-    /// The reason and the queue.
+    /// The message was dead-lettered for this reason, in this queue.
     pub(super) death: Option<(Name, Name)>,
     pub(super) via: Vec<Role>,
-    /// Loops are folded.
+    /// The step was repeated this often, as a loop is folded into one step.
     pub(super) times: u64,
 }
 
 impl Step {
-    pub(super) fn of(act: Act, message: &Message, link: &Link) -> Step {
+    pub(super) fn of(event: MessageEvent, message: &Message, link: &Link) -> Step {
         Step {
-            act,
+            event,
             queue: message.queue.clone(),
             latency: link.publisher().map(|publisher| publisher.latency),
             is_by_order: matches!(link, Link::Order(_)),
@@ -83,8 +83,8 @@ impl Step {
     }
 
     pub(super) fn repeats(&self, earlier: &Step) -> bool {
-        let way = |step: &Step| (step.act.client.connection, step.act.outcome, step.is_redelivery);
-        self.act.outcome.is_failure()
+        let way = |step: &Step| (step.event.client.connection, step.event.outcome, step.is_redelivery);
+        self.event.outcome.is_failure()
             && way(self) == way(earlier)
             && (&self.queue, &self.death) == (&earlier.queue, &earlier.death)
     }
@@ -118,10 +118,10 @@ impl Journey {
     }
 
     /// Finds the publish or the step that has this record.
-    pub(super) fn act_mut(&mut self, id: Id) -> Option<&mut Act> {
+    pub(super) fn event_mut(&mut self, id: Id) -> Option<&mut MessageEvent> {
         match &mut self.start {
-            Start::Publish(act, _) if act.id == id => Some(act),
-            _ => self.steps.iter_mut().map(|step| &mut step.act).rfind(|act| act.id == id),
+            Start::Publish(event, _) if event.id == id => Some(event),
+            _ => self.steps.iter_mut().map(|step| &mut step.event).rfind(|event| event.id == id),
         }
     }
 
@@ -130,8 +130,8 @@ impl Journey {
     }
 
     pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
-        let publish = if let Start::Publish(act, _) = &self.start { Some(act) } else { None };
-        publish.into_iter().chain(self.steps.iter().map(|step| &step.act)).map(|act| act.outcome)
+        let publish = if let Start::Publish(event, _) = &self.start { Some(event) } else { None };
+        publish.into_iter().chain(self.steps.iter().map(|step| &step.event)).map(|event| event.outcome)
     }
 
     pub(crate) fn has_trouble(&self) -> bool {

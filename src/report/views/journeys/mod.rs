@@ -1,27 +1,28 @@
 //! Each publish together with all of its deliveries. A journey is shown if any part of it passes the filters.
 
 mod journey;
-mod shown;
+mod render;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub(crate) use self::journey::Journey;
-use self::journey::{Act, Start, Step};
+use self::journey::{MessageEvent, Start, Step};
 use super::view::View;
 use crate::model::{Id, Kind, Limits, Link, Message, Nanos, Outcome, Record, SECOND, Timestamp};
 use crate::outcome::Observer;
 use crate::report::sheet::Sheet;
 
-/// On a live source, a journey is written once it has been quiet for this long, or has waited this long for an outcome.
+/// On a live source, a journey is written once it has been quiet for this long.
 const QUIET: Nanos = 3 * SECOND;
+/// A journey with a pending outcome waits this long instead.
 const PATIENCE: Nanos = 30 * SECOND;
 
 /// Gathers journeys, and lets go of the oldest when it is full.
-pub(crate) struct Gathering {
-    /// By the id of the publish; by the delivery's own where that is unknown.
+pub(crate) struct OpenJourneys {
+    /// The key is the id of the publish, or the delivery's own where that is unknown.
     open: BTreeMap<Id, Journey>,
-
+    /// The open journeys take about this many bytes.
     weight: usize,
     budget: usize,
     payload_bytes: usize,
@@ -40,9 +41,9 @@ fn journey_id(record: &Record, message: &Message) -> Id {
     }
 }
 
-impl Gathering {
-    pub(crate) fn new(limits: Limits, payload_bytes: usize) -> Gathering {
-        Gathering { open: BTreeMap::new(), weight: 0, budget: limits.journey_bytes(), payload_bytes }
+impl OpenJourneys {
+    pub(crate) fn new(limits: Limits, payload_bytes: usize) -> OpenJourneys {
+        OpenJourneys { open: BTreeMap::new(), weight: 0, budget: limits.journey_bytes(), payload_bytes }
     }
 
     pub(crate) fn observe(&mut self, record: &Record, done: &mut impl FnMut(Journey)) {
@@ -53,7 +54,9 @@ impl Gathering {
             && let Some((_, oldest)) = self.open.pop_first()
         {
             self.weight -= oldest.weight();
-            oldest.is_selected.then(|| done(oldest));
+            if oldest.is_selected {
+                done(oldest);
+            }
         }
     }
 
@@ -64,8 +67,8 @@ impl Gathering {
         match self.open.get_mut(&journey_id(record, message)) {
             Some(journey) => {
                 journey.is_selected |= record.selected;
-                if let Some(act) = journey.act_mut(record.id) {
-                    *act = Act::of(record, message);
+                if let Some(event) = journey.event_mut(record.id) {
+                    *event = MessageEvent::of(record, message);
                 }
             }
             // Its journey was let go before the filter could want it.
@@ -76,12 +79,12 @@ impl Gathering {
 
     fn add(&mut self, record: &Record, message: &Message) {
         let key = journey_id(record, message);
-        let act = Act::of(record, message);
+        let event = MessageEvent::of(record, message);
         let (start, step) = if message.kind == Kind::Publish {
-            (Start::Publish(act, message.routing.clone()), None)
+            (Start::Publish(event, message.routing.clone()), None)
         } else {
             let link = first_publish(message);
-            (Start::Elsewhere(link.clone()), Some(Step::of(act, message, link)))
+            (Start::Elsewhere(link.clone()), Some(Step::of(event, message, link)))
         };
         let before = self.open.get(&key).map_or(0, Journey::weight);
         let journey = match (self.open.entry(key), start) {
@@ -95,47 +98,57 @@ impl Gathering {
             }
             (new, start) => new.or_insert(Journey::new(start, record, message, self.payload_bytes)),
         };
-        (journey.last, journey.is_selected) = (record.stamp.time, journey.is_selected || record.selected);
+        journey.last = record.stamp.time;
+        journey.is_selected |= record.selected;
         if let Some(step) = step {
             journey.add(step);
         }
         self.weight += journey.weight() - before;
     }
 
-    /// Lets go of those that `is_over` picks.
+    /// Lets go of the journeys that `is_over` picks.
     pub(crate) fn release(&mut self, is_over: impl Fn(&Journey) -> bool, done: &mut impl FnMut(Journey)) {
         let over: Vec<Id> = self.open.iter().filter(|(_, journey)| is_over(journey)).map(|(&id, _)| id).collect();
         for journey in over.iter().filter_map(|id| self.open.remove(id)) {
             self.weight -= journey.weight();
-            journey.is_selected.then(|| done(journey));
+            if journey.is_selected {
+                done(journey);
+            }
         }
+        debug_assert_eq!(self.weight == 0, self.open.is_empty(), "the weight is that of the open journeys");
     }
 }
 
 pub(crate) struct Journeys {
-    gathering: Gathering,
+    journeys: OpenJourneys,
     as_json: bool,
     released_at: Timestamp,
     sheet: Sheet,
 }
 
 impl Journeys {
-    pub(crate) fn new(gathering: Gathering, as_json: bool) -> Journeys {
-        Journeys { gathering, as_json, released_at: Timestamp::default(), sheet: Sheet::default() }
+    pub(crate) fn new(journeys: OpenJourneys, as_json: bool) -> Journeys {
+        Journeys { journeys, as_json, released_at: Timestamp::default(), sheet: Sheet::default() }
     }
 }
 
 fn writer(sheet: &mut Sheet, as_json: bool) -> impl FnMut(Journey) {
-    move |journey| if as_json { sheet.rows.push(journey.json()) } else { sheet.text += &journey.text() }
+    move |journey| {
+        if as_json {
+            sheet.rows.push(journey.json());
+        } else {
+            sheet.text += &journey.text();
+        }
+    }
 }
 
 impl Observer for Journeys {
     fn observe(&mut self, record: &Record) {
-        self.gathering.observe(record, &mut writer(&mut self.sheet, self.as_json));
+        self.journeys.observe(record, &mut writer(&mut self.sheet, self.as_json));
     }
 
     fn conclude(&mut self, record: &Record, message: &Message) {
-        self.gathering.conclude(record, message);
+        self.journeys.conclude(record, message);
     }
 }
 
@@ -144,16 +157,17 @@ impl View for Journeys {
         if let Some(now) = now.filter(|now| now.0.abs_diff(self.released_at.0) > SECOND as u64 / 2) {
             self.released_at = now;
             let is_over = |journey: &Journey| {
-                now.0 - journey.last.0
-                    > if journey.outcomes().any(|own| own == Outcome::Pending) { PATIENCE } else { QUIET }
+                let is_pending = journey.outcomes().any(|own| own == Outcome::Pending);
+                let wait = if is_pending { PATIENCE } else { QUIET };
+                now.0 - journey.last.0 > wait
             };
-            self.gathering.release(is_over, &mut writer(&mut self.sheet, self.as_json));
+            self.journeys.release(is_over, &mut writer(&mut self.sheet, self.as_json));
         }
         std::mem::take(&mut self.sheet)
     }
 
     fn finish(mut self: Box<Self>) -> Sheet {
-        self.gathering.release(|_| true, &mut writer(&mut self.sheet, self.as_json));
+        self.journeys.release(|_| true, &mut writer(&mut self.sheet, self.as_json));
         self.sheet
     }
 }

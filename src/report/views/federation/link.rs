@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::{Client, Id, Name, Nanos, Role, Stamp};
+use crate::model::{Client, Id, Name, Nanos, Role, Routing, Stamp};
 use crate::report::latencies::Latencies;
 
 pub(super) struct Publish {
@@ -11,31 +11,32 @@ pub(super) struct Publish {
     pub(super) route: u64,
     pub(super) client: Arc<Client>,
     pub(super) channel: u16,
-    /// The broker has answered it by then.
+    /// The broker answered the publish after this long, so it was in its queues by then.
     pub(super) placed: Option<Nanos>,
-    pub(super) queues: Option<Arc<crate::model::Routing>>,
+    pub(super) routing: Option<Arc<Routing>>,
 }
 
-/// One link: whoever consumes its upstream queue.
-pub(super) struct Carrier {
+/// One federation link or shovel: whoever consumes its upstream queue.
+pub(super) struct FederationLink {
     pub(super) role: Role,
     pub(super) queue: Name,
     pub(super) vhost: Option<Name>,
     pub(super) exchange: Option<Name>,
-    /// Of the messages that it was given.
+    /// The messages that the link was given came by these routes.
     pub(super) routes: BTreeSet<u64>,
-    pub(super) spells: Vec<Spell>,
-    /// Publishes that it was given, and whether it has finished with them.
+    pub(super) connections: Vec<LinkConnection>,
+    /// The link was given these publishes. The flag says whether it has finished with each.
     pub(super) taken: BTreeMap<Id, bool>,
-    /// Publishes in order of arrival, by downstream queue.
+    /// Each downstream queue has its publishes here, in order of arrival.
     pub(super) arrivals: BTreeMap<Option<Name>, Vec<Id>>,
+    /// So many deliveries and arrivals have been noted, which the audit limits.
     pub(super) len: usize,
-    /// Messages that cannot be tied to one publish.
+    /// So many messages cannot be tied to one publish.
     pub(super) unattributed: u64,
 }
 
-/// The time on one connection.
-pub(super) struct Spell {
+/// The time that a link spent on one connection.
+pub(super) struct LinkConnection {
     pub(super) client: Arc<Client>,
     pub(super) began: Stamp,
     pub(super) last_active: Stamp,

@@ -8,38 +8,39 @@ use crate::model::{HashSet, Peer, Protocol};
 use crate::protocol::probe::Probe;
 use crate::protocol::table::probe;
 
-/// RabbitMQ's default `frame_max`.
+/// A chain that is longer than RabbitMQ's default `frame_max` is believed.
 const LONG_CHAIN: usize = 128 << 10;
 const MOST_CHAINS: usize = 64;
 
+/// Frames that follow each other without a break.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Chain {
     pub(super) protocol: Protocol,
     pub(super) start: usize,
-    /// Where its last whole frame ends.
+    /// The chain's last whole frame ends here.
     end: usize,
-    /// It has a whole frame that other data would hardly look like.
+    /// The chain has a whole frame that other data would hardly look like.
     pub(super) distinctive: bool,
-    /// It ends in the start of such a frame.
+    /// The chain ends in the start of such a frame.
     promising: bool,
     pub(super) sender: Option<Peer>,
 }
 
-pub(super) struct Hunt {
+pub(super) struct ChainFinder {
     protocols: Vec<Protocol>,
     pub(super) bytes: Vec<u8>,
     scanned: usize,
     /// So many bytes at the start are likely the rest of a message.
     due: u64,
-    /// Unbroken so far, earliest first.
+    /// These chains are unbroken so far. The earliest is first.
     chains: Vec<Chain>,
-    /// Frame starts that some chain has reached. Another that gets there has nothing to add.
+    /// Some chain has reached each of these frame starts. Another that gets there has nothing to add.
     reached: HashSet<(usize, u8)>,
 }
 
-impl Hunt {
-    pub(super) fn new(protocols: &[Protocol], due: u64) -> Hunt {
-        Hunt {
+impl ChainFinder {
+    pub(super) fn new(protocols: &[Protocol], due: u64) -> ChainFinder {
+        ChainFinder {
             protocols: protocols.to_vec(),
             bytes: Vec::new(),
             scanned: 0,
@@ -55,8 +56,9 @@ impl Hunt {
         let length = self.bytes.len();
         let is_proven = |chain: &Chain| pushed && chain.end == length || chain.end - chain.start > LONG_CHAIN;
         for chain in std::mem::take(&mut self.chains) {
-            let extended = self.extend(chain);
-            self.chains.extend(extended);
+            if let Some(extended) = self.extend(chain) {
+                self.chains.push(extended);
+            }
         }
         if let Some(chain) = self.chains.iter().find(|chain| is_proven(chain)) {
             return Some(*chain);
@@ -85,10 +87,12 @@ impl Hunt {
     }
 
     fn drop_weakest(&mut self) -> bool {
-        self.chains.iter().position(|chain| !chain.distinctive).map(|weak| self.chains.remove(weak)).is_some()
+        let Some(weak) = self.chains.iter().position(|chain| !chain.distinctive) else { return false };
+        self.chains.remove(weak);
+        true
     }
 
-    /// Follows a chain as far as the bytes go. `None` if it breaks or joins another.
+    /// Follows a chain as far as the bytes go. Returns `None` if it breaks or joins another.
     fn extend(&mut self, mut chain: Chain) -> Option<Chain> {
         loop {
             match probe(chain.protocol, &self.bytes[chain.end..]) {
@@ -106,12 +110,12 @@ impl Hunt {
         }
     }
 
-    /// Whether more bytes could prove anything.
+    /// Says whether more bytes could prove anything.
     pub(super) fn has_hope(&self) -> bool {
         !self.chains.is_empty()
     }
 
-    /// The chain to go with when no more proof will come.
+    /// Returns the chain to go with when no more proof will come.
     pub(super) fn best(&self) -> Option<Chain> {
         let first = |wanted: fn(&&Chain) -> bool| {
             self.chains.iter().filter(|chain| chain.start as u64 >= self.due).find(wanted).copied()

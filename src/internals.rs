@@ -24,7 +24,7 @@ pub enum Stage {
     Decode,
     Trace,
     Render,
-    /// All of them, on rayon.
+    /// All stages run, on rayon's threads.
     Parallel,
 }
 
@@ -53,7 +53,8 @@ fn output(format: Format) -> export::Options {
 
 /// Runs the stages up to `last`, and counts what that one gives.
 pub fn run_until(last: Stage, capture: Vec<u8>, keys: &[u8]) -> usize {
-    let (Some(mut files), mut plan) = (open(capture), plan(Limits::default(), false)) else { return 0 };
+    let Some(mut files) = open(capture) else { return 0 };
+    let mut plan = plan(Limits::default(), false);
     plan.framing.keys.add(keys);
     plan.output = (last != Stage::Trace).then(|| output(Format::Jsonl));
     if matches!(last, Stage::Trace | Stage::Render | Stage::Parallel) {
@@ -69,28 +70,34 @@ pub fn run_until(last: Stage, capture: Vec<u8>, keys: &[u8]) -> usize {
     std::iter::from_fn(|| files.next_batch()).map(count).sum()
 }
 
-/// The whole pipeline under the least memory, into the format and the view that `choice` picks.
-/// Gives the records as JSON lines.
+/// Runs the whole pipeline under the least memory, into the format and the view that `choice` picks. Gives the records
+/// as JSON lines.
 pub fn trace(capture: Vec<u8>, keys: &[u8], choice: u8) -> Vec<u8> {
-    let (limits, formats, shows) = (Limits::new(0), Format::value_variants(), Show::value_variants());
-    let (Some(files), mut plan) = (open(capture), plan(limits, true)) else { return Vec::new() };
-    let (format, show) = (formats[usize::from(choice) % formats.len()], shows[usize::from(choice / 16) % shows.len()]);
+    let Some(files) = open(capture) else { return Vec::new() };
+    let formats = Format::value_variants();
+    let format = formats[usize::from(choice) % formats.len()];
+    let shows = Show::value_variants();
+    let show = shows[usize::from(choice / 16) % shows.len()];
+    let limits = Limits::new(0);
+    let mut plan = plan(limits, true);
     plan.framing.keys.add(keys);
-    (plan.framing.copy_frames, plan.output) = (format == Format::Wireshark, Some(output(format)));
-    let (mut reports, mut lines) = (
-        Reports::new(report::Options { show, limits, html: (choice >= 224).then_some(64), ..Default::default() }),
-        Vec::new(),
-    );
+    plan.framing.copy_frames = format == Format::Wireshark;
+    plan.output = Some(output(format));
+    let html = (choice >= 224).then_some(64);
+    let mut reports = Reports::new(report::Options { show, limits, html, ..Default::default() });
+    let mut lines = Vec::new();
     let mut batches = Serial::new(files, plan);
     for batch in &mut batches {
-        batch.records.iter().for_each(|record| reports.observe(record));
+        for record in &batch.records {
+            reports.observe(record);
+        }
         lines.extend(output(Format::Jsonl).render(&batch.records, |_| true));
     }
     reports.finish(&mut batches.health);
     lines
 }
 
-/// One packet of any link type, down to its TCP segment.
+/// Unwraps one packet of any link type, down to its TCP segment.
 pub fn unwrap_packet(link: u16, packet: &[u8], wire_len: u32) {
     Unwrapper::default().unwrap(link, packet, wire_len, Moment(0), &mut |_, _| {});
 }
@@ -105,12 +112,13 @@ pub fn parse_10(bytes: &[u8]) -> Option<String> {
     crate::protocol::fuzz_amqp10(bytes)
 }
 
-/// As a key log, and as rules.
+/// Reads any bytes as a key log, and as rules.
 pub fn parse_text(bytes: &[u8]) {
     KeyLog::default().add(bytes);
     let _ = crate::filter::rules::parse(bytes, 0);
 }
 
+/// Reads any bytes as each of the broker's lists.
 pub fn parse_dump(bytes: &[u8]) {
     for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
         let _ = Lists::default().add(topic, bytes, "");

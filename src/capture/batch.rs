@@ -4,23 +4,23 @@ use std::ops::Range;
 
 use crate::model::{Health, Nanos, Timestamp};
 
-/// Large enough that handing a batch over costs nothing, small enough to stay in the cache.
+/// A batch is large enough that handing it over costs nothing, and small enough to stay in the cache.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
-/// How long a live source gathers a batch that is not full.
+/// A live source gathers a batch for this long, unless it fills up sooner.
 pub(super) const LIVE_INTERVAL: std::time::Duration = std::time::Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Packet {
     pub(crate) time: Timestamp,
-    /// How far this file's clock is ahead of the run's.
+    /// The clock of the packet's file is this far ahead of the run's.
     pub(crate) skew: Nanos,
     pub(crate) number: u64,
     pub(crate) file: u32,
-    /// A `LINKTYPE_` value.
+    /// The link type is one of tcpdump.org's `LINKTYPE_` values.
     pub(crate) link: u16,
     pub(crate) wire_len: u32,
-    /// Within the batch's bytes.
+    /// The packet's data lies here in the batch's bytes.
     pub(crate) range: Range<usize>,
 }
 
@@ -34,7 +34,7 @@ impl Packet {
 pub(crate) struct Batch {
     pub(crate) bytes: Vec<u8>,
     pub(crate) packets: Vec<Packet>,
-    /// Key log lines that came before the first packet.
+    /// These key log lines came before the first packet.
     pub(crate) secrets: Vec<u8>,
     /// A live source saw nothing more until this time.
     pub(crate) idle_until: Option<Timestamp>,
@@ -50,10 +50,10 @@ impl Batch {
 }
 
 pub(crate) trait Source: Send {
-    /// `None` at the end.
+    /// Gives the next batch, or `None` at the end.
     fn next_batch(&mut self) -> Option<Batch>;
 
-    /// Once the run is to stop: what a live source had captured by then.
+    /// Replaces `next_batch` once the run is to stop, and gives what a live source had captured by then.
     fn backlog(&mut self) -> Option<Batch> {
         None
     }

@@ -1,9 +1,7 @@
 //! One capture file or stream, compressed or not. Damage ends the file; what came before it counts.
 
 use std::fs::File;
-use std::io::{
-    Cursor, Read, {self},
-};
+use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use pcap_parser::{PcapHeader, parse_pcap_header};
 
 use super::batch::{BATCH_BYTES, Batch, Packet};
-use super::step::{Step, Stop};
+use super::entry::{EntryError, FileEntry};
 use super::{pcap, pcapng};
 use crate::model::{Health, Nanos, prefetch_start, printable_path};
 
@@ -23,7 +21,7 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    /// `-` is standard input.
+    /// Takes a file name from the command line, where `-` is standard input.
     pub(crate) fn from_argument(path: PathBuf) -> Input {
         if path.as_os_str() == "-" {
             Input::Stream { name: "standard input".into(), reader: Box::new(io::stdin()) }
@@ -39,7 +37,7 @@ impl Input {
         }
     }
 
-    /// The path and size, if this can be read more than once.
+    /// Gives the path and size, if the input can be read more than once.
     pub(crate) fn regular_file(&self) -> Option<(PathBuf, u64)> {
         let Input::Path(path) = self else { return None };
         path.metadata().ok().filter(|file| file.is_file()).map(|file| (path.clone(), file.len()))
@@ -61,16 +59,16 @@ pub(crate) struct FileReader {
     /// The first `filled` bytes are read and not yet handed on.
     buffer: Vec<u8>,
     filled: usize,
-    /// To be the next buffer.
+    /// A recycled buffer waits here to become the next one.
     pub(super) spare: Vec<u8>,
-    starved: bool,
+    needs_input: bool,
     packets: u64,
     ended: bool,
     damage: Option<String>,
 }
 
 impl FileReader {
-    /// `progress` counts the bytes taken from the input, before decompression.
+    /// Opens the input and reads its header. `progress` counts the bytes taken from it, before decompression.
     pub(crate) fn open(input: Input, file: u32, progress: Arc<AtomicU64>) -> Result<FileReader, OpenError> {
         let name = input.name();
         let unreadable = |source| OpenError::Unreadable { name: name.clone(), source };
@@ -78,7 +76,7 @@ impl FileReader {
             Input::Path(path) => Box::new(File::open(path).map_err(unreadable)?),
             Input::Stream { reader, .. } => reader,
         };
-        let mut reader = decompressed(Box::new(Counted { reader: raw, progress })).map_err(unreadable)?;
+        let mut reader = decompressed(Box::new(CountingReader { reader: raw, progress })).map_err(unreadable)?;
         let mut buffer = prefix(&mut reader, 24).map_err(unreadable)?;
         let format = if buffer.is_empty() {
             return Err(OpenError::Empty { name });
@@ -88,7 +86,7 @@ impl FileReader {
             buffer.clear();
             Format::Pcap(header)
         } else {
-            return Err(OpenError::NotCapture { name, hint: what_else(&buffer) });
+            return Err(OpenError::NotCapture { name, hint: guess_other_format(&buffer) });
         };
         Ok(FileReader {
             name,
@@ -100,17 +98,17 @@ impl FileReader {
             filled: buffer.len(),
             buffer,
             spare: Vec::new(),
-            starved: true,
+            needs_input: true,
             packets: 0,
             ended: false,
             damage: None,
         })
     }
 
-    /// Whatever one read brings, so that a slow pipe is not kept waiting.
+    /// Gives whatever one read brings, so that a slow pipe is not kept waiting.
     pub(crate) fn next_batch(&mut self) -> Option<Batch> {
         while !self.ended {
-            if self.starved {
+            if self.needs_input {
                 self.read();
             }
             let mut batch = Batch::default();
@@ -163,35 +161,41 @@ impl FileReader {
         batch.packets.reserve(self.filled / 256);
         loop {
             let input = &self.buffer[at..self.filled];
-            // Where a header is shows only in the one before it, so their misses of the cache would add up.
+            // Each header is found only through the one before it, so their cache misses would add up.
             prefetch_start(input.get(2048..).unwrap_or_default(), 384);
             let found = match &mut self.format {
                 Format::Pcap(header) => pcap::next(header, input),
                 Format::Pcapng(section) => section.next(input),
             };
-            self.starved = found.is_err();
-            let (length, step) = match found {
+            self.needs_input = found.is_err();
+            let (length, entry) = match found {
                 Ok(found) => found,
-                Err(Stop::NeedMore) => return at,
-                Err(Stop::Corrupt) => {
+                Err(EntryError::NeedMore) => return at,
+                Err(EntryError::Corrupt) => {
                     self.fail("is corrupt".into());
                     return at;
                 }
             };
-            match step {
-                Step::Packet { time, link, wire_len, range } => {
+            match entry {
+                FileEntry::Packet { time, link, wire_len, range } => {
                     self.packets += 1;
-                    let (skew, number, file) = (self.skew, self.packets, self.file);
-                    let range = at + range.start..at + range.end;
-                    batch.packets.push(Packet { time, skew, number, file, link, wire_len, range });
+                    batch.packets.push(Packet {
+                        time,
+                        skew: self.skew,
+                        number: self.packets,
+                        file: self.file,
+                        link,
+                        wire_len,
+                        range: at + range.start..at + range.end,
+                    });
                 }
                 // Secrets open a batch, so that which packets they precede never depends on batch edges.
-                Step::Secrets(_) if !batch.packets.is_empty() => return at,
-                Step::Secrets(range) => {
+                FileEntry::Secrets(_) if !batch.packets.is_empty() => return at,
+                FileEntry::Secrets(range) => {
                     batch.secrets.extend_from_slice(&input[range]);
                     batch.secrets.push(b'\n');
                 }
-                Step::Nothing => {}
+                FileEntry::Nothing => {}
             }
             at += length;
         }
@@ -206,6 +210,7 @@ impl FileReader {
 
     /// Gives away the buffer if it is mostly used, and otherwise a copy of the used part.
     fn take(&mut self, used: usize) -> Vec<u8> {
+        debug_assert!(used <= self.filled);
         if used < self.buffer.len() / 2 {
             let bytes = self.buffer[..used].to_vec();
             self.discard(used);
@@ -238,7 +243,7 @@ fn decompressed(mut reader: Reader) -> io::Result<Reader> {
     })
 }
 
-fn what_else(start: &[u8]) -> &'static str {
+fn guess_other_format(start: &[u8]) -> &'static str {
     match start {
         [b'P', b'K', ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [0x04, 0x22, 0x4d, 0x18, ..] => {
             "it is packed in a form other than gzip or zstd, so unpack it first"
@@ -252,12 +257,12 @@ fn what_else(start: &[u8]) -> &'static str {
     }
 }
 
-struct Counted {
+struct CountingReader {
     reader: Reader,
     progress: Arc<AtomicU64>,
 }
 
-impl Read for Counted {
+impl Read for CountingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
         self.progress.fetch_add(count as u64, Ordering::Relaxed);

@@ -12,7 +12,7 @@ use pcap::{Active, Capture, Device, Linktype, Savefile};
 use super::batch::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
 use crate::model::{Health, SECOND, Timestamp, printable};
 
-/// Room for a second or more of a busy broker's traffic while the output stalls.
+/// The buffer has room for a second or more of a busy broker's traffic while the output stalls.
 const KERNEL_BUFFER: i32 = 128 << 20;
 /// The kernel hands packets over in blocks, each when it is full or this old. Immediate mode would give
 /// every packet a whole slot, and lose most of a burst.
@@ -55,6 +55,14 @@ fn listed(devices: &[Device]) -> String {
     devices.iter().filter(|device| device.flags.is_up()).map(line).collect::<Vec<_>>().join("\n")
 }
 
+fn create_private(path: &Path) -> std::io::Result<()> {
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(())
+}
+
 impl Interface {
     pub(crate) fn open(name: Option<&str>, filter: Option<&str>) -> Result<Interface, LiveError> {
         let devices = Device::list().map_err(|error| LiveError::Other(format!("cannot list interfaces: {error}")))?;
@@ -73,7 +81,9 @@ impl Interface {
             text if text.contains("permi") => LiveError::Permission(shown.to_string()),
             text => LiveError::Other(format!("cannot capture on {shown}: {text}")),
         })?;
-        filter.map(|filter| capture.filter(filter, true)).transpose().map_err(LiveError::Filter)?;
+        if let Some(filter) = filter {
+            capture.filter(filter, true).map_err(LiveError::Filter)?;
+        }
         let Linktype(link) = capture.get_datalink();
         Ok(Interface {
             capture,
@@ -87,15 +97,10 @@ impl Interface {
         })
     }
 
-    /// Only the owner may read the file: packets hold passwords.
+    /// Saves the packets to a file as well. Only the owner may read it, as packets hold passwords.
     pub(crate) fn save_to(&mut self, path: &Path) -> Result<(), LiveError> {
         let failure = |cause: String| LiveError::Other(format!("cannot write {}: {cause}", path.display()));
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-        file.and_then(|file| match file.metadata()?.is_file() {
-            true => file.set_permissions(Permissions::from_mode(0o600)),
-            false => Ok(()),
-        })
-        .map_err(|error| failure(error.to_string()))?;
+        create_private(path).map_err(|error| failure(error.to_string()))?;
         let savefile = self.capture.savefile(path).map_err(|error| failure(error.to_string()))?;
         self.saved = Some((savefile, path.display().to_string()));
         Ok(())
@@ -113,18 +118,23 @@ impl Interface {
                     return true;
                 }
             };
-            self.saved.iter_mut().for_each(|(file, _)| file.write(&packet));
+            if let Some((file, _)) = &mut self.saved {
+                file.write(&packet);
+            }
             self.packets += 1;
             #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some systems")]
             let time =
                 Timestamp(i64::from(packet.header.ts.tv_sec) * SECOND + i64::from(packet.header.ts.tv_usec) * 1000);
-            let (number, link, wire_len) = (self.packets, self.link, packet.header.len);
-            batch.push(Packet { time, skew: 0, number, file: 0, link, wire_len, range: 0..0 }, packet.data);
+            let wire_len = packet.header.len;
+            batch.push(
+                Packet { time, skew: 0, number: self.packets, file: 0, link: self.link, wire_len, range: 0..0 },
+                packet.data,
+            );
         }
         false
     }
 
-    fn keep_accounts(&mut self) {
+    fn count_drops_and_flush(&mut self) {
         if let Ok(stats) = self.capture.stats() {
             let earlier = std::mem::replace(&mut self.last_drops, stats.dropped);
             self.health.dropped_packets += u64::from(stats.dropped.wrapping_sub(earlier));
@@ -143,7 +153,8 @@ impl Source for Interface {
         if self.has_failed {
             return None;
         }
-        let (mut batch, deadline) = (Batch::default(), Instant::now() + LIVE_INTERVAL);
+        let mut batch = Batch::default();
+        let deadline = Instant::now() + LIVE_INTERVAL;
         while self.drain(&mut batch) && !self.has_failed {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 batch.idle_until = Some(Timestamp::ago(3 * BLOCK_AGE));
@@ -153,7 +164,7 @@ impl Source for Interface {
             let timeout = PollTimeout::from(left.as_millis() as u16 + 1);
             let _ = poll(&mut [PollFd::new(self.capture.as_fd(), PollFlags::POLLIN)], timeout);
         }
-        self.keep_accounts();
+        self.count_drops_and_flush();
         Some(batch)
     }
 

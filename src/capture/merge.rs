@@ -9,16 +9,16 @@ use super::file::{FileReader, Input, OpenError};
 use crate::model::{Health, Nanos, Timestamp};
 
 pub(crate) struct Files {
-    /// Latest first.
-    waiting: Vec<Waiting>,
-    /// In the order in which they began, which settles ties.
-    open: Vec<Cursor>,
+    /// These files are not due yet. The one that starts latest comes first.
+    waiting: Vec<WaitingFile>,
+    /// These files are being read. They are in the order in which they began, which settles ties.
+    open: Vec<FileCursor>,
     batch_bytes: usize,
     progress: Arc<AtomicU64>,
     health: Health,
 }
 
-struct Waiting {
+struct WaitingFile {
     start: Timestamp,
     name: String,
     reader: Deferred,
@@ -26,26 +26,27 @@ struct Waiting {
 
 enum Deferred {
     Closed { input: Input, file: u32, skew: Nanos },
-    Open(Box<Cursor>),
+    Open(Box<FileCursor>),
 }
 
-struct Cursor {
+struct FileCursor {
     reader: FileReader,
     batch: Batch,
     next: usize,
 }
 
-impl Cursor {
-    fn new(reader: FileReader) -> Cursor {
-        Cursor { reader, batch: Batch::default(), next: 0 }
+impl FileCursor {
+    fn new(reader: FileReader) -> FileCursor {
+        FileCursor { reader, batch: Batch::default(), next: 0 }
     }
 
-    /// The time of the next packet, reading on if need be.
+    /// Gives the time of the next packet, and reads on if need be.
     fn due(&mut self) -> Option<Timestamp> {
         while self.next == self.batch.packets.len() {
             let mut batch = self.reader.next_batch()?;
             batch.secrets.append(&mut self.batch.secrets);
-            (self.batch, self.next) = (batch, 0);
+            self.batch = batch;
+            self.next = 0;
         }
         Some(self.batch.packets[self.next].corrected_time())
     }
@@ -79,26 +80,28 @@ impl Files {
         Ok(files)
     }
 
-    fn peek(&self, input: Input, file: u32, skew: Nanos) -> Result<Waiting, OpenError> {
+    fn peek(&self, input: Input, file: u32, skew: Nanos) -> Result<WaitingFile, OpenError> {
         let name = input.name();
         let Some((path, _)) = input.regular_file() else {
             let mut cursor = self.cursor(input, file, skew)?;
             let start = cursor.due().unwrap_or_default();
-            return Ok(Waiting { start, name, reader: Deferred::Open(Box::new(cursor)) });
+            return Ok(WaitingFile { start, name, reader: Deferred::Open(Box::new(cursor)) });
         };
         let mut reader = FileReader::open(Input::Path(path), file, Arc::default())?;
-        (reader.skew, reader.batch_bytes) = (skew, 4096);
-        let start = Cursor::new(reader).due().unwrap_or_default();
-        Ok(Waiting { start, name, reader: Deferred::Closed { input, file, skew } })
+        reader.skew = skew;
+        reader.batch_bytes = 4096;
+        let start = FileCursor::new(reader).due().unwrap_or_default();
+        Ok(WaitingFile { start, name, reader: Deferred::Closed { input, file, skew } })
     }
 
-    fn cursor(&self, input: Input, file: u32, skew: Nanos) -> Result<Cursor, OpenError> {
+    fn cursor(&self, input: Input, file: u32, skew: Nanos) -> Result<FileCursor, OpenError> {
         let mut reader = FileReader::open(input, file, self.progress.clone())?;
-        (reader.skew, reader.batch_bytes) = (skew, self.batch_bytes);
-        Ok(Cursor::new(reader))
+        reader.skew = skew;
+        reader.batch_bytes = self.batch_bytes;
+        Ok(FileCursor::new(reader))
     }
 
-    /// Counts the bytes read so far.
+    /// Gives the counter of the bytes read so far.
     pub(crate) fn progress(&self) -> Arc<AtomicU64> {
         self.progress.clone()
     }
@@ -133,7 +136,7 @@ impl Files {
         (!merged.packets.is_empty()).then_some(merged)
     }
 
-    /// The open file whose packet is next, after closing those that ended and opening those that are due.
+    /// Finds the open file whose packet is next, after closing those that ended and opening those that are due.
     fn earliest(&mut self) -> Option<usize> {
         loop {
             let mut earliest: Option<(Timestamp, usize)> = None;
@@ -146,7 +149,7 @@ impl Files {
                     self.health.absorb(self.open.remove(index).reader.health());
                 }
             }
-            let is_due = |waiting: &mut Waiting| earliest.is_none_or(|(due, _)| waiting.start < due);
+            let is_due = |waiting: &mut WaitingFile| earliest.is_none_or(|(due, _)| waiting.start < due);
             match self.waiting.pop_if(is_due).map(|waiting| waiting.reader) {
                 None => return earliest.map(|(_, index)| index),
                 Some(Deferred::Open(cursor)) => self.open.push(*cursor),

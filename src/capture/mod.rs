@@ -1,6 +1,7 @@
 //! Sources of packets. Each gives batches, in the order in which they are to be analysed.
 
 mod batch;
+mod entry;
 mod file;
 #[cfg(feature = "live")]
 mod live;
@@ -8,7 +9,6 @@ mod merge;
 mod pcap;
 mod pcapng;
 mod relay;
-mod step;
 
 pub(crate) use self::batch::{BATCH_BYTES, Batch, Source};
 pub(crate) use self::file::{Input, OpenError};

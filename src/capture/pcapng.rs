@@ -2,7 +2,7 @@
 
 use pcap_parser::{Block, InterfaceDescriptionBlock, OptionCode, SecretsType, parse_block_be, parse_block_le};
 
-use super::step::{LARGEST_RECORD, Step, Stop};
+use super::entry::{EntryError, FileEntry, LARGEST_RECORD};
 use crate::model::{SECOND, Timestamp};
 
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
@@ -27,27 +27,27 @@ struct Interface {
 }
 
 impl Section {
-    pub(super) fn next(&mut self, input: &[u8]) -> Result<(usize, Step), Stop> {
-        let head: &[u8; 12] = input.first_chunk().ok_or(Stop::NeedMore)?;
+    pub(super) fn next(&mut self, input: &[u8]) -> Result<(usize, FileEntry), EntryError> {
+        let head: &[u8; 12] = input.first_chunk().ok_or(EntryError::NeedMore)?;
         if head.starts_with(&SECTION_MAGIC) {
             self.big_endian = head.ends_with(&BIG_ENDIAN_MARK);
         }
         let length = self.number(&head[4..8]) as usize;
         if !(head.len()..=LARGEST_RECORD).contains(&length) {
-            return Err(Stop::Corrupt);
+            return Err(EntryError::Corrupt);
         }
-        let bytes = input.get(..length).ok_or(Stop::NeedMore)?;
+        let bytes = input.get(..length).ok_or(EntryError::NeedMore)?;
         let parsed = if self.big_endian { parse_block_be(bytes) } else { parse_block_le(bytes) };
-        let (_, block) = parsed.map_err(|_| Stop::Corrupt)?;
-        Ok((length, self.read(&block).ok_or(Stop::Corrupt)?))
+        let (_, block) = parsed.map_err(|_| EntryError::Corrupt)?;
+        Ok((length, self.read(&block).ok_or(EntryError::Corrupt)?))
     }
 
-    /// Packets that the capturing program says it missed.
+    /// Counts the packets that the capturing program says it missed.
     pub(super) fn drops(&self) -> u64 {
         self.interfaces.iter().fold(self.earlier_drops, |sum, interface| sum.saturating_add(interface.drops))
     }
 
-    fn read(&mut self, block: &Block<'_>) -> Option<Step> {
+    fn read(&mut self, block: &Block<'_>) -> Option<FileEntry> {
         match block {
             Block::SectionHeader(_) => {
                 self.earlier_drops = self.drops();
@@ -73,11 +73,11 @@ impl Section {
             }
             Block::SimplePacket(packet) => {
                 let range = 12..12 + packet.data.len().min(packet.origlen as usize);
-                let (time, link, wire_len) = (self.last_time, self.interfaces.first()?.link, packet.origlen);
-                return Some(Step::Packet { time, link, wire_len, range });
+                let link = self.interfaces.first()?.link;
+                return Some(FileEntry::Packet { time: self.last_time, link, wire_len: packet.origlen, range });
             }
             Block::DecryptionSecrets(secrets) if secrets.secrets_type == SecretsType::TlsKeyLog => {
-                return Some(Step::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
+                return Some(FileEntry::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
             }
             Block::InterfaceStatistics(statistics) => {
                 let drops = statistics.options.iter().find(|option| option.code == OptionCode::IsbIfDrop);
@@ -88,13 +88,13 @@ impl Section {
             }
             _ => {}
         }
-        Some(Step::Nothing)
+        Some(FileEntry::Nothing)
     }
 
-    fn packet(&mut self, interface: usize, ticks: u64, captured: usize, wire_len: u32) -> Option<Step> {
+    fn packet(&mut self, interface: usize, ticks: u64, captured: usize, wire_len: u32) -> Option<FileEntry> {
         let interface = self.interfaces.get(interface)?;
         self.last_time = interface.time(ticks);
-        Some(Step::Packet { time: self.last_time, link: interface.link, wire_len, range: 28..28 + captured })
+        Some(FileEntry::Packet { time: self.last_time, link: interface.link, wire_len, range: 28..28 + captured })
     }
 
     // pcap-parser refuses power-of-two resolutions and reads the offset as little-endian always.

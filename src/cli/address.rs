@@ -10,9 +10,9 @@ use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
 /// People type these in a path or a query, where a URL cannot hold them.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
-/// It has no `Debug`, as it holds a password.
+/// A parsed URL with its credentials. It has no `Debug`, as it holds a password.
 pub(super) struct Address {
-    /// There is one for each host, and none if the URL is only a scheme.
+    /// There is one URL for each host, and none if only a scheme was given.
     pub(super) urls: Vec<Url>,
     pub(super) user: Option<String>,
     pub(super) password: Option<String>,
@@ -20,11 +20,11 @@ pub(super) struct Address {
 
 /// The URL of one host, without credentials.
 pub(super) struct Url {
-    /// It is in lower case.
+    /// The scheme is in lower case.
     pub(super) scheme: String,
     authority: Authority,
     pub(super) path: String,
-    /// It begins with its `?`, or is empty.
+    /// The query begins with its `?`, or is empty.
     query: String,
 }
 
@@ -71,7 +71,7 @@ impl Url {
         format!("{}{}{}", self.origin(), self.path, self.query)
     }
 
-    /// Gives `None` unless the scheme is `amqp` or `amqps`.
+    /// Gives the broker that the URL names, or `None` unless the scheme is `amqp` or `amqps`.
     pub(super) fn broker(&self) -> Option<Server> {
         let (is_tls, usual_port) = match &*self.scheme {
             "amqp" => (false, AMQP_PORT),
@@ -99,7 +99,7 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The value of an `Authorization` header.
+/// Gives the value of an `Authorization` header.
 pub(crate) fn basic_authorization(user: &[u8], password: &[u8]) -> String {
     format!("Basic {}", BASE64_STANDARD.encode([user, password].join(&b':')))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::checks::Source;
+use super::checks::CommandInputs;
 use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
@@ -38,7 +38,7 @@ pub(super) struct Analyze {
 impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
-        flags.check(Source { captures: &files, ..Source::default() })?;
+        flags.check(CommandInputs { captures: &files, ..CommandInputs::default() })?;
         let names: Vec<_> = files.iter().map(|file| printable_path(file)).collect();
         let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));
@@ -56,7 +56,7 @@ impl Analyze {
     }
 }
 
-/// The bar appears only once a run turns out to be long.
+/// Keeps the progress bar up to date. It appears only once a run turns out to be long.
 fn follow(bar: ProgressBar, read: Arc<AtomicU64>) {
     let style = ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left");
     bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

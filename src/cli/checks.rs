@@ -15,9 +15,9 @@ use crate::transport::tls::NameSource;
 
 /// What a command reads, beside what the shared flags name.
 #[derive(Default)]
-pub(super) struct Source<'a> {
+pub(super) struct CommandInputs<'a> {
     pub(super) captures: &'a [PathBuf],
-    /// Where `-w` writes.
+    /// `-w` writes the packets to this file.
     pub(super) saved: Option<&'a Path>,
     pub(super) uses_tls: bool,
 }
@@ -26,7 +26,7 @@ fn matches(pattern: &str, text: &str) -> bool {
     Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
 }
 
-/// A message may repeat an argument, and that may be a URL in the wrong place.
+/// Masks passwords, as a message may repeat an argument, and that may be a URL in the wrong place.
 pub(super) fn without_passwords(message: &str) -> String {
     Regex::new(r":\S*@").map(|login| login.replace_all(message, ":***@").into()).unwrap_or_default()
 }
@@ -36,7 +36,7 @@ fn is_same_file(first: &Path, second: &Path) -> bool {
     !first.starts_with("/dev") && resolved(first) == resolved(second)
 }
 
-/// As far as the schema names them: below `headers`, any key can be.
+/// Says whether messages have this key, as far as the schema names keys. Below `headers`, any key can occur.
 fn is_message_key(schema: &Value, path: &str) -> bool {
     let (key, rest) = path.split_once('.').unwrap_or((path, ""));
     let Some(own) = schema["properties"].get(key) else { return false };
@@ -46,16 +46,22 @@ fn is_message_key(schema: &Value, path: &str) -> bool {
 }
 
 impl Flags {
-    pub(super) fn check(&self, Source { captures, saved, uses_tls }: Source<'_>) -> Result<(), Failure> {
+    pub(super) fn check(&self, CommandInputs { captures, saved, uses_tls }: CommandInputs<'_>) -> Result<(), Failure> {
         let conflict = self.conflict().map(String::from).or_else(|| self.overwriting(captures, saved));
-        conflict.or_else(|| self.unknown_key()).map_or(Ok(()), |message| Err(Failure::Usage(message)))?;
+        if let Some(message) = conflict.or_else(|| self.unknown_key()) {
+            return Err(Failure::Usage(message));
+        }
         let sink_uses_tls = self.output.target().uses_tls().map_err(Failure::Usage)?;
-        self.idle_flag(uses_tls || sink_uses_tls).map_or(Ok(()), |message| Err(Failure::Usage(message)))
+        if let Some(message) = self.unused_flag(uses_tls || sink_uses_tls) {
+            return Err(Failure::Usage(message));
+        }
+        Ok(())
     }
 
-    /// A flag that nothing in this run would read.
-    fn idle_flag(&self, uses_tls: bool) -> Option<String> {
-        let (target, is_spans) = (self.output.target(), self.output.format().is_spans());
+    /// Gives a message about the first flag that nothing in this run would read.
+    fn unused_flag(&self, uses_tls: bool) -> Option<String> {
+        let target = self.output.target();
+        let is_spans = self.output.format().is_spans();
         let is_amqp = matches!(target, Target::Amqp(_));
         let uses_tls = uses_tls || self.context.management.iter().any(|url| matches("(?i)^https:", url));
         let has_names = !matches!(self.context.cert_user, NameSource::Cn | NameSource::Dn);
@@ -77,7 +83,8 @@ impl Flags {
 
     fn conflict(&self) -> Option<&'static str> {
         let Flags { output, filter, .. } = self;
-        let (format, split) = (output.format(), output.target().split());
+        let format = output.format();
+        let split = output.target().split();
         let has_keys = matches!(format, Format::Text | Format::Jsonl | Format::Csv);
         let path = if let Target::Path(path) = output.target() { path.to_string_lossy() } else { "".into() };
         let conflicts = [
@@ -151,7 +158,8 @@ impl Flags {
         None
     }
 
-    /// It would show as unknown, which says that the capture lacks the value.
+    /// Gives a message about a key that messages do not have. Its value would show as unknown, as if the capture lacked
+    /// it.
     fn unknown_key(&self) -> Option<String> {
         let templates = self.sink.keys().filter(|_| matches!(self.output.target(), Target::Amqp(_)));
         let keys = self.output.fields.iter().chain(&self.output.by).map(|key| key.trim()).chain(templates);

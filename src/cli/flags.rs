@@ -29,7 +29,7 @@ pub(super) struct Flags {
     pub(super) sink: crate::cli::sink::SinkFlags,
     #[command(flatten)]
     pub(super) tls: TlsFiles,
-    /// The long names of those that the user gave.
+    /// The user gave the flags with these long names.
     #[arg(skip)]
     pub(super) typed: Vec<String>,
 }

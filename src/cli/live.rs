@@ -27,7 +27,7 @@ pub(super) struct Live {
 impl Live {
     #[cfg(feature = "live")]
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
-        use super::checks::Source;
+        use super::checks::CommandInputs;
         use crate::capture::{Interface, LiveError};
 
         let failure = |error: LiveError| match error {
@@ -35,15 +35,18 @@ impl Live {
             LiveError::Interface { .. } if self.interface.is_none() => Failure::Usage(error.to_string()),
             _ => Failure::job(error),
         };
-        self.flags.check(Source { saved: self.write.as_deref(), ..Source::default() })?;
+        self.flags.check(CommandInputs { saved: self.write.as_deref(), ..CommandInputs::default() })?;
         let name = self.interface.as_deref();
         let mut interface = Interface::open(name, self.capture_filter.as_deref()).map_err(failure)?;
         drop_root().map_err(|error| Failure::Job(format!("cannot give up root: {error}")))?;
         // The broker's lists are fetched only now, so that no connection falls between them and the capture.
         let name = name.unwrap_or_default();
-        let (command, greeting) = (format!("amqp-pcap live {name}"), format!("Listening on {name}."));
+        let command = format!("amqp-pcap live {name}");
+        let greeting = format!("Listening on {name}.");
         let run = super::run::Run::live(&self.flags, command, greeting)?;
-        self.write.as_deref().map(|path| interface.save_to(path)).transpose().map_err(failure)?;
+        if let Some(path) = &self.write {
+            interface.save_to(path).map_err(failure)?;
+        }
         run.run(Box::new(interface))
     }
 
@@ -62,7 +65,8 @@ fn drop_root() -> nix::Result<()> {
     let Some((user, group)) = number("SUDO_UID").zip(number("SUDO_GID")).filter(|_| Uid::effective().is_root()) else {
         return Ok(());
     };
-    let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+    let user = Uid::from_raw(user);
+    let group = Gid::from_raw(group);
     match User::from_uid(user)?.and_then(|known| std::ffi::CString::new(known.name).ok()) {
         Some(name) => initgroups(&name, group)?,
         None => setgroups(&[group])?,

@@ -15,7 +15,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 fn authorization(address: &Address) -> Option<String> {
     let part =
         |own: &Option<String>, name| own.clone().filter(|own| !own.is_empty()).or_else(|| std::env::var(name).ok());
-    let (user, password) = (part(&address.user, USER_VARIABLE)?, part(&address.password, PASSWORD_VARIABLE)?);
+    let user = part(&address.user, USER_VARIABLE)?;
+    let password = part(&address.password, PASSWORD_VARIABLE)?;
     Some(basic_authorization(user.as_bytes(), password.as_bytes()))
 }
 

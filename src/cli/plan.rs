@@ -20,7 +20,8 @@ use crate::{export, filter, report};
 
 impl ContextFlags {
     fn keys(&self, limits: Limits, pace: Pace, remarks: &mut Vec<String>) -> Result<KeyLog, Failure> {
-        let (mut log, follow) = (KeyLog::new(limits), pace == Pace::Live);
+        let mut log = KeyLog::new(limits);
+        let follow = pace == Pace::Live;
         for path in &self.keylog {
             remarks.extend(log.read(path, follow).map_err(Failure::Job)?);
         }
@@ -41,9 +42,13 @@ impl ContextFlags {
             (Topic::Consumers, &self.consumers),
             (Topic::Definitions, &self.definitions),
         ] {
-            paths.iter().try_for_each(|path| lists.read(topic, path)).map_err(Failure::job)?;
+            for path in paths {
+                lists.read(topic, path).map_err(Failure::job)?;
+            }
         }
-        self.management.iter().try_for_each(|url| lists.fetch(url, tls)).map_err(Failure::job)?;
+        for url in &self.management {
+            lists.fetch(url, tls).map_err(Failure::job)?;
+        }
         Ok(lists)
     }
 }
@@ -60,7 +65,7 @@ impl OutputFlags {
         Target::of(self.output.as_ref())
     }
 
-    /// Whether it writes records, and not a view. A report takes the place of plain text on standard output.
+    /// Says whether the run writes records, and not a view. A report takes the place of plain text on standard output.
     pub(super) fn writes_records(&self) -> bool {
         let only_reports = self.html.is_some() && self.format() == Format::Text && self.output.is_none();
         !self.is_view() && !only_reports
@@ -113,11 +118,11 @@ impl FilterFlags {
     fn search(&self) -> Result<Option<regex::bytes::Regex>, Failure> {
         let patterns = self.regexp.iter().cloned().chain(self.fixed_string.iter().map(|text| regex::escape(text)));
         let patterns: Vec<String> = patterns.map(|pattern| format!("(?:{pattern})")).collect();
-        let build = || regex::bytes::RegexBuilder::new(&patterns.join("|")).case_insensitive(self.ignore_case).build();
-        (!patterns.is_empty())
-            .then(build)
-            .transpose()
-            .map_err(|error| Failure::Usage(format!("-e: {error}\nUse -F for plain text.")))
+        if patterns.is_empty() {
+            return Ok(None);
+        }
+        let search = regex::bytes::RegexBuilder::new(&patterns.join("|")).case_insensitive(self.ignore_case).build();
+        search.map(Some).map_err(|error| Failure::Usage(format!("-e: {error}\nUse -F for plain text.")))
     }
 
     fn filter(&self, categories: Vec<Category>) -> Result<Filter, String> {
@@ -147,28 +152,27 @@ impl FilterFlags {
 pub(super) struct Setup {
     pub(super) plan: Plan,
     pub(super) reports: report::Options,
-    /// About the lists and key logs.
+    /// Reading the lists and key logs gave these remarks.
     pub(super) remarks: Vec<String>,
 }
 
 impl Flags {
-    /// `command` is what the user ran, without flags.
+    /// Turns the flags into options, and reads the files that they name. `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
-        let (limits, mut output) = (Limits::new(self.running.memory), self.output.options(files));
-        let rules = self
-            .filter
-            .rules
-            .clone()
-            .map(|path| RuleBook::open(path, output.payload_bytes))
-            .transpose()
-            .map_err(Failure::Job)?;
+        let limits = Limits::new(self.running.memory);
+        let mut output = self.output.options(files);
+        let rules = match &self.filter.rules {
+            Some(path) => Some(RuleBook::open(path.clone(), output.payload_bytes).map_err(Failure::Job)?),
+            None => None,
+        };
         if rules.is_some() || self.output.schema {
             output.payload_bytes = usize::MAX;
         }
         let search = self.filter.search()?;
         let filter = self.filter.filter(self.output.categories()).map_err(Failure::Usage)?;
         let html = self.output.html.as_ref().map(|_| self.output.payload_bytes.unwrap_or(0));
-        let (show, by) = (self.output.show, self.output.by.iter().map(|key| key.trim().into()).collect());
+        let show = self.output.show;
+        let by = self.output.by.iter().map(|key| key.trim().into()).collect();
         let names_body = |keys: &[String]| keys.iter().any(|key| export::BODY_KEYS.contains(&key.trim()));
         let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
         let shows_bodies =
@@ -179,15 +183,14 @@ impl Flags {
 
         let mut lists = self.context.lists(&self.tls)?;
         let mut remarks = std::mem::take(&mut lists.remarks);
-        let (unpack, schema, span_queue) =
-            (self.output.decode, self.output.schema, self.output.collect_spans.clone().map(Name::from));
+        let span_queue = self.output.collect_spans.clone().map(Name::from);
         let inspection = Inspection {
             preview_bytes,
             search,
-            unpack,
+            unpack: self.output.decode,
             limits,
             rules: rules.clone(),
-            schema,
+            schema: self.output.schema,
             keeps_spans: span_queue.is_some(),
         };
         let mut plan = Plan::new(inspection, lists, pace);

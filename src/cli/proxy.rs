@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::ExitCode;
 
 use super::address;
-use super::checks::Source;
+use super::checks::CommandInputs;
 use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
@@ -32,7 +32,7 @@ impl Proxy {
         // Not parsed by clap, whose message would repeat a password.
         let upstream = address::broker(&upstream, false)
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
-        flags.check(Source { uses_tls: upstream.is_tls, ..Source::default() })?;
+        flags.check(CommandInputs { uses_tls: upstream.is_tls, ..CommandInputs::default() })?;
         let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;
         let listen = listen.trim_start_matches(':').parse().map_or(listen, |port: u16| format!("127.0.0.1:{port}"));
         let unusable = |error| Failure::Job(format!("cannot listen on {listen}: {error}"));

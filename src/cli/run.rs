@@ -1,9 +1,7 @@
 //! One run of any command: the pipeline, its output, and the closing summary.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -27,7 +25,7 @@ use crate::report::{Conclusion, Reports, Sheet};
 
 const DAMAGED: u8 = 3;
 const HAS_FINDINGS: u8 = 4;
-/// More are dropped while standard error is blocked.
+/// This many warnings can wait while standard error is blocked. More are dropped.
 const WAITING_WARNINGS: usize = 64;
 const SHORTEST_RULES_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -36,7 +34,7 @@ pub(super) struct Run<'a> {
     pub(super) setup: Setup,
     pub(super) warn: Warn,
     progress: ProgressBar,
-    /// Said once the run is ready for traffic.
+    /// The greeting is printed once the run is ready for traffic.
     greeting: Option<String>,
 }
 
@@ -46,7 +44,8 @@ fn stop_when_asked(plan: &Plan, flags: &Flags) -> io::Result<()> {
         signal_hook::flag::register_conditional_default(signal, plan.stop.clone())?;
         signal_hook::flag::register(signal, plan.stop.clone())?;
     }
-    if let Some((duration, stop)) = flags.running.duration.map(|duration| (duration, plan.stop.clone())) {
+    if let Some(duration) = flags.running.duration {
+        let stop = plan.stop.clone();
         std::thread::Builder::new().spawn(move || {
             std::thread::sleep(duration);
             stop.store(true, Ordering::Relaxed);
@@ -57,7 +56,8 @@ fn stop_when_asked(plan: &Plan, flags: &Flags) -> io::Result<()> {
 
 impl Run<'_> {
     pub(super) fn new(flags: &Flags, setup: Setup, progress: ProgressBar, greeting: Option<String>) -> Run<'_> {
-        let ((warnings, waiting), bar) = (sync_channel::<String>(WAITING_WARNINGS), progress.clone());
+        let (warnings, waiting) = sync_channel::<String>(WAITING_WARNINGS);
+        let bar = progress.clone();
         let say = move |line| {
             if !bar.is_hidden() {
                 bar.finish_and_clear();
@@ -65,7 +65,10 @@ impl Run<'_> {
             writeln!(io::stderr(), "amqp-pcap: {line}")
         };
         std::thread::spawn(move || waiting.iter().try_for_each(say));
-        Run { flags, setup, warn: Arc::new(move |line| _ = warnings.try_send(line)), progress, greeting }
+        let warn = Arc::new(move |line| {
+            let _ = warnings.try_send(line);
+        });
+        Run { flags, setup, warn, progress, greeting }
     }
 
     pub(super) fn live(flags: &Flags, command: String, greeting: String) -> Result<Run<'_>, Failure> {
@@ -78,7 +81,8 @@ impl Run<'_> {
             Failure::Job(format!("cannot write {}: {error}", output.html.clone().unwrap_or_default().display()))
         };
         let mut page = output.html.as_ref().map(File::create).transpose().map_err(unwritable)?;
-        let (reports, is_live) = (&self.setup.reports, self.setup.plan.linking.is_live);
+        let reports = &self.setup.reports;
+        let is_live = self.setup.plan.linking.is_live;
         let options = sink::Options {
             flags: sink,
             tls,
@@ -99,16 +103,19 @@ impl Run<'_> {
             let gap = if output.is_terminal() && !conclusion.closing.is_empty() { "\n" } else { "" };
             let _ = write!(io::stderr(), "{gap}{}", conclusion.closing);
         }
-        match shortfall {
-            Some(Shortfall { sentence, .. }) if is_live => _ = writeln!(io::stderr(), "amqp-pcap: {sentence}"),
-            Some(Shortfall { sentence, .. }) => return Err(Failure::Job(sentence)),
-            None => {}
+        if let Some(Shortfall { sentence, .. }) = shortfall {
+            if !is_live {
+                return Err(Failure::Job(sentence));
+            }
+            let _ = writeln!(io::stderr(), "amqp-pcap: {sentence}");
         }
-        Ok(match (running.strict && health.is_damaged(), running.fail_on_findings && conclusion.has_findings) {
-            (true, _) => DAMAGED.into(),
-            (_, true) => HAS_FINDINGS.into(),
-            _ => ExitCode::SUCCESS,
-        })
+        if running.strict && health.is_damaged() {
+            Ok(DAMAGED.into())
+        } else if running.fail_on_findings && conclusion.has_findings {
+            Ok(HAS_FINDINGS.into())
+        } else {
+            Ok(ExitCode::SUCCESS)
+        }
     }
 
     fn trace(
@@ -117,7 +124,9 @@ impl Run<'_> {
         sink: Box<dyn Sink>,
     ) -> io::Result<(Health, Conclusion, Option<Shortfall>)> {
         let Run { flags, setup: Setup { plan, reports, mut remarks }, warn, progress, greeting } = self;
-        let (reports, stop, is_live) = (Reports::new(reports), plan.stop.clone(), plan.linking.is_live);
+        let reports = Reports::new(reports);
+        let stop = plan.stop.clone();
+        let is_live = plan.linking.is_live;
         stop_when_asked(&plan, flags)?;
         if let Some(rules) = plan.selection.rules.clone().filter(|_| is_live) {
             let interval = flags.filter.rules_interval.max(SHORTEST_RULES_INTERVAL);
@@ -153,9 +162,14 @@ struct Writer {
 
 impl Consumer for Writer {
     fn take(&mut self, Rendered { records, parts }: Rendered) -> io::Result<()> {
-        prefetched(&records).for_each(|record| self.reports.observe(record));
+        for record in prefetched(&records) {
+            self.reports.observe(record);
+        }
         write_sheet(&self.reports.take_ready(self.is_live.then(Timestamp::now)), self.format, &mut *self.sink)?;
-        parts.iter().try_for_each(|part| self.sink.write(part))
+        for part in &parts {
+            self.sink.write(part)?;
+        }
+        Ok(())
     }
 }
 

@@ -36,7 +36,7 @@ impl TlsFiles {
         self.ca_file.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
     }
 
-    /// The server's certificate is always verified.
+    /// Makes a TLS client, which always verifies the server's certificate.
     pub(crate) fn connector(&self) -> Result<TlsConnector, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.roots()?);
@@ -53,7 +53,7 @@ impl TlsFiles {
         Ok(Arc::new(config).into())
     }
 
-    /// It follows no redirect, so credentials go only where the user sent them.
+    /// Makes an HTTP client. It follows no redirect, so credentials go only where the user sent them.
     pub(crate) fn http_agent(&self, timeout: Duration) -> Result<ureq::Agent, String> {
         let convert = |all: Vec<CertificateDer<'_>>| -> Vec<_> {
             all.iter().map(|der| ureq::tls::Certificate::from_der(der).to_owned()).collect()

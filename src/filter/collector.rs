@@ -6,9 +6,9 @@ use twox_hash::XxHash3_128;
 use super::rules::REDACTED;
 use crate::model::{Event, Form, Health, Kind, Limits, Message, Name, Recent, Record, Withholding};
 
-pub(super) struct Collector {
+pub(super) struct SpanCollector {
     queue: Name,
-    /// Hashes of spans and of skipped messages. Each passes the wire at least twice.
+    /// Spans and skipped messages are remembered by their hashes, as each passes the wire at least twice.
     seen: Recent<u128, ()>,
 }
 
@@ -21,21 +21,30 @@ fn is_span(span: &Value) -> bool {
     is_id("traceId", 32) && is_id("id", 16) && span.get("binaryAnnotations").is_none()
 }
 
-/// A collector refuses a whole list over text in place of a number or an object. Tags are text anyway.
+/// Removes redacted fields, as a collector refuses a whole list over text in place of a number or an object. Tags are
+/// text anyway.
 fn drop_redacted(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_redacted),
+        Value::Array(items) => {
+            for item in items {
+                drop_redacted(item);
+            }
+        }
         Value::Object(entries) => {
             entries.retain(|key, value| *value != REDACTED || ["name", "serviceName", "value"].contains(&&**key));
-            entries.iter_mut().filter(|(key, _)| *key != "tags").for_each(|(_, value)| drop_redacted(value));
+            for (key, value) in entries {
+                if key != "tags" {
+                    drop_redacted(value);
+                }
+            }
         }
         _ => {}
     }
 }
 
-impl Collector {
-    pub(super) fn new(queue: Name, limits: Limits) -> Collector {
-        Collector { queue, seen: Recent::new(limits.unsettled_messages()) }
+impl SpanCollector {
+    pub(super) fn new(queue: Name, limits: Limits) -> SpanCollector {
+        SpanCollector { queue, seen: Recent::new(limits.unsettled_messages()) }
     }
 
     fn is_on_queue(&self, message: &Message) -> bool {
@@ -54,7 +63,7 @@ impl Collector {
         is_new
     }
 
-    /// A list passes whatever the filters, and makes no span of its own.
+    /// Selects a list of spans whatever the filters say. Its message makes no span of its own.
     pub(super) fn apply(&mut self, record: &mut Record, health: &mut Health) {
         let Event::Message(message) = &mut record.event else { return };
         if !self.is_on_queue(message) {
@@ -69,10 +78,15 @@ impl Collector {
             return;
         }
         let mut list = message.json_body();
-        list.iter_mut().for_each(drop_redacted);
+        if let Some(list) = &mut list {
+            drop_redacted(list);
+        }
         let Some(list) = list.as_ref().and_then(Value::as_array).filter(|list| list.iter().all(is_span)) else {
             let is_new = message.identity.is_none_or(|identity| self.is_new(identity.fingerprint.bits()));
-            return health.foreign_span_bodies += u64::from(is_new);
+            if is_new {
+                health.foreign_span_bodies += 1;
+            }
+            return;
         };
         let lines = list.iter().map(|span| format!("{span}\n"));
         let new: Vec<String> = lines.filter(|line| self.is_new(XxHash3_128::oneshot(line.as_bytes()))).collect();

@@ -44,7 +44,7 @@ pub(crate) struct Filter {
     pub(crate) outcomes: Vec<Outcome>,
     /// Without a value, the header only has to be there.
     pub(crate) headers: Vec<(Name, Globs)>,
-    /// Firehose's topic patterns.
+    /// These topic patterns match the routing key that Firehose would give a message.
     pub(crate) patterns: Vec<String>,
     pub(crate) since: Option<When>,
     pub(crate) until: Option<When>,
@@ -83,19 +83,20 @@ impl Filter {
         self.exchanges.is_set() || self.queues.is_set() || self.routing_keys.is_set()
     }
 
-    /// Whether it can leave out a message.
+    /// Says whether the filter can leave out a message.
     pub(crate) fn is_narrow(&self) -> bool {
         let picks_clients = self.users.is_set() || self.vhosts.is_set() || !self.clients.is_empty();
         self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
     }
 
-    /// All that a filter asks unless it is narrow.
+    /// Checks the record's category, which is all that a filter asks unless it is narrow.
     pub(super) fn admits_category(&self, record: &Record) -> bool {
         self.categories.contains(&record.category())
     }
 
     /// Decides on any record but an outcome, which goes where its message went.
     pub(super) fn select(&self, record: &mut Record) {
+        debug_assert!(!matches!(record.event, Event::Outcome(_)));
         record.selected = match &record.event {
             _ if !self.admits_category(record) || !self.admits_client(record) => false,
             Event::Message(message) => self.admits_message(message),
@@ -130,7 +131,7 @@ impl Filter {
             && self.until.is_none_or(|until| until.compare(first).is_ge())
     }
 
-    /// Filters on the contents of messages do not apply.
+    /// Decides on a finding. Filters on the contents of messages do not apply.
     pub(crate) fn admits_subject(&self, subject: &Subject<'_>) -> bool {
         self.admits_party(subject.user, subject.vhost, subject.ip, subject.period)
             && self.queues.admits(subject.queue)

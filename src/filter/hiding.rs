@@ -5,9 +5,9 @@ use crate::model::{Category, Health, OWN_NAME, Record};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Visibility {
-    /// What the broker publishes to its trace, log and event exchanges.
+    /// What the broker publishes to its trace, log and event exchanges is shown.
     pub(crate) broker: bool,
-    /// What this tool publishes. Traced into the same broker, it would never end.
+    /// What this tool publishes is shown. If that were traced into the same broker, it would never end.
     pub(crate) own: bool,
 }
 
@@ -26,8 +26,11 @@ pub(super) fn apply(record: &mut Record, visibility: Visibility, rules: Option<&
         return;
     }
     if record.selected && record.message().is_some() {
-        let count = if is_traced { &mut health.system_messages } else { &mut health.untraced_messages };
-        *count += 1;
+        if is_traced {
+            health.system_messages += 1;
+        } else {
+            health.untraced_messages += 1;
+        }
     }
     record.deselect();
 }

@@ -10,17 +10,17 @@ use crate::model::{Form, Health, Limit, Limits, Message, OWN_NAME, Property, Val
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inspection {
-    /// What is left of a body afterwards.
+    /// This much of a body is left afterwards.
     pub(crate) preview_bytes: usize,
     pub(crate) search: Option<Regex>,
-    /// Unpack bodies by their `content_encoding`.
+    /// Bodies are unpacked by their `content_encoding`.
     pub(crate) unpack: bool,
     pub(crate) limits: Limits,
-    /// With rules, they say how much is left.
+    /// If there are rules, they say how much is left in place of `preview_bytes`.
     pub(crate) rules: Option<RuleBook>,
-    /// Put the names and types of its JSON fields in place of each body.
+    /// Each body is replaced by the names and types of its JSON fields.
     pub(crate) schema: bool,
-    /// Leave a body whole if it may be a list of spans.
+    /// A body is left whole if it may be a list of spans.
     pub(crate) keeps_spans: bool,
 }
 
@@ -28,7 +28,7 @@ pub(crate) struct Inspection {
 const UNPACKED_BYTES: usize = 16 << 20;
 
 impl Inspection {
-    /// How much of each body has to get here.
+    /// Says how much of each body the earlier stages have to keep.
     pub(crate) fn needed_bytes(&self) -> usize {
         let reads_bodies =
             self.search.is_some() || self.unpack || self.rules.is_some() || self.schema || self.keeps_spans;
@@ -52,20 +52,24 @@ impl Inspection {
                 || message.extras().any(|(_, value)| holds(search, value, 0));
         }
         let rules = self.rules.as_ref().map(RuleBook::current);
-        match &rules {
-            _ if message.form != Form::AsSent => {}
-            _ if self.schema => return schema::apply(message),
-            Some(rules) => rules.redaction.body(message),
-            None => {}
+        if message.form == Form::AsSent {
+            if self.schema {
+                schema::apply(message);
+                return;
+            }
+            if let Some(rules) = &rules {
+                rules.redaction.body(message);
+            }
         }
         if self.keeps_spans && message.kept_body().trim_ascii_start().starts_with(b"[") {
-            // Until its queue is known. Spans show no bodies, so nothing else of it is written.
-            return message.form = Form::Spans;
+            // It stays whole until its queue is known. Spans show no bodies, so nothing else of it is written.
+            message.form = Form::Spans;
+            return;
         }
         message.cut_body(rules.map_or(self.preview_bytes, |rules| rules.largest_payload()));
     }
 
-    /// A body that is not what its encoding says stays as it is.
+    /// Unpacks the body. One that is not what its encoding says stays as it is.
     fn unpack(&self, message: &mut Message, health: &mut Health) {
         let packed = message.kept_body();
         let encoding = message.properties().text(Property::ContentEncoding).unwrap_or_default().to_ascii_lowercase();
@@ -100,7 +104,7 @@ fn mark_system(message: &mut Message) {
     message.marks.is_brokers = true;
 }
 
-/// Header names count as well as values.
+/// Says whether the search matches anywhere in a value. Header names count as well as values.
 fn holds(search: &Regex, value: Value<'_>, depth: usize) -> bool {
     match value {
         Value::Text(bytes) | Value::Bytes(bytes) => search.is_match(bytes),

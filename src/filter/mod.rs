@@ -10,7 +10,7 @@ mod schema;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use self::collector::Collector;
+use self::collector::SpanCollector;
 pub(crate) use self::criteria::{Filter, Subject, When};
 pub(crate) use self::hiding::Visibility;
 pub(crate) use self::inspect::Inspection;
@@ -25,17 +25,18 @@ pub(crate) struct Options {
     pub(crate) filter: Filter,
     pub(crate) rules: Option<RuleBook>,
     pub(crate) visibility: Visibility,
-    /// The queue whose span lists are passed on.
+    /// The span lists on this queue are passed on.
     pub(crate) span_queue: Option<Name>,
-    /// Stop after so many selected messages.
+    /// The run stops after this many selected messages.
     pub(crate) count: Option<u64>,
 }
 
 pub(crate) struct Selection {
     options: Options,
-    /// A late outcome is shown if its message was. These are the messages that went against the usual choice.
+    /// A late outcome is shown if its message was. To tell, only the messages that went against the usual choice are
+    /// kept.
     exceptions: Newest<()>,
-    collector: Option<Collector>,
+    collector: Option<SpanCollector>,
     stop: Arc<AtomicBool>,
     health: Health,
 }
@@ -43,12 +44,14 @@ pub(crate) struct Selection {
 impl Selection {
     /// `stop` is set when the count is reached.
     pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
-        let collector = options.span_queue.clone().map(|queue| Collector::new(queue, options.limits));
+        let collector = options.span_queue.clone().map(|queue| SpanCollector::new(queue, options.limits));
         Selection { exceptions: Newest::new(MOST_EXCEPTIONS), options, collector, stop, health: Health::default() }
     }
 
     pub(crate) fn finish(mut self) -> Health {
-        self.health.remarks.extend(self.options.rules.and_then(|rules| rules.current().remark()));
+        if let Some(remark) = self.options.rules.and_then(|rules| rules.current().remark()) {
+            self.health.remarks.push(remark);
+        }
         if let Some(queue) = self.options.span_queue.filter(|_| self.health.collected_spans == 0) {
             self.health.remarks.push(format!("No spans were collected from the queue {queue}."));
         }
@@ -57,7 +60,8 @@ impl Selection {
 
     pub(crate) fn select(&mut self, records: &mut [Record]) {
         let rules = self.options.rules.as_ref().map(RuleBook::current);
-        let (filter, is_narrow) = (&self.options.filter, self.options.filter.is_narrow());
+        let filter = &self.options.filter;
+        let is_narrow = filter.is_narrow();
         let shows_most = !is_narrow && filter.categories.contains(&Category::Message);
         for record in records {
             if let Event::Outcome(settled) = &record.event {
@@ -80,8 +84,12 @@ impl Selection {
                 if *left == 0 {
                     record.deselect();
                 }
-                *left -= u64::from(record.selected && matches!(record.event, Event::Message(_)));
-                self.stop.fetch_or(*left == 0, Ordering::Relaxed);
+                if record.selected && matches!(record.event, Event::Message(_)) {
+                    *left -= 1;
+                }
+                if *left == 0 {
+                    self.stop.store(true, Ordering::Relaxed);
+                }
             }
         }
     }

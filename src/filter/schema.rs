@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::{Form, Message, Withholding};
 
-/// The different shapes that are listed for the items of one array.
+/// At most this many different shapes are listed for the items of one array.
 const MOST_SHAPES: usize = 8;
 
 fn shape(value: &Value) -> Value {

@@ -16,6 +16,7 @@ pub(crate) trait ToJson {
 pub(crate) trait Put: Sized {
     fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self;
 
+    /// Writes the entry only if there is a value.
     #[inline(always)]
     fn put_some(&mut self, key: &str, value: Option<impl ToJson>) -> &mut Self {
         if let Some(value) = value {
@@ -24,6 +25,7 @@ pub(crate) trait Put: Sized {
         self
     }
 
+    /// Writes the entry only if the flag is true.
     #[inline(always)]
     fn put_if(&mut self, key: &str, flag: bool) -> &mut Self {
         self.put_some(key, flag.then_some(true))
@@ -42,7 +44,8 @@ impl Put for Object<'_> {
         // With a constant key, this is one check of the capacity and a store or two.
         let mut quoted = [b'"'; LONGEST_KEY + 4];
         quoted[2..key.len() + 2].copy_from_slice(key.as_bytes());
-        (quoted[0], quoted[key.len() + 3]) = (b',', b':');
+        quoted[0] = b',';
+        quoted[key.len() + 3] = b':';
         self.out.extend_from_slice(&quoted[..key.len() + 4]);
         value.write(self.out);
         self
@@ -54,13 +57,14 @@ impl<'a> Object<'a> {
         Object { start: out.len(), out }
     }
 
-    /// Entries that an object was given and that was never ended.
+    /// Appends entries that were rendered earlier, into an object that was never ended.
     #[inline(always)]
     pub(crate) fn put_rendered(&mut self, entries: &[u8]) -> &mut Self {
         self.out.extend_from_slice(entries);
         self
     }
 
+    /// Writes an entry whose key comes from the wire, and so may need escaping.
     pub(crate) fn put_named(&mut self, key: &[u8], value: impl ToJson) {
         self.out.push(b',');
         key.write(self.out);
@@ -80,8 +84,9 @@ impl<'a> Object<'a> {
 
 /// An object whose entries a function writes.
 pub(crate) struct Entries<F: Fn(&mut Object<'_>)>(pub(crate) F);
+/// An array of an iterator's items.
 pub(crate) struct List<I>(pub(crate) I);
-/// What is JSON already.
+/// Bytes that are JSON already.
 pub(crate) struct Verbatim<'a>(pub(crate) &'a [u8]);
 
 impl ToJson for Verbatim<'_> {
@@ -91,8 +96,9 @@ impl ToJson for Verbatim<'_> {
     }
 }
 
-/// Its `Display` form, which must need no escaping.
+/// A value that is written as a string in its `Display` form, which must need no escaping.
 pub(crate) struct Shown<T>(pub(crate) T);
+/// Bytes that are written as a string of hex digits.
 pub(crate) struct Hex<'a>(pub(crate) &'a [u8]);
 
 impl<F: Fn(&mut Object<'_>)> ToJson for Entries<F> {
@@ -140,7 +146,7 @@ impl ToJson for str {
     }
 }
 
-/// A name: always a string.
+/// The bytes of a name are always written as a string, even if they are not UTF-8.
 impl ToJson for [u8] {
     #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
@@ -201,7 +207,11 @@ integers!(u8 u16 u32 u64 i64);
 
 /// JSON has no numbers for infinity and NaN, and `null` would say "unknown".
 fn write_float(value: impl serde::Serialize + std::fmt::Display, is_finite: bool, out: &mut Vec<u8>) {
-    if is_finite { _ = serde_json::to_writer(out, &value) } else { Shown(value).write(out) }
+    if is_finite {
+        let _ = serde_json::to_writer(out, &value);
+    } else {
+        Shown(value).write(out);
+    }
 }
 
 #[inline(always)]
@@ -209,11 +219,21 @@ fn write_text_or_hex(bytes: &[u8], out: &mut Vec<u8>) {
     if !write_short_ascii(bytes, out) {
         match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => write_string(text, out),
-            Err(_) => Entries(|object| _ = object.put("hex", Hex(bytes))).write(out),
+            Err(_) => HexObject(bytes).write(out),
         }
     }
 }
 
+/// Bytes that cannot be shown as text, which are written as `{"hex":"..."}`.
+struct HexObject<'a>(&'a [u8]);
+
+impl ToJson for HexObject<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        Object::begin(out).put("hex", Hex(self.0)).end();
+    }
+}
+
+/// A value, and how many tables and arrays lie around it.
 struct Nested<'a>(Value<'a>, usize);
 
 impl ToJson for Nested<'_> {
@@ -236,12 +256,14 @@ impl ToJson for Nested<'_> {
             Value::Array(items) => List(items.map(|item| Nested(item, depth + 1))).write(out),
             Value::Table(mut entries) => {
                 let object = &mut Object::begin(out);
-                entries.by_ref().for_each(|(name, value)| object.put_named(name, Nested(value, depth + 1)));
+                for (name, value) in entries.by_ref() {
+                    object.put_named(name, Nested(value, depth + 1));
+                }
                 // After an unknown type letter, nothing tells where the next entry begins.
-                let rest = Some(entries.0).filter(|rest| !rest.is_empty());
-                object
-                    .put_some("(unreadable)", rest.map(|rest| Entries(move |object| _ = object.put("hex", Hex(rest)))))
-                    .end();
+                if !entries.0.is_empty() {
+                    object.put("(unreadable)", HexObject(entries.0));
+                }
+                object.end();
             }
             Value::Void => out.extend_from_slice(b"null"),
         }
@@ -285,10 +307,11 @@ impl ToJson for Field {
 pub(crate) fn disarm(json: Vec<u8>) -> Vec<u8> {
     let mut out = Vec::with_capacity(json.len());
     for character in String::from_utf8_lossy(&json).chars() {
-        let _ = match character != '\n' && crate::model::steers_terminals(character) {
-            true => write!(out, "\\u{:04x}", u32::from(character)),
-            false => write!(out, "{character}"),
-        };
+        if character != '\n' && crate::model::steers_terminals(character) {
+            let _ = write!(out, "\\u{:04x}", u32::from(character));
+        } else {
+            let _ = write!(out, "{character}");
+        }
     }
     out
 }
@@ -300,7 +323,9 @@ impl ToJson for Octets<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let digits = const_hex::encode(self.0);
         out.push(b'"');
-        digits.as_bytes().chunks(2).for_each(|pair| out.extend_from_slice(&[pair[0], pair[1], b':']));
+        for pair in digits.as_bytes().chunks(2) {
+            out.extend_from_slice(&[pair[0], pair[1], b':']);
+        }
         out.pop_if(|last| *last == b':');
         out.push(b'"');
     }

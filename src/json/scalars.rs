@@ -10,21 +10,24 @@ const BLOCK: usize = 32;
 
 #[inline(always)]
 fn append<const N: usize>(bytes: &[u8; N], len: usize, out: &mut Vec<u8>) {
+    debug_assert!(len <= N);
     let end = out.len() + len;
     out.extend_from_slice(bytes);
     out.truncate(end);
 }
 
-/// All ones in each byte that JSON has to escape.
+/// Sets all bits of each byte that JSON has to escape, and clears the others.
 #[inline(always)]
 fn escapes(bytes: u8x32) -> u8x32 {
     let all = u8x32::splat;
     bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.min(all(0x1f)).simd_eq(bytes)
 }
 
-/// For `N` to twice as many bytes, which their first and last `N` cover.
+/// Writes a string of `N` to `2 * N` bytes by copying its first and last `N`. Returns false, and writes nothing, unless
+/// it is ASCII that needs no escaping.
 #[inline(always)]
 fn write_by_ends<const N: usize>(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    debug_assert!((N..=2 * N).contains(&bytes.len()));
     let (Some(head), Some(tail)) = (bytes.first_chunk::<N>(), bytes.last_chunk::<N>()) else { return false };
     let mut both = [b' '; BLOCK];
     both[..N].copy_from_slice(head);
@@ -41,7 +44,8 @@ fn write_by_ends<const N: usize>(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     true
 }
 
-/// Most names are short, and ASCII that needs no escaping. For any other it writes nothing, and says so.
+/// Writes a short ASCII string that needs no escaping, as most names are. For any other it writes nothing and returns
+/// false.
 #[inline(always)]
 pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     match bytes.len() {
@@ -52,7 +56,8 @@ pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     }
 }
 
-/// Writes what follows the backslash, and gives its length. There was room for one byte.
+/// Writes what follows the backslash of a control character, and gives its length. The caller has made room for one
+/// byte.
 #[cold]
 fn write_control(byte: u8, out: &mut Vec<u8>, at: usize) -> usize {
     if byte == b'\n' {
@@ -69,7 +74,9 @@ fn write_control(byte: u8, out: &mut Vec<u8>, at: usize) -> usize {
 #[inline(always)]
 fn write_block(window: &[u8; 2 * BLOCK], out: &mut Vec<u8>, at: usize) -> usize {
     let block_at = |start: usize| -> &[u8; BLOCK] { window[start.min(BLOCK)..].first_chunk().unwrap_or(&[0; BLOCK]) };
-    let (mut escapes, mut shifted, mut room) = (escapes((*block_at(0)).into()).to_bitmask(), at, &mut out[..]);
+    let mut escapes = escapes((*block_at(0)).into()).to_bitmask();
+    let mut shifted = at;
+    let mut room = &mut out[..];
     room[at..at + BLOCK].copy_from_slice(block_at(0));
     while escapes != 0 {
         let place = escapes.trailing_zeros() as usize;
@@ -107,14 +114,17 @@ fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
 pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     // In pieces, as each first takes twice its room.
-    text.as_bytes().chunks(16 << 10).for_each(|piece| write_escaped(piece, out));
+    for piece in text.as_bytes().chunks(16 << 10) {
+        write_escaped(piece, out);
+    }
     out.push(b'"');
 }
 
-/// The decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once,
+/// Gives the decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once,
 /// and divides by multiplying: 10,486 / 2^20 is a hundredth, and 103 / 2^10 a tenth, exactly enough for its range.
 #[inline(always)]
 pub(crate) fn eight_digits(number: u32) -> [u8; 8] {
+    debug_assert!(number < 100_000_000);
     let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
     let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
     let twos = hundreds | (fours - 100 * hundreds) << 16;

@@ -2,7 +2,7 @@
 
 use regex::bytes::RegexSet;
 
-/// Any of some globs; anything if there are none.
+/// A set of globs. It admits a name that matches any of them, and every name if it is empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Globs(Option<RegexSet>);
 
@@ -14,8 +14,11 @@ impl Globs {
             let literal = format!("^{}$", regex::escape(pattern));
             glob.ok().map(|glob| format!("(?s){}", glob.regex())).into_iter().chain([literal])
         };
-        let set = (!patterns.is_empty()).then(|| RegexSet::new(patterns.iter().flat_map(translate)));
-        set.transpose().map(Globs).map_err(|error| error.to_string())
+        if patterns.is_empty() {
+            return Ok(Globs(None));
+        }
+        let set = RegexSet::new(patterns.iter().flat_map(translate)).map_err(|error| error.to_string())?;
+        Ok(Globs(Some(set)))
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -26,6 +29,7 @@ impl Globs {
         self.0.as_ref().is_none_or(|set| name.is_some_and(|name| set.is_match(name)))
     }
 
+    /// Works as [`Globs::admits`], but also knows the default exchange as `amq.default`.
     pub(crate) fn admits_exchange(&self, name: Option<&[u8]>) -> bool {
         self.admits(name) || (name.is_some_and(<[u8]>::is_empty) && self.admits(Some(b"amq.default")))
     }

@@ -20,7 +20,7 @@ pub(crate) enum Limit {
 }
 
 impl Limit {
-    /// What reaching it cost, to follow a count.
+    /// Says what reaching the limit cost, in words that follow a count.
     pub(crate) fn consequence(self) -> &'static str {
         match self {
             Limit::Fragments => "fragmented IP packets were given up",
@@ -43,12 +43,12 @@ macro_rules! health {
         #[derive(Clone, Debug, Default)]
         pub(crate) struct Health {
             $($(#[$doc])* pub(crate) $counter: u64,)*
-            /// Packets by link type, where that type cannot be read.
+            /// Packets of a link type that cannot be read are counted here, by that type.
             pub(crate) unknown_links: BTreeMap<u16, u64>,
             pub(crate) limits: BTreeMap<Limit, u64>,
-            /// Sentences about files that could not be read to their end.
+            /// Each sentence names a file that could not be read to its end.
             pub(crate) damaged_files: Vec<String>,
-            /// Sentences about things that were allowed for.
+            /// Each sentence names something that the run allowed for.
             pub(crate) remarks: Vec<String>,
         }
 
@@ -70,44 +70,44 @@ macro_rules! health {
 
 health! {
     packets,
-    /// Dropped by the kernel before they could be looked at.
+    /// The kernel dropped these packets before they could be looked at.
     dropped_packets,
-    /// Relayed by the proxy while the analysis had no room for them.
+    /// The proxy relayed these reads while the analysis had no room for them.
     untraced_reads,
-    /// Shortened by a snap length.
+    /// A snap length shortened these packets.
     cut_packets,
-    /// With headers that make no sense.
+    /// The headers of these packets make no sense.
     unreadable_packets,
     clock_steps,
     tcp_connections,
-    /// TLS on ports where no AMQP was seen.
+    /// These connections use TLS on ports where no AMQP was seen.
     other_tls_connections,
-    /// TLS on an AMQP port that no key opens.
+    /// These connections use TLS on an AMQP port, and no key opens them.
     encrypted_connections,
     unsupported_connections,
     amqp_connections,
     joined_late,
-    /// AMQP connections whose user is unknown.
+    /// The user of these AMQP connections is unknown.
     unnamed_connections,
     one_way_connections,
-    /// Connections from a proxy to the broker that repeat a client's connection.
+    /// These connections lead from a proxy to the broker, and repeat a client's connection.
     paired_legs,
-    /// Connections that greet the broker and never log in.
+    /// These connections greet the broker and never log in.
     health_checks,
     gaps,
     gap_bytes,
     malformed_frames,
     incomplete_messages,
-    /// Bodies that `--decode` could not unpack.
+    /// `--decode` could not unpack these bodies.
     undecodable_bodies,
-    /// Messages of the broker's own, or of this tool's.
+    /// These messages are the broker's own, or this tool's.
     system_messages,
-    /// Messages that the rules say not to trace.
+    /// The rules say not to trace these messages.
     untraced_messages,
     collected_spans,
-    /// Bodies on the queue of spans that are no span list.
+    /// These bodies were on the queue of spans, but are not span lists.
     foreign_span_bodies,
-    /// Records or spans that a sink did not take.
+    /// A sink did not take these records or spans.
     undelivered,
 }
 
@@ -118,7 +118,7 @@ impl Health {
         }
     }
 
-    /// Whether something was lost or malformed: what `--strict` fails on.
+    /// Says whether something was lost or malformed, which is what `--strict` fails on.
     pub(crate) fn is_damaged(&self) -> bool {
         let losses = [
             self.dropped_packets,

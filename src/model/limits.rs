@@ -8,35 +8,35 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) const DEFAULT_MEMORY: usize = 512 << 20;
     pub(crate) const LEAST_MEMORY: usize = 16 << 20;
-    /// Of tables, arrays and lists. Brokers set no limit; real headers stay under ten.
+    /// Tables, arrays and lists may nest this deep. Brokers set no limit; real headers stay under ten.
     pub(crate) const NESTING: usize = 64;
-    /// Of a frame that must be read whole. RabbitMQ's default `frame_max` is 128 KiB.
+    /// A frame that must be read whole may be this long. RabbitMQ's default `frame_max` is 128 KiB.
     pub(crate) const BUFFERED_FRAME: usize = 16 << 20;
-    /// Of a body frame: RabbitMQ's largest message in one piece.
+    /// A body frame may be this long, which is RabbitMQ's largest message in one piece.
     pub(crate) const BODY_FRAME: usize = 512 << 20;
-    /// Of a body that is read as JSON, whose tree can take thirty times its size.
+    /// A body is read as JSON only up to this size, as its tree can take thirty times as much.
     pub(crate) const JSON_BODY: usize = 4 << 20;
 
     pub(crate) fn new(memory: usize) -> Limits {
         Limits { memory: memory.max(Limits::LEAST_MEMORY) }
     }
 
-    /// Records that wait for their outcome.
+    /// Limits the records that wait for their outcome.
     pub(crate) fn waiting_bytes(self) -> usize {
         self.memory / 4
     }
 
-    /// Messages whose outcome may still come.
+    /// Limits the messages whose outcome may still come.
     pub(crate) fn unsettled_messages(self) -> usize {
         self.memory / 1024
     }
 
-    /// Publishes that a delivery can be linked to.
+    /// Limits the publishes that a delivery can be linked to.
     pub(crate) fn indexed_publishes(self) -> usize {
         self.memory / 768
     }
 
-    /// Queues, exchanges and bindings in the model of the broker.
+    /// Limits the queues, exchanges and bindings in the model of the broker.
     pub(crate) fn topology_entries(self) -> usize {
         self.memory / 2048
     }
@@ -45,7 +45,7 @@ impl Limits {
         self.memory / 4096
     }
 
-    /// Secrets from pcapng and from growing key logs.
+    /// Limits the secrets from pcapng and from growing key logs.
     pub(crate) fn tls_secrets(self) -> usize {
         self.memory / 2048
     }
@@ -54,52 +54,52 @@ impl Limits {
         self.memory / 4
     }
 
-    /// The starts of connections that may be the two legs of a proxy.
+    /// Limits what is kept of the starts of connections that may be the two legs of a proxy.
     pub(crate) fn pairing_bytes(self) -> usize {
         self.memory / 16
     }
 
-    /// Segments behind holes, on all connections together.
+    /// Limits the segments behind holes, on all connections together.
     pub(crate) fn reordered_bytes(self) -> usize {
         self.memory / 16
     }
 
-    /// Frames and messages that have begun and not ended, on all connections together.
+    /// Limits the frames and messages that have begun and not ended, on all connections together.
     pub(crate) fn unfinished_bytes(self) -> usize {
         self.memory / 2
     }
 
-    /// The part of one body that is kept for printing, searching or unpacking.
+    /// Limits the part of one body that is kept for printing, searching or unpacking.
     pub(crate) fn kept_body_bytes(self) -> usize {
         self.memory / 4
     }
 
-    /// What the proxy has relayed and the analysis has not taken yet.
+    /// Limits what the proxy has relayed and the analysis has not taken yet.
     pub(crate) fn relay_backlog_bytes(self) -> usize {
         self.memory / 8
     }
 
-    /// What a sink has not taken yet.
+    /// Limits what a sink has not taken yet.
     pub(crate) fn sink_backlog_bytes(self) -> usize {
         self.memory / 8
     }
 
-    /// Journeys that may get more deliveries.
+    /// Limits the journeys that may get more deliveries.
     pub(crate) fn journey_bytes(self) -> usize {
         self.memory / 8
     }
 
-    /// Views and findings keep a copy of each `pending` message until its outcome comes.
+    /// Limits the copies of `pending` messages, which views and findings keep until the outcome comes.
     pub(crate) fn pending_bytes(self) -> usize {
         self.memory / 4
     }
 
-    /// They also keep the latest messages whose outcome is not expected to change, but can.
+    /// Limits their copies of the latest messages whose outcome is not expected to change, but can.
     pub(crate) fn revisable_bytes(self) -> usize {
         self.memory / 32
     }
 
-    /// Rows of a summary, view or finding.
+    /// Limits the rows of a summary, view or finding.
     pub(crate) fn report_rows(self) -> usize {
         self.memory / 16384
     }
@@ -111,13 +111,13 @@ impl Default for Limits {
     }
 }
 
-/// A bare K, M or G is binary, as with other tools' memory flags.
+/// Parses a size. A bare K, M or G is binary, as with other tools' memory flags.
 pub(crate) fn byte_count(text: &str) -> Option<usize> {
     let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']) { "iB" } else { "" };
     format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0.try_into().ok()
 }
 
-/// How much of a body: a size, or `all`.
+/// Parses how much of a body to keep: a size, or `all`.
 pub(crate) fn payload_size(text: &str) -> Option<usize> {
     if text == "all" { Some(usize::MAX) } else { byte_count(text) }
 }

@@ -1,9 +1,7 @@
 //! Strings from the wire. They stay bytes until they are printed.
 
 use std::borrow::{Borrow, Cow};
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::path::Path;
@@ -59,7 +57,7 @@ impl From<String> for Name {
     }
 }
 
-/// Safe for a terminal.
+/// Writes the name in a form that is safe for a terminal.
 impl fmt::Display for Name {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&printable(self))
@@ -78,7 +76,7 @@ impl serde::Serialize for Name {
     }
 }
 
-/// The bytes as a string, with `\xNN` for each one that is not UTF-8.
+/// Gives the bytes as a string, with `\xNN` for each one that is not UTF-8.
 pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return text.into();
@@ -93,7 +91,7 @@ pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     out.into()
 }
 
-/// As [`text`], and with nothing left that a terminal would obey.
+/// Works as [`text`], and also escapes whatever a terminal would obey.
 pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
     printable_text(text(bytes))
 }
@@ -119,7 +117,7 @@ pub(crate) fn printable_path(path: &Path) -> Cow<'_, str> {
     printable(path.as_os_str().as_encoded_bytes())
 }
 
-/// Control characters, line separators and the marks that reorder text.
+/// Says whether this is a control character, a line separator or a mark that reorders text.
 pub(crate) fn steers_terminals(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

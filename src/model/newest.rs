@@ -14,10 +14,10 @@ impl<V> Newest<V> {
         Newest { entries: BTreeMap::new(), capacity }
     }
 
-    /// When it is full, the entry with the lowest key makes room and is given back.
+    /// Adds an entry. If the map is full, the entry with the lowest key makes room and is returned.
     pub(crate) fn insert(&mut self, key: u64, value: V) -> Option<(u64, V)> {
         self.entries.insert(key, value);
-        (self.entries.len() > self.capacity).then(|| self.entries.pop_first())?
+        if self.entries.len() > self.capacity { self.entries.pop_first() } else { None }
     }
 
     pub(crate) fn get_mut(&mut self, key: u64) -> Option<&mut V> {

@@ -1,6 +1,6 @@
 //! Asks the processor for memory before it is read.
 //!
-//! A record waits thousands of others out between two stages, so each stage finds it gone from the cache.
+//! A record waits behind thousands of others between two stages, so each stage finds it gone from the cache.
 
 use branches::{prefetch_read_data, prefetch_write_data};
 
@@ -8,7 +8,9 @@ const CACHE_LINE: usize = 64;
 
 #[inline(always)]
 fn prefetch_lines(start: *const u8, count: usize) {
-    (0..count).for_each(|line| prefetch_read_data::<u8, 0>(start.wrapping_add(line * CACHE_LINE)));
+    for line in 0..count {
+        prefetch_read_data::<u8, 0>(start.wrapping_add(line * CACHE_LINE));
+    }
 }
 
 #[inline(always)]
@@ -16,19 +18,21 @@ pub(crate) fn prefetch<T>(value: &T) {
     prefetch_lines(std::ptr::from_ref(value).cast(), size_of::<T>() / CACHE_LINE + 1);
 }
 
-/// Whatever the length of `bytes`: asking for too much costs less than a loop whose end is hard to foresee.
+/// Prefetches `len` bytes, however short `bytes` is. Asking for too much costs less than a loop whose end is hard to
+/// foresee.
 #[inline(always)]
 pub(crate) fn prefetch_start(bytes: &[u8], len: usize) {
     prefetch_lines(bytes.as_ptr(), len.div_ceil(CACHE_LINE));
 }
 
-/// For memory that is about to be written. Another core may have had it last, and stores wait for their lines
-/// one after another.
+/// Prefetches memory that is about to be written. Another core may have had it last, and stores wait for their cache
+/// lines one after another.
 #[inline(always)]
 pub(crate) fn claim<T>(start: *const T, len: usize) {
-    (0..=len / CACHE_LINE)
-        .for_each(|line| prefetch_write_data::<u8, 0>(start.cast::<u8>().wrapping_add(line * CACHE_LINE)));
+    for line in 0..len / CACHE_LINE + 1 {
+        prefetch_write_data::<u8, 0>(start.cast::<u8>().wrapping_add(line * CACHE_LINE));
+    }
 }
 
-/// So many records ahead, memory has arrived when it is needed.
+/// Memory that is asked for this many records ahead has arrived when it is needed.
 pub(crate) const PREFETCH_DISTANCE: usize = 8;

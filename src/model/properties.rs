@@ -6,7 +6,7 @@ use nom::number::complete::{be_u8, be_u64};
 use super::strings::{long_string, short_string};
 use super::{Table, Value};
 
-/// In the order of their flags.
+/// A basic property. The variants are in the order of their flags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Property {
     ContentType,
@@ -45,6 +45,7 @@ const PROPERTY_FLAGS: u16 = 0xfffc;
 
 impl Property {
     pub(crate) fn name(self) -> &'static str {
+        debug_assert_eq!(ALL[self as usize].0, self, "the table is in the order of the variants");
         ALL[self as usize].1
     }
 
@@ -53,7 +54,7 @@ impl Property {
     }
 }
 
-/// The properties not yet read. Iteration stops at one that cannot be read.
+/// An iterator over the properties not yet read. It stops at one that cannot be read.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Properties<'a> {
     flags: u16,
@@ -61,7 +62,7 @@ pub(crate) struct Properties<'a> {
 }
 
 impl<'a> Properties<'a> {
-    /// From the flags and values of a content header.
+    /// Reads the flags and values of a content header.
     pub(crate) fn new(encoded: &'a [u8]) -> Properties<'a> {
         let Some((&flags, mut values)) = encoded.split_first_chunk() else { return Properties::default() };
         // The lowest bit announces another word of flags, none of which the basic class defines.
@@ -69,7 +70,8 @@ impl<'a> Properties<'a> {
         while word[1] & 1 == 1
             && let Some((&next, rest)) = values.split_first_chunk()
         {
-            (word, values) = (next, rest);
+            word = next;
+            values = rest;
         }
         Properties { flags: u16::from_be_bytes(flags) & PROPERTY_FLAGS, values }
     }
@@ -85,12 +87,12 @@ impl<'a> Properties<'a> {
         self.get(wanted)?.text()
     }
 
-    /// Empty if there are none.
+    /// Gives the headers, or an empty table if there are none.
     pub(crate) fn headers(self) -> Table<'a> {
         self.get(Property::Headers).and_then(Value::table).unwrap_or_default()
     }
 
-    /// After iteration: whether every flagged property was there, and nothing else.
+    /// Says, after iteration, whether every flagged property was there and nothing else.
     pub(crate) fn is_exhausted(&self) -> bool {
         self.flags == 0 && self.values.is_empty()
     }
@@ -112,7 +114,8 @@ impl<'a> Iterator for Properties<'a> {
             _ => short_string.map(Value::Text).parse_complete(input),
         };
         let (rest, value) = parsed.ok()?;
-        (self.flags, self.values) = (self.flags & !property.flag(), rest);
+        self.flags &= !property.flag();
+        self.values = rest;
         Some((property, value))
     }
 }

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use super::HashMap;
 
-/// In two generations, of which the older is dropped whole. So the latest half of `capacity` is always there.
+/// A map in two generations, of which the older is dropped whole. So it always has the latest `capacity / 2` entries.
 #[derive(Clone, Debug)]
 pub(crate) struct Recent<K, V> {
     generations: [HashMap<K, V>; 2],

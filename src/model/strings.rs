@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::multi::length_data;
 use nom::number::complete::{be_u8, be_u32};
 
-/// What a nom parser gives. The error says nothing, as the caller knows best what was being read.
+/// The result of a nom parser. Its error says nothing, as the caller knows best what was being read.
 pub(crate) type Parsed<'a, T> = nom::IResult<&'a [u8], T, ()>;
 
 pub(crate) fn short_string(input: &[u8]) -> Parsed<'_, &[u8]> {

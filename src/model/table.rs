@@ -21,7 +21,7 @@ pub(crate) enum Value<'a> {
     },
     Text(&'a [u8]),
     Bytes(&'a [u8]),
-    /// Meant to be seconds; clients also send milliseconds and negative numbers.
+    /// The unit should be seconds, but clients also send milliseconds and negative numbers.
     Timestamp(u64),
     Array(Array<'a>),
     Table(Table<'a>),
@@ -50,7 +50,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The items of an array; nothing for any other value.
+    /// Gives the items of an array, and no items for any other value.
     pub(crate) fn items(self) -> Array<'a> {
         match self {
             Value::Array(array) => array,
@@ -59,11 +59,11 @@ impl<'a> Value<'a> {
     }
 }
 
-/// The entries not yet read. Iteration stops at one that cannot be read, and leaves it here.
+/// An iterator over the entries not yet read. It stops at one that cannot be read, and leaves that in its bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Table<'a>(pub(crate) &'a [u8]);
 
-/// The items not yet read; as [`Table`].
+/// An iterator over the items not yet read. It stops as [`Table`] does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Array<'a>(pub(crate) &'a [u8]);
 

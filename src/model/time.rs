@@ -31,12 +31,12 @@ impl Timestamp {
         if self.0 < 0 { SystemTime::UNIX_EPOCH - span } else { SystemTime::UNIX_EPOCH + span }
     }
 
-    /// RFC 3339 in UTC, to the microsecond.
+    /// Formats the time as RFC 3339 in UTC, to the microsecond.
     pub(crate) fn rfc3339(self) -> String {
         format!("{:.6}", self.civil())
     }
 
-    /// The time of day in UTC, to the millisecond.
+    /// Formats the time of day in UTC, to the millisecond.
     pub(crate) fn time_of_day(self) -> String {
         format!("{:.3}", jiff::tz::Offset::UTC.to_datetime(self.civil()).time())
     }
@@ -86,7 +86,7 @@ impl Sub for Moment {
 pub(crate) struct Stamp {
     pub(crate) time: Timestamp,
     pub(crate) moment: Moment,
-    /// Counted from 1 in each file, as Wireshark does.
+    /// Packets are numbered from 1 in each file, as in Wireshark.
     pub(crate) packet: u64,
     pub(crate) file: u32,
 }
@@ -113,14 +113,14 @@ impl Clock {
         *self.now.insert(now.max(reading))
     }
 
-    /// Lets time pass on an idle link. A packet that is still on its way is no step back.
+    /// Lets time pass while no packets come. A packet that is still on its way does not count as a step back.
     pub(crate) fn idle(&mut self, time: Timestamp) -> Moment {
         let reading = Moment(time.0) + self.correction;
         *self.now.insert(self.now.map_or(reading, |now| now.max(reading)))
     }
 }
 
-/// As people type it. A bare number is seconds.
+/// Parses a duration as people type it. A bare number is seconds.
 pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "s" } else { "" };
     let span = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();

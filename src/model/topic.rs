@@ -5,8 +5,10 @@ fn words(text: &[u8]) -> smallvec::SmallVec<[&[u8]; 8]> {
 }
 
 pub(crate) fn topic_matches(pattern: &[u8], key: &[u8]) -> bool {
-    let (pattern, key) = (words(pattern), words(key));
-    let (mut at_pattern, mut at_key) = (0, 0);
+    let pattern = words(pattern);
+    let key = words(key);
+    let mut at_pattern = 0;
+    let mut at_key = 0;
     // Only the latest `#` ever needs to take more words.
     let mut retry = None;
     while at_key < key.len() {
@@ -16,7 +18,8 @@ pub(crate) fn topic_matches(pattern: &[u8], key: &[u8]) -> bool {
                 retry = Some((at_pattern, at_key + 1));
             }
             (Some(&word), _) if word == b"*" || word == key[at_key] => {
-                (at_pattern, at_key) = (at_pattern + 1, at_key + 1)
+                at_pattern += 1;
+                at_key += 1;
             }
             (_, Some(next)) => {
                 (at_pattern, at_key) = next;

@@ -8,39 +8,41 @@ use crate::model::{Event, Message, Moment, Record};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
 
-struct Waiting {
+struct WaitingRecord {
     record: Record,
-    /// It leaves then, with whatever outcome it has.
+    /// The record leaves at this moment, with whatever outcome it has.
     until: Moment,
     weight: usize,
 }
 
-pub(crate) struct Hold {
-    queue: VecDeque<Waiting>,
+pub(crate) struct HoldQueue {
+    queue: VecDeque<WaitingRecord>,
     first: u64,
     bytes: usize,
     budget: usize,
-    /// Records that the budget pushed out before their time.
+    /// The budget pushed this many records out before their time.
     pub(crate) hurried: u64,
 }
 
-impl Hold {
-    pub(crate) fn new(budget: usize) -> Hold {
-        Hold { queue: VecDeque::new(), first: 0, bytes: 0, budget, hurried: 0 }
+impl HoldQueue {
+    pub(crate) fn new(budget: usize) -> HoldQueue {
+        HoldQueue { queue: VecDeque::new(), first: 0, bytes: 0, budget, hurried: 0 }
     }
 
     #[inline(always)]
     pub(crate) fn push(&mut self, record: Record, until: Moment) -> Ticket {
         let weight = record.weight();
         self.bytes += weight;
-        self.queue.push_back(Waiting { record, until, weight });
+        self.queue.push_back(WaitingRecord { record, until, weight });
         Ticket(self.first + self.queue.len() as u64 - 1)
     }
 
-    /// The message and its time of leaving, if it still waits.
+    /// Gives the message and its time of leaving, if it still waits.
     pub(crate) fn get(&mut self, ticket: Ticket) -> Option<(&mut Message, &mut Moment)> {
         match self.queue.get_mut(ticket.0.checked_sub(self.first)? as usize)? {
-            Waiting { record: Record { event: Event::Message(message), .. }, until, .. } => Some((message, until)),
+            WaitingRecord { record: Record { event: Event::Message(message), .. }, until, .. } => {
+                Some((message, until))
+            }
             _ => None,
         }
     }
@@ -59,7 +61,10 @@ impl Hold {
             }
             self.bytes -= head.weight;
             self.first += 1;
-            out.extend(self.queue.pop_front().map(|waiting| waiting.record));
+            if let Some(waiting) = self.queue.pop_front() {
+                out.push(waiting.record);
+            }
         }
+        debug_assert!(!self.queue.is_empty() || self.bytes == 0);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::hold::{Hold, Ticket};
+use super::hold::{HoldQueue, Ticket};
 use crate::model::{
     Action, Client, Command, Event, Fields, Health, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
     Outcome, Record, SECOND, Settled, Stamp,
@@ -11,18 +11,18 @@ use crate::model::{
 use crate::topology::Roster;
 use crate::transport::tcp::Slot;
 
-/// How long a broker may take to return or refuse a publish that it will not confirm.
+/// A broker may take this long to return or refuse a publish that it will not confirm.
 pub(crate) const REFUSAL_TIME: Nanos = 2 * SECOND;
 const ALARM_DELAY: Nanos = 500 * MILLISECOND;
 
 pub(crate) struct Journal {
-    pub(crate) hold: Hold,
-    /// Of the item in hand.
+    pub(crate) hold: HoldQueue,
+    /// The item that is being processed has this stamp.
     pub(crate) stamp: Stamp,
-    /// The latest moment so far. An item that waited behind a hole is older.
+    /// No item so far was later than this. One that waited behind a hole is older.
     pub(crate) now: Moment,
     pub(crate) health: Health,
-    /// Channels to call back, in order of time.
+    /// These channels are to be called back, in order of time.
     pub(crate) alarms: VecDeque<(Moment, Slot, u16)>,
     pub(crate) roster: Roster,
     patience: Nanos,
@@ -37,14 +37,14 @@ pub(crate) struct Receipt {
     ticket: Ticket,
     pub(crate) id: Id,
     pub(crate) at: Moment,
-    /// What its record says unless more is learned.
+    /// The message's record says this unless more is learned.
     pub(crate) provisional: Outcome,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ending {
     pub(crate) outcome: Outcome,
-    /// When the peer answered, if it did.
+    /// The peer answered at this moment, if it did.
     pub(crate) at: Option<Moment>,
     pub(crate) inferred: bool,
     pub(crate) reason: Option<Name>,
@@ -63,7 +63,7 @@ impl Ending {
 impl Journal {
     pub(crate) fn new(limits: Limits, patience: Nanos, roster: Roster) -> Journal {
         Journal {
-            hold: Hold::new(limits.waiting_bytes()),
+            hold: HoldQueue::new(limits.waiting_bytes()),
             stamp: Stamp::default(),
             now: Moment::EARLIEST,
             health: Health::default(),
@@ -149,7 +149,7 @@ impl Recorder<'_> {
         Receipt { ticket, id: self.journal.last_id, at: self.moment(), provisional }
     }
 
-    /// The message, if its record has not left yet.
+    /// Gives the message, if its record has not left yet.
     pub(crate) fn peek(&mut self, receipt: &Receipt) -> Option<&mut Message> {
         self.journal.hold.get(receipt.ticket).map(|(message, _)| message)
     }
@@ -157,7 +157,8 @@ impl Recorder<'_> {
     /// Changes the provisional outcome, if that is still possible.
     pub(crate) fn revise(&mut self, receipt: &mut Receipt, provisional: Outcome) {
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
-            (message.outcome, receipt.provisional) = (provisional, provisional);
+            message.outcome = provisional;
+            receipt.provisional = provisional;
             if provisional == Outcome::Pending {
                 message.left_early = true;
                 *until = receipt.at + self.journal.patience;
@@ -172,13 +173,18 @@ impl Recorder<'_> {
         let after = at.map(|at| (at - receipt.at).max(0));
         let now = self.moment();
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
-            (message.outcome, message.outcome_after, message.outcome_inferred) = (outcome, after, inferred);
-            (message.reason, message.settled_at) = (reason, Some(now));
+            message.outcome = outcome;
+            message.outcome_after = after;
+            message.outcome_inferred = inferred;
+            message.reason = reason;
+            message.settled_at = Some(now);
             message.left_early = false;
             *until = Moment::EARLIEST;
+            return;
+        }
         // "Sent" was true when it was written, and doubt that came later does not undo it.
-        } else if outcome != receipt.provisional && (receipt.provisional, outcome) != (Outcome::Sent, Outcome::Unknown)
-        {
+        let is_only_doubt = receipt.provisional == Outcome::Sent && outcome == Outcome::Unknown;
+        if outcome != receipt.provisional && !is_only_doubt {
             let settled = Settled { of: receipt.id, outcome, after, inferred, reason };
             self.write(Event::Outcome(Box::new(settled)), Moment::EARLIEST);
         }
@@ -188,7 +194,8 @@ impl Recorder<'_> {
     pub(crate) fn forget(&mut self, receipt: Receipt) {
         if receipt.provisional == Outcome::Pending {
             self.journal.health.reached(Limit::UnsettledMessages, 1);
-            return self.settle(receipt, Ending::unanswered(Outcome::Unknown));
+            self.settle(receipt, Ending::unanswered(Outcome::Unknown));
+            return;
         }
         self.journal.unsettled -= 1;
         if let Some(message) = self.peek(&receipt) {
@@ -196,16 +203,14 @@ impl Recorder<'_> {
         }
     }
 
-    /// Whether a ledger of this size has to give up an entry. Small ones are spared.
+    /// Says whether a ledger of this size has to give up an entry. Small ones are spared.
     pub(crate) fn is_crowded(&self, ledger_len: usize) -> bool {
         self.journal.unsettled > self.journal.limits.unsettled_messages() && ledger_len > 2
     }
 
     pub(crate) fn set_alarm(&mut self, channel: u16) {
-        self.journal.alarms.push_back((
-            self.journal.now + ALARM_DELAY.min(self.journal.patience / 2),
-            self.slot,
-            channel,
-        ));
+        let due = self.journal.now + ALARM_DELAY.min(self.journal.patience / 2);
+        debug_assert!(self.journal.alarms.back().is_none_or(|&(last, ..)| last <= due), "alarms are in order of time");
+        self.journal.alarms.push_back((due, self.slot, channel));
     }
 }

@@ -21,7 +21,7 @@ impl<T> Ledger<T> {
         self.len
     }
 
-    /// Gives back what had that tag before.
+    /// Adds an entry, and gives back the one that had its tag before.
     pub(crate) fn insert(&mut self, tag: u64, entry: T) -> Option<T> {
         self.len += 1;
         if self.entries.back().is_none_or(|&(last, _)| last < tag) {
@@ -35,10 +35,14 @@ impl<T> Ledger<T> {
         if self.entries[place].0 != tag {
             self.entries.insert(place, (tag, None));
         }
-        self.entries[place].1.replace(entry).inspect(|_| self.len -= 1)
+        let replaced = self.entries[place].1.replace(entry);
+        if replaced.is_some() {
+            self.len -= 1;
+        }
+        replaced
     }
 
-    /// Of the first entry with this tag or a higher one.
+    /// Gives the index of the first entry with this tag or a higher one.
     #[inline]
     fn place(&self, tag: u64) -> usize {
         let offset = self.entries.front().map_or(0, |&(first, _)| tag.saturating_sub(first)) as usize;
@@ -69,13 +73,14 @@ impl<T> Ledger<T> {
         self.onward(0).next()
     }
 
-    /// The oldest entry, if its tag is at most `limit`.
+    /// Takes the oldest entry, if its tag is at most `limit`.
     pub(crate) fn take_first(&mut self, limit: u64) -> Option<(u64, T)> {
+        debug_assert!(self.entries.front().is_none_or(|(_, entry)| entry.is_some()), "no hole stays at the front");
         let tag = self.entries.front().map(|&(tag, _)| tag).filter(|&tag| tag <= limit)?;
         Some((tag, self.take(tag)?))
     }
 
-    /// The oldest entry whose tag is from `first` to `last`.
+    /// Takes the oldest entry whose tag is from `first` to `last`.
     pub(crate) fn take_within(&mut self, first: u64, last: u64) -> Option<(u64, T)> {
         let (tag, _) = self.onward(first).next().filter(|&(tag, _)| tag <= last)?;
         Some((tag, self.take(tag)?))

@@ -8,11 +8,11 @@ use crate::model::{Event, Id, Limits, Message, Moment, Outcome, Record, Settled}
 
 /// Reads the records of a run.
 pub(crate) trait Observer {
-    /// Is given every record, in capture order. The outcome of a message may be provisional here, and a message
-    /// that is selected only by its final outcome is not selected yet.
+    /// Takes every record, in capture order. The outcome of a message may be provisional here, and a message that is
+    /// selected only by its final outcome is not selected yet.
     fn observe(&mut self, _record: &Record) {}
 
-    /// Is given each message once more, when its outcome is final: at once for most, and later if it
+    /// Takes each message once more, when its outcome is final: at once for most, and later if it
     /// [left early](Message::left_early). Whatever depends on outcomes or on filters is counted here.
     fn conclude(&mut self, _record: &Record, _message: &Message) {}
 }
@@ -22,10 +22,10 @@ pub(crate) struct Revisions {
     pending: Copies,
     /// One may come for these, as for a `sent` publish that is returned. They are many, so they have less room.
     others: Copies,
-    /// These are the outcomes that the filter asks for.
+    /// The filter asks for these outcomes.
     wanted: Vec<Outcome>,
     keeps_bodies: bool,
-    /// This counts the outcome records whose message had been given up for lack of room.
+    /// This many outcome records came after their message had been given up for lack of room.
     pub(crate) missed: u64,
 }
 
@@ -119,7 +119,7 @@ impl Revisions {
         conclude(record, &self.wanted, observer);
     }
 
-    /// No more records will come, so every outcome is final.
+    /// Concludes all that is left. No more records will come, so every outcome is final.
     pub(crate) fn finish(&mut self, observer: &mut impl Observer) {
         for copies in [&mut self.pending, &mut self.others] {
             while let Some(oldest) = copies.take_beyond(0) {

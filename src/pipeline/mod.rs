@@ -3,10 +3,10 @@
 //! Framing and tracing hold all the state and see batches in order. Decoding and rendering are pure
 //! functions of a batch. So one thread and many give the same bytes.
 
-mod board;
 mod parallel;
 mod plan;
 mod rendered;
+mod scheduler;
 mod skew;
 mod tracer;
 
@@ -29,9 +29,9 @@ pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<
     Files::open(inputs.into_iter().zip(skews.ahead).collect(), BATCH_BYTES)
 }
 
-/// All stages on the caller's thread.
+/// Runs all stages on the caller's thread.
 pub(crate) struct Serial {
-    /// `None` once the source has ended.
+    /// The stages are gone once the source has ended.
     stages: Option<(Box<dyn Source>, Framing, Tracer)>,
     plan: Plan,
     pub(crate) health: Health,
@@ -60,9 +60,9 @@ impl Iterator for Serial {
                 let (source, framing, mut tracer) = self.stages.take()?;
                 let (items, health) = framing.finish();
                 let mut records = trace(&mut tracer, items);
-                [source.finish(), health, tracer.finish(&mut records)]
-                    .into_iter()
-                    .for_each(|part| self.health.absorb(part));
+                self.health.absorb(source.finish());
+                self.health.absorb(health);
+                self.health.absorb(tracer.finish(&mut records));
                 records
             }
         };
@@ -70,7 +70,7 @@ impl Iterator for Serial {
     }
 }
 
-/// Ends early, with its error, when the consumer fails.
+/// Runs the pipeline to the end of the source. If the consumer fails, the run ends early with its error.
 pub(crate) fn run<C: Consumer>(
     source: Box<dyn Source>,
     plan: Plan,
@@ -81,6 +81,8 @@ pub(crate) fn run<C: Consumer>(
         return parallel::run(source, plan, threads, consumer);
     }
     let mut serial = Serial::new(source, plan);
-    serial.try_for_each(|rendered| consumer.take(rendered))?;
+    for rendered in &mut serial {
+        consumer.take(rendered)?;
+    }
     Ok((serial.health, consumer))
 }

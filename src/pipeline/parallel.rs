@@ -5,9 +5,9 @@ use std::io;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::board::{Board, Task, Thread};
 use super::plan::Plan;
 use super::rendered::{Consumer, Rendered, render};
+use super::scheduler::{Scheduler, Task, Thread};
 use super::tracer::Tracer;
 use crate::capture::{Batch, Source};
 use crate::export;
@@ -19,32 +19,34 @@ const RECORDS_PER_JOB: usize = 2048;
 /// More batches in flight than this cost memory and gain nothing, as two stages are serial.
 const MOST_IN_FLIGHT: usize = 8;
 
-struct Run<C> {
+struct SharedRun<C> {
     plan: Plan,
-    board: Mutex<Board<C>>,
+    scheduler: Mutex<Scheduler<C>>,
     has_task: Condvar,
     result: Sender<io::Result<(Health, C)>>,
 }
 
 struct Worker<C> {
-    run: Arc<Run<C>>,
+    run: Arc<SharedRun<C>>,
     thread: Thread,
-    /// The bytes of its last batch, which its core still has at hand.
+    /// The thread keeps the buffer of its last batch, which its core still has at hand.
     spare: Vec<u8>,
 }
 
-/// It takes two threads at least, as one may block on the source while output is due.
+/// Runs the stages on a pool. That needs two threads at least, as one may block on the source while output is due.
 pub(super) fn run<C: Consumer>(
     source: Box<dyn Source>,
     plan: Plan,
     threads: usize,
     consumer: C,
 ) -> io::Result<(Health, C)> {
+    debug_assert!(threads >= 2);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?;
-    let (framing, tracer) = (Framing::new(plan.framing.clone()), Tracer::new(&plan));
-    let board = Board::new(source, framing, tracer, consumer, (2 * threads).min(MOST_IN_FLIGHT) as u64);
+    let framing = Framing::new(plan.framing.clone());
+    let tracer = Tracer::new(&plan);
+    let scheduler = Scheduler::new(source, framing, tracer, consumer, (2 * threads).min(MOST_IN_FLIGHT) as u64);
     let (result, ended) = channel();
-    let run = Arc::new(Run { plan, board: board.into(), has_task: Condvar::new(), result });
+    let run = Arc::new(SharedRun { plan, scheduler: scheduler.into(), has_task: Condvar::new(), result });
     pool.spawn_broadcast(move |context| Worker { run: run.clone(), thread: context.index(), spare: Vec::new() }.work());
     // On failure the pool is not waited for: the source may be blocked on a quiet pipe.
     ended.recv().map_err(io::Error::other)?
@@ -59,28 +61,29 @@ impl<C: Consumer> Worker<C> {
                 Task::Trace(tracer, events) => self.trace(tracer, *events),
                 Task::Render(number, records) => {
                     let rendered = render(records, self.run.plan.output.as_ref());
-                    self.board().rendered.park(number, self.thread, rendered);
+                    self.scheduler().rendered.park(number, self.thread, rendered);
                 }
                 Task::Write(consumer, rendered) => self.write(consumer, rendered),
             }
         }
     }
 
-    fn board(&self) -> MutexGuard<'_, Board<C>> {
-        self.run.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn scheduler(&self) -> MutexGuard<'_, Scheduler<C>> {
+        self.run.scheduler.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `None` when the run is over.
+    /// Waits for a task. Gives `None` when the run is over.
     fn next_task(&self) -> Option<Task<C>> {
-        let waited = self.run.has_task.wait_while(self.board(), |board| !board.is_over && !board.has_task());
-        let mut board = waited.unwrap_or_else(PoisonError::into_inner);
-        let task = if board.is_over { None } else { board.take_task(self.thread) };
-        self.call_for_help(&board);
+        let waited =
+            self.run.has_task.wait_while(self.scheduler(), |scheduler| !scheduler.is_over && !scheduler.has_task());
+        let mut scheduler = waited.unwrap_or_else(PoisonError::into_inner);
+        let task = if scheduler.is_over { None } else { scheduler.take_task(self.thread) };
+        self.wake_another_thread(&scheduler);
         task
     }
 
-    fn call_for_help(&self, board: &Board<C>) {
-        if board.is_over || board.has_task() {
+    fn wake_another_thread(&self, scheduler: &Scheduler<C>) {
+        if scheduler.is_over || scheduler.has_task() {
             self.run.has_task.notify_one();
         }
     }
@@ -88,13 +91,13 @@ impl<C: Consumer> Worker<C> {
     fn read(&mut self, mut source: Box<dyn Source>) {
         source.recycle(std::mem::take(&mut self.spare));
         let batch = self.run.plan.read(&mut *source);
-        let mut board = self.board();
+        let mut scheduler = self.scheduler();
         if batch.is_some() {
-            board.source = Some(source)
+            scheduler.source = Some(source)
         } else {
-            board.health.absorb(source.finish())
+            scheduler.health.absorb(source.finish())
         }
-        board.batches.append(self.thread, batch);
+        scheduler.batches.append(self.thread, batch);
     }
 
     fn frame(&mut self, mut framing: Box<Framing>, number: u64, batch: Option<Batch>) {
@@ -102,49 +105,56 @@ impl<C: Consumer> Worker<C> {
         let items = if let Some(batch) = batch {
             let items = framing.process(&batch);
             self.spare = batch.bytes;
-            let mut board = self.board();
-            board.framing = Some(framing);
-            self.call_for_help(&board);
+            let mut scheduler = self.scheduler();
+            scheduler.framing = Some(framing);
+            self.wake_another_thread(&scheduler);
             items
         } else {
             let (items, health) = framing.finish();
-            self.board().health.absorb(health);
+            self.scheduler().health.absorb(health);
             items
         };
         let events = decode(items, &self.run.plan.decoding);
-        self.board().events.park(number, self.thread, (events, is_last));
+        self.scheduler().events.park(number, self.thread, (events, is_last));
     }
 
     fn trace(&self, mut tracer: Box<Tracer>, (events, is_last): (DecodedBatch, bool)) {
         let mut records = tracer.process(events);
         let (tracer, health) =
             if is_last { (None, tracer.finish(&mut records)) } else { (Some(tracer), Health::default()) };
-        let jobs = jobs(records, self.run.plan.output.as_ref());
-        let mut board = self.board();
-        jobs.into_iter().for_each(|job| board.records.append(self.thread, job));
-        (board.tracer, board.has_traced_all) = (tracer, is_last);
-        board.health.absorb(health);
+        let jobs = split_into_jobs(records, self.run.plan.output.as_ref());
+        let mut scheduler = self.scheduler();
+        debug_assert!(!jobs.is_empty(), "only a write can end the run");
+        for job in jobs {
+            scheduler.records.append(self.thread, job);
+        }
+        scheduler.tracer = tracer;
+        scheduler.has_traced_all = is_last;
+        scheduler.health.absorb(health);
     }
 
     fn write(&self, mut consumer: Box<C>, rendered: Rendered) {
         let written = consumer.take(rendered);
-        let mut board = self.board();
-        if written.is_ok() && !board.has_written_all() {
-            board.consumer = Some(consumer);
+        let mut scheduler = self.scheduler();
+        if written.is_ok() && !scheduler.has_written_all() {
+            scheduler.consumer = Some(consumer);
         } else {
-            board.is_over = true;
-            let _ = self.run.result.send(written.map(|()| (std::mem::take(&mut board.health), *consumer)));
+            scheduler.is_over = true;
+            let _ = self.run.result.send(written.map(|()| (std::mem::take(&mut scheduler.health), *consumer)));
         }
     }
 }
 
-/// One at least.
-fn jobs(records: Vec<Record>, output: Option<&export::Options>) -> Vec<Vec<Record>> {
+/// Cuts records into jobs for rendering. There is always at least one job, even for no records.
+fn split_into_jobs(records: Vec<Record>, output: Option<&export::Options>) -> Vec<Vec<Record>> {
     let Some(output) = output.filter(|_| records.len() > RECORDS_PER_JOB) else { return vec![records] };
-    let (mut rest, mut job, mut jobs) = (records.into_iter(), Vec::new(), Vec::new());
+    let mut rest = records.into_iter();
+    let mut job = Vec::new();
+    let mut jobs = Vec::new();
     while rest.len() > 0 {
         job.extend(rest.by_ref().take(RECORDS_PER_JOB));
-        let next = job.split_off(job.len() - if rest.len() > 0 { output.unfinished(&job) } else { 0 });
+        let carried_over = if rest.len() > 0 { output.unfinished(&job) } else { 0 };
+        let next = job.split_off(job.len() - carried_over);
         jobs.push(std::mem::replace(&mut job, next));
     }
     jobs

@@ -17,7 +17,7 @@ pub(crate) struct Plan {
     pub(crate) connections: ConnectionOptions,
     pub(crate) linking: correlate::Options,
     pub(crate) selection: filter::Options,
-    /// `None` if only reports read the records.
+    /// There is no output if only reports read the records.
     pub(crate) output: Option<export::Options>,
     /// Once set, the source is read no further and all that is under way is flushed.
     pub(crate) stop: Arc<AtomicBool>,
@@ -32,12 +32,13 @@ pub(crate) enum Pace {
 
 impl Plan {
     pub(crate) const PREVIEW_BYTES: usize = 256;
-    /// How long a record waits for its outcome, unless someone is watching.
+    /// A record waits this long for its outcome, unless someone is watching.
     pub(crate) const PATIENCE: Nanos = 30 * SECOND;
 
-    /// Selects every record and renders none.
+    /// Makes a plan that selects every record and renders none.
     pub(crate) fn new(inspection: Inspection, lists: Lists, pace: Pace) -> Plan {
-        let (limits, is_live) = (inspection.limits, pace == Pace::Live);
+        let limits = inspection.limits;
+        let is_live = pace == Pace::Live;
         let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
         Plan {
             framing: FramingOptions { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },

@@ -17,15 +17,15 @@ use crate::transport::tls::KeyLog;
 
 const SAMPLED_BATCHES: usize = 64;
 const SAMPLED_MESSAGES: usize = 20_000;
-/// What two clocks are taken to differ by even when nothing shows it.
+/// Two clocks are taken to differ by this much even when nothing shows it.
 const LEAST_ERROR: Nanos = MILLISECOND;
 const MOST_ERROR: Nanos = 250 * MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(crate) struct Skews {
-    /// How far each file's clock is ahead.
+    /// Each file's clock is ahead by this much.
     pub(crate) ahead: Vec<Nanos>,
-    /// What may be left after correction.
+    /// The clocks may still differ by this much after correction.
     pub(crate) error: Nanos,
     pub(crate) remarks: Vec<String>,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Skews {
 #[derive(Default)]
 struct Sample {
     brokers: BTreeSet<IpAddr>,
-    /// `None` where a fingerprint was published more than once.
+    /// A fingerprint that was published more than once has no time.
     published: HashMap<Fingerprint, Option<Timestamp>>,
     delivered: HashMap<Fingerprint, Timestamp>,
 }
@@ -41,8 +41,8 @@ struct Sample {
 fn sample(path: &Path, keys: &KeyLog) -> Sample {
     let mut sample = Sample::default();
     let Ok(mut files) = Files::open(vec![(Input::Path(path.into()), 0)], BATCH_BYTES) else { return sample };
-    let (mut framing, options) =
-        (Framing::new(FramingOptions { keys: keys.clone(), ..Default::default() }), DecodeOptions::default());
+    let mut framing = Framing::new(FramingOptions { keys: keys.clone(), ..Default::default() });
+    let options = DecodeOptions::default();
     let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);
     for item in batches.flat_map(|batch| decode(framing.process(&batch), &options).items) {
         let message = match &item.what {
@@ -63,7 +63,7 @@ fn sample(path: &Path, keys: &KeyLog) -> Sample {
                     .or_insert(Some(item.stamp.time));
             }
             (Some(own), Kind::Deliver | Kind::Get) => {
-                _ = sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time)
+                sample.delivered.entry(own.fingerprint).or_insert(item.stamp.time);
             }
             _ => {}
         }
@@ -74,7 +74,8 @@ fn sample(path: &Path, keys: &KeyLog) -> Sample {
     sample
 }
 
-/// One lookalike from before the capture must not move a clock, so it takes two messages to show a delay.
+/// Gives the least delay from a publish in `from` to its delivery in `to`. It takes two messages to show a delay, as
+/// one lookalike from before the capture must not move a clock.
 fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
     let delay = |(fingerprint, delivered): (&Fingerprint, &Timestamp)| {
         let published = (*from.published.get(fingerprint)?).filter(|_| !to.published.contains_key(fingerprint))?;
@@ -85,7 +86,8 @@ fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
     delays.windows(2).find(|pair| pair[1].saturating_sub(pair[0]) < MOST_ERROR).map(|pair| pair[0])
 }
 
-/// `paths` has `None` for what cannot be read twice. Files that show the same brokers share a clock.
+/// Estimates each file's skew. `paths` has `None` for an input that cannot be read twice. Files that show the same
+/// brokers share a clock.
 pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLog) -> Skews {
     let mut skews = Skews { ahead: vec![0; paths.len()], ..Skews::default() };
     if paths.len() < 2 {
@@ -102,11 +104,16 @@ pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLo
     let mut clocks: Vec<_> = clocks.into_values().collect();
     clocks.sort_by_key(|(files, _)| files[0]);
     for (place, (files, own)) in clocks.iter().enumerate().skip(1) {
-        let (mut least, mut most) = (Nanos::MIN, Nanos::MAX);
+        let mut least = Nanos::MIN;
+        let mut most = Nanos::MAX;
         for (earlier_files, earlier) in &clocks[..place] {
             let base = skews.ahead[earlier_files[0]];
-            most = least_delay(earlier, own).map_or(most, |delay| most.min(base.saturating_add(delay)));
-            least = least_delay(own, earlier).map_or(least, |delay| least.max(base.saturating_sub(delay)));
+            if let Some(delay) = least_delay(earlier, own) {
+                most = most.min(base.saturating_add(delay));
+            }
+            if let Some(delay) = least_delay(own, earlier) {
+                least = least.max(base.saturating_sub(delay));
+            }
         }
         skews.error = skews.error.max(LEAST_ERROR);
         if least <= 0 && 0 <= most {
@@ -121,10 +128,15 @@ pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLo
             least
         };
         skews.error = skews.error.max(width.min(MOST_ERROR) / 2);
-        files.iter().for_each(|&file| skews.ahead[file] = ahead);
-        let (how, way) =
-            (if width < MOST_ERROR { "about" } else { "at least" }, if ahead > 0 { "ahead of" } else { "behind" });
-        let (name, reference, amount) = (&names[files[0]], &names[clocks[0].0[0]], duration(ahead.saturating_abs()));
+        for &file in files {
+            skews.ahead[file] = ahead;
+        }
+        let how = if width < MOST_ERROR { "about" } else { "at least" };
+        let way = if ahead > 0 { "ahead of" } else { "behind" };
+        let (reference_files, _) = &clocks[0];
+        let reference = &names[reference_files[0]];
+        let name = &names[files[0]];
+        let amount = duration(ahead.saturating_abs());
         skews.remarks.push(format!(
             "The clock of {name} is {how} {amount} {way} that of {reference}; order and latencies allow for it."
         ));

@@ -12,7 +12,7 @@ pub(super) struct Tracer {
     linker: Linker,
     selection: Selection,
     output: Option<export::Options>,
-    /// Records that have to be rendered together with the next ones.
+    /// These records have to be rendered together with the next ones.
     unfinished: Vec<Record>,
     is_live: bool,
     settled: Vec<Record>,

@@ -11,10 +11,10 @@ use super::stored::StoredChunk;
 use super::tcp::{Chunk, Slot};
 use crate::model::{HashMap, Moment, Nanos, Peer, SECOND};
 
-/// Changes of speaker. A login has six.
+/// A pair is proved after this many turns, which are changes of speaker. A login has six.
 const TURNS_TO_PROVE: u32 = 16;
 const TURNS_TO_NAME: u32 = 4;
-/// When a gap, a limit or the end of a leg forces the decision.
+/// This many turns are enough when a gap, a limit or the end of a leg forces the decision.
 const TURNS_IF_FORCED: u32 = 3;
 const MOST_BYTES: usize = 256 << 10;
 const MOST_UNANSWERED: usize = 256;
@@ -22,10 +22,10 @@ const MOST_UNANSWERED: usize = 256;
 const DIALLING: Nanos = 10 * SECOND;
 
 pub(crate) enum Verdict {
-    /// It is a connection of its own. Here is what was held of it.
+    /// The connection repeats no other. These chunks of it were held back.
     Own(Vec<StoredChunk>),
     Repeat,
-    /// The two ends of this front leg's back leg; `None` takes that back.
+    /// This front leg's back leg has these two ends. `None` takes an earlier verdict back.
     Relayed(Option<[SocketAddr; 2]>),
 }
 
@@ -33,10 +33,10 @@ pub(crate) enum Verdict {
 struct Leg {
     ends: [SocketAddr; 2],
     began: Moment,
-    /// By peer.
+    /// The bytes so far are indexed by the [`Peer`] that sent them.
     said: [Vec<u8>; 2],
     turns: u32,
-    /// Those that it may repeat, and those that may repeat it.
+    /// This leg may repeat those in `fronts`, and those in `backs` may repeat it.
     fronts: Vec<Slot>,
     backs: Vec<Slot>,
     held: Vec<StoredChunk>,
@@ -46,7 +46,7 @@ struct Leg {
 
 pub(crate) struct Legs {
     legs: HashMap<Slot, Leg>,
-    /// Their clients have spoken, and have had no answer yet.
+    /// The clients of these legs have spoken, and have had no answer yet.
     unanswered: VecDeque<Slot>,
     weight: usize,
     budget: usize,
@@ -66,7 +66,7 @@ impl Legs {
         }
     }
 
-    /// Before a client's first bytes.
+    /// Starts to follow a connection. It is called before the client's first bytes.
     pub(crate) fn begin(&mut self, slot: Slot, ends: [SocketAddr; 2], proxied_client: Option<SocketAddr>, now: Moment) {
         let may_lead = |front: &Leg| {
             front.ends[1] != ends[1]
@@ -76,21 +76,35 @@ impl Legs {
         let fronts: Vec<Slot> =
             self.unanswered.iter().copied().filter(|front| self.legs.get(front).is_some_and(may_lead)).collect();
         for front in &fronts {
-            self.legs.get_mut(front).into_iter().for_each(|front| front.backs.push(slot));
+            if let Some(front) = self.legs.get_mut(front) {
+                front.backs.push(slot);
+            }
         }
-        let (said, backs, held) = Default::default();
-        self.legs
-            .insert(slot, Leg { ends, began: now, said, turns: 0, fronts, backs, held, weight: 0, is_named: false });
+        let leg = Leg {
+            ends,
+            began: now,
+            said: Default::default(),
+            turns: 0,
+            fronts,
+            backs: Vec::new(),
+            held: Vec::new(),
+            weight: 0,
+            is_named: false,
+        };
+        self.legs.insert(slot, leg);
         self.unanswered.push_back(slot);
-        if let Some(oldest) = self.unanswered.front().copied().filter(|_| self.unanswered.len() > MOST_UNANSWERED) {
+        if self.unanswered.len() > MOST_UNANSWERED
+            && let Some(&oldest) = self.unanswered.front()
+        {
             self.decide(oldest);
         }
     }
 
-    /// Says whether it has taken the chunk as a possible repeat. `None` if the connection is no longer followed.
+    /// Says whether the chunk is held back as a possible repeat. Gives `None` if the connection is no longer followed.
     pub(crate) fn see(&mut self, slot: Slot, from: Peer, held: impl FnOnce() -> StoredChunk) -> Option<bool> {
         let leg = self.legs.get_mut(&slot)?;
-        let (held, is_taken) = (held(), !leg.fronts.is_empty());
+        let held = held();
+        let is_taken = !leg.fronts.is_empty();
         let start = leg.said[from as usize].len();
         let is_gap = match held.chunk() {
             Chunk::Bytes { data, .. } => {
@@ -102,7 +116,9 @@ impl Legs {
         leg.turns += u32::from(leg.turns % 2 == from as u32);
         leg.weight += 2 * held.weight();
         self.weight += 2 * held.weight();
-        leg.held.extend(is_taken.then_some(held));
+        if is_taken {
+            leg.held.push(held);
+        }
         let is_forced = is_gap || leg.weight > 2 * MOST_BYTES || self.weight > self.budget;
         if from == Peer::Broker && start == 0 {
             self.unanswered.retain(|&other| other != slot);
@@ -116,7 +132,8 @@ impl Legs {
         Some(is_taken)
     }
 
-    /// What was just said must have been said before on the leg that is nearer to the speaker.
+    /// Parts the pairs that new bytes disprove. They must have been seen before on the leg that is nearer to the
+    /// speaker.
     fn compare(&mut self, slot: Slot, from: Peer, start: usize) {
         let Some(leg) = self.legs.get(&slot) else { return };
         let new = &leg.said[from as usize][start..];
@@ -132,7 +149,8 @@ impl Legs {
     fn review(&mut self, slot: Slot) {
         let Some(leg) = self.legs.get(&slot) else { return };
         if leg.turns >= TURNS_TO_PROVE {
-            return self.decide(slot);
+            self.decide(slot);
+            return;
         }
         if leg.turns >= TURNS_TO_NAME {
             self.name(slot);
@@ -143,17 +161,23 @@ impl Legs {
     /// Tells a front leg of its back leg, if only one can be that.
     fn name(&mut self, front: Slot) {
         let Some(Leg { backs, is_named: false, .. }) = self.legs.get(&front) else { return };
-        let Some(back) = self.legs.get(backs.first().unwrap_or(&front)).filter(|_| backs.len() == 1) else { return };
+        let [back] = backs[..] else { return };
+        let Some(back) = self.legs.get(&back) else { return };
         if back.fronts.len() == 1 {
             self.verdicts.push((front, Verdict::Relayed(Some(back.ends))));
-            self.legs.get_mut(&front).into_iter().for_each(|leg| leg.is_named = true);
+            if let Some(leg) = self.legs.get_mut(&front) {
+                leg.is_named = true;
+            }
         }
     }
 
     fn part(&mut self, front: Slot, back: Slot) {
         if let Some(leg) = self.legs.get_mut(&front) {
             leg.backs.retain(|&other| other != back);
-            self.verdicts.extend(std::mem::take(&mut leg.is_named).then_some((front, Verdict::Relayed(None))));
+            if leg.is_named {
+                leg.is_named = false;
+                self.verdicts.push((front, Verdict::Relayed(None)));
+            }
         }
         if let Some(leg) = self.legs.get_mut(&back) {
             leg.fronts.retain(|&other| other != front);
@@ -175,7 +199,9 @@ impl Legs {
 
     fn forget(&mut self, slot: Slot) -> Option<Leg> {
         self.unanswered.retain(|&other| other != slot);
-        self.legs.remove(&slot).inspect(|leg| self.weight -= leg.weight)
+        let leg = self.legs.remove(&slot)?;
+        self.weight -= leg.weight;
+        Some(leg)
     }
 
     /// Settles all pairs of this leg by what has been seen.
@@ -198,7 +224,9 @@ impl Legs {
         self.paired += 1;
         let Some(leg) = self.forget(back) else { return };
         for other in leg.fronts {
-            self.legs.get_mut(&other).into_iter().for_each(|own| own.backs.retain(|&own| own != back));
+            if let Some(leg) = self.legs.get_mut(&other) {
+                leg.backs.retain(|&slot| slot != back);
+            }
             self.forget_if_idle(other);
         }
         // In a chain of proxies, the legs further back also repeat the first.

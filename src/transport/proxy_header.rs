@@ -4,17 +4,17 @@ use std::net::SocketAddr;
 
 use ppp::{HeaderResult, PartialResult, v1, v2};
 
-pub(super) enum Preface {
+pub(super) enum ProxyStart {
     None,
     Unfinished,
-    /// A health check names no client.
+    /// The header has this length and names this client. That of a health check names none.
     Header(usize, Option<SocketAddr>),
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Preface {
+pub(super) fn parse(bytes: &[u8]) -> ProxyStart {
     let agrees = |prefix: &[u8]| bytes.iter().zip(prefix).all(|(a, b)| a == b);
     if !agrees(b"PROXY ") && !agrees(v2::PROTOCOL_PREFIX) {
-        return Preface::None;
+        return ProxyStart::None;
     }
     let (len, client): (_, Option<SocketAddr>) = match HeaderResult::parse(bytes) {
         HeaderResult::V1(Ok(header)) => match header.addresses {
@@ -32,9 +32,9 @@ pub(super) fn parse(bytes: &[u8]) -> Preface {
             _ => (header.len(), None),
         },
         // Version 1 is one line of 107 bytes at most.
-        _ if agrees(b"PROXY ") && bytes.len() < 107 && !bytes.contains(&b'\n') => return Preface::Unfinished,
-        result if result.is_incomplete() && !agrees(b"PROXY ") => return Preface::Unfinished,
-        _ => return Preface::None,
+        _ if agrees(b"PROXY ") && bytes.len() < 107 && !bytes.contains(&b'\n') => return ProxyStart::Unfinished,
+        result if result.is_incomplete() && !agrees(b"PROXY ") => return ProxyStart::Unfinished,
+        _ => return ProxyStart::None,
     };
-    Preface::Header(len, client.map(|client| SocketAddr::new(client.ip().to_canonical(), client.port())))
+    ProxyStart::Header(len, client.map(|client| SocketAddr::new(client.ip().to_canonical(), client.port())))
 }

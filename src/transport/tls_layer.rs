@@ -2,9 +2,8 @@
 
 use super::stored::StoredChunk;
 use super::tcp::{Arrival, Cause, Chunk, Gap, Side};
-use super::tls::{Tunnel, Vault};
+use super::tls::{self, Decryptor, Vault};
 use crate::model::{Nanos, Peer, SECOND};
-use crate::transport::tls::{self};
 
 /// A connection waits this long for its key to appear in a key log that is still being written.
 const KEY_PATIENCE: Nanos = 5 * SECOND;
@@ -16,7 +15,7 @@ pub(super) trait Cleartext: FnMut(Side, Chunk<'_>, &Arrival, Option<&tls::Facts>
 impl<F: FnMut(Side, Chunk<'_>, &Arrival, Option<&tls::Facts>)> Cleartext for F {}
 
 pub(super) struct TlsLayer {
-    tunnel: Tunnel,
+    decryptor: Decryptor,
     client: Side,
     /// The client has sent data, so the handshake has nothing more to show.
     has_told_facts: bool,
@@ -27,16 +26,16 @@ pub(super) struct TlsLayer {
 
 impl TlsLayer {
     pub(super) fn new(client: Side, vault: &Vault) -> TlsLayer {
-        let backlog = vault.log.may_grow().then(Vec::new);
-        TlsLayer { tunnel: Tunnel::default(), client, has_told_facts: false, backlog, backlog_bytes: 0 }
+        let backlog = if vault.log.may_grow() { Some(Vec::new()) } else { None };
+        TlsLayer { decryptor: Decryptor::default(), client, has_told_facts: false, backlog, backlog_bytes: 0 }
     }
 
     pub(super) fn facts(&self) -> &tls::Facts {
-        self.tunnel.facts()
+        self.decryptor.facts()
     }
 
     pub(super) fn buffered_bytes(&self) -> usize {
-        self.tunnel.buffered_bytes() + self.backlog_bytes
+        self.decryptor.buffered_bytes() + self.backlog_bytes
     }
 
     /// Gives the client's side, and why the connection cannot be read.
@@ -44,11 +43,11 @@ impl TlsLayer {
         if !has_ended && self.awaits_key() {
             return None;
         }
-        Some((self.client, self.tunnel.obstacle(has_ended)?))
+        Some((self.client, self.decryptor.obstacle(has_ended)?))
     }
 
     pub(super) fn awaits_key(&self) -> bool {
-        self.backlog.is_some() && self.tunnel.obstacle(true) == Some(tls::NOT_IN_LOG)
+        self.backlog.is_some() && self.decryptor.obstacle(true) == Some(tls::NOT_IN_LOG)
     }
 
     fn peer(&self, side: Side) -> Peer {
@@ -63,7 +62,7 @@ impl TlsLayer {
         vault: &mut Vault,
         out: &mut impl Cleartext,
     ) {
-        self.tunnel.feed(self.peer(side), chunk, vault, &mut |facts: &tls::Facts, clear: Chunk<'_>| {
+        self.decryptor.feed(self.peer(side), chunk, vault, &mut |facts: &tls::Facts, clear: Chunk<'_>| {
             let news = (!self.has_told_facts).then_some(facts);
             self.has_told_facts |= side == self.client && matches!(clear, Chunk::Bytes { .. });
             out(side, clear, arrival, news);
@@ -72,7 +71,7 @@ impl TlsLayer {
             let stored = StoredChunk::new(side, chunk, arrival);
             self.backlog_bytes += stored.weight();
             backlog.push(stored);
-            if self.tunnel.has_opened() || self.backlog_bytes > MOST_WAITING_BYTES {
+            if self.decryptor.has_opened() || self.backlog_bytes > MOST_WAITING_BYTES {
                 self.drop_backlog();
             }
         }
@@ -86,8 +85,8 @@ impl TlsLayer {
     /// Starts over with the keys that there are by now, or gives up waiting.
     pub(super) fn retry(&mut self, now: &Arrival, vault: &mut Vault, out: &mut impl Cleartext) {
         let Some(backlog) = self.backlog.take() else { return };
-        if self.tunnel.has_key_by_now(vault) {
-            self.tunnel = Tunnel::default();
+        if self.decryptor.has_key_by_now(vault) {
+            self.decryptor = Decryptor::default();
             self.backlog_bytes = 0;
             for stored in backlog {
                 self.feed(stored.side, stored.chunk(), &stored.arrival, vault, out);
@@ -103,7 +102,7 @@ impl TlsLayer {
     pub(super) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, vault: &mut Vault, out: &mut impl Cleartext) {
         self.drop_backlog();
         for side in Side::BOTH {
-            let len = self.tunnel.unfinished(self.peer(side)) as u64;
+            let len = self.decryptor.unfinished(self.peer(side)) as u64;
             if len > 0 {
                 self.feed(side, Chunk::Gap(Gap { len, cause }), arrival, vault, out);
             }

@@ -5,17 +5,15 @@
 
 use std::net::SocketAddr;
 
-use super::proxy_header::Preface;
+use super::proxy_header::{self, ProxyStart};
 use super::tcp::{Arrival, Cause, Chunk, Side};
-use super::tls::Vault;
+use super::tls::{self, Vault};
 use super::tls_layer::{Cleartext, TlsLayer};
-use crate::transport::proxy_header::{self};
-use crate::transport::tls::{self};
 
 /// What the wrappings have told of a connection.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wrapping {
-    /// This is the client that a PROXY protocol header named.
+    /// A PROXY protocol header named this client.
     pub(crate) proxied_client: Option<SocketAddr>,
     pub(crate) tls: tls::Facts,
 }
@@ -28,11 +26,11 @@ pub(crate) type Inner<'a> = dyn FnMut(Side, Chunk<'_>, &Arrival, Option<Wrapping
 pub(crate) struct Stack {
     /// The levels outside this one have told this, and so have the PROXY headers at this one.
     told: Wrapping,
-    state: State,
+    state: LevelState,
 }
 
 #[derive(Default)]
-enum State {
+enum LevelState {
     #[default]
     Silent,
     /// The first bytes wait here until they show what follows.
@@ -44,35 +42,35 @@ enum State {
 
 impl Stack {
     pub(crate) fn is_tls(&self) -> bool {
-        matches!(self.state, State::Tls(_))
+        matches!(self.state, LevelState::Tls(_))
     }
 
     pub(crate) fn wrapping(&self) -> Wrapping {
         match &self.state {
-            State::Tls(level) => Wrapping { tls: level.0.facts().clone(), ..self.told.clone() },
-            State::Silent | State::Starting(..) | State::Bare => self.told.clone(),
+            LevelState::Tls(level) => Wrapping { tls: level.0.facts().clone(), ..self.told.clone() },
+            LevelState::Silent | LevelState::Starting(..) | LevelState::Bare => self.told.clone(),
         }
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {
         match &self.state {
-            State::Silent | State::Bare => 0,
-            State::Starting(_, bytes) => bytes.len(),
-            State::Tls(level) => level.0.buffered_bytes() + level.1.buffered_bytes(),
+            LevelState::Silent | LevelState::Bare => 0,
+            LevelState::Starting(_, bytes) => bytes.len(),
+            LevelState::Tls(level) => level.0.buffered_bytes() + level.1.buffered_bytes(),
         }
     }
 
     /// Gives the client's side, and why its TLS cannot be read.
     pub(crate) fn obstacle(&self, has_ended: bool) -> Option<(Side, &'static str)> {
-        let State::Tls(level) = &self.state else { return None };
+        let LevelState::Tls(level) = &self.state else { return None };
         level.0.obstacle(has_ended)
     }
 
     pub(crate) fn awaits_key(&self) -> bool {
-        matches!(&self.state, State::Tls(level) if level.0.awaits_key())
+        matches!(&self.state, LevelState::Tls(level) if level.0.awaits_key())
     }
 
-    /// `vault` is `None` inside TLS, where no second TLS is looked for.
+    /// Unwraps a chunk. `vault` is `None` inside TLS, where no second TLS is looked for.
     #[inline]
     pub(crate) fn feed(
         &mut self,
@@ -83,13 +81,13 @@ impl Stack {
         inner: &mut Inner<'_>,
     ) {
         match (&mut self.state, vault) {
-            (State::Bare, _) => inner(side, chunk, arrival, None),
-            (State::Tls(level), Some(vault)) => {
+            (LevelState::Bare, _) => inner(side, chunk, arrival, None),
+            (LevelState::Tls(level), Some(vault)) => {
                 let (layer, inside) = &mut **level;
                 layer.feed(side, chunk, arrival, vault, &mut inside.under_tls(inner));
             }
-            (State::Tls(_), None) => debug_assert!(false, "TLS begins only where there is a vault"),
-            (State::Silent | State::Starting(..), vault) => self.start(side, chunk, arrival, vault, inner),
+            (LevelState::Tls(_), None) => debug_assert!(false, "TLS begins only where there is a vault"),
+            (LevelState::Silent | LevelState::Starting(..), vault) => self.start(side, chunk, arrival, vault, inner),
         }
     }
 
@@ -100,7 +98,7 @@ impl Stack {
                 self.told.tls = facts.clone();
             }
             match self.state {
-                State::Bare if facts.is_some() => inner(side, chunk, arrival, Some(self.told.clone())),
+                LevelState::Bare if facts.is_some() => inner(side, chunk, arrival, Some(self.told.clone())),
                 _ => self.feed(side, chunk, arrival, None, inner),
             }
         }
@@ -114,37 +112,40 @@ impl Stack {
         vault: Option<&mut Vault>,
         inner: &mut Inner<'_>,
     ) {
-        let (opener, mut bytes) = match std::mem::replace(&mut self.state, State::Bare) {
-            State::Starting(opener, bytes) => (opener, bytes),
+        let (opener, mut bytes) = match std::mem::replace(&mut self.state, LevelState::Bare) {
+            LevelState::Starting(opener, bytes) => (opener, bytes),
             _ => (side, Vec::new()),
         };
         // Every wrapping begins with bytes from one side, so an answer or a gap shows that there is none.
-        let (Chunk::Bytes { data, pushed }, true) = (chunk, side == opener) else {
-            inner(opener, Chunk::Bytes { data: &bytes, pushed: true }, arrival, Some(self.told.clone()));
-            inner(side, chunk, arrival, None);
-            return;
+        let (data, pushed) = match chunk {
+            Chunk::Bytes { data, pushed } if side == opener => (data, pushed),
+            _ => {
+                inner(opener, Chunk::Bytes { data: &bytes, pushed: true }, arrival, Some(self.told.clone()));
+                inner(side, chunk, arrival, None);
+                return;
+            }
         };
         bytes.extend_from_slice(data);
         let begins_tls = if self.take_proxy_headers(&mut bytes) { tls::begins_handshake(&bytes) } else { None };
         let chunk = Chunk::Bytes { data: &bytes, pushed };
         match (begins_tls, vault) {
-            (None, _) => self.state = State::Starting(side, bytes),
+            (None, _) => self.state = LevelState::Starting(side, bytes),
             (Some(true), Some(vault)) => {
-                let inside = Stack { told: self.told.clone(), state: State::Silent };
-                self.state = State::Tls(Box::new((TlsLayer::new(side, vault), inside)));
+                let inside = Stack { told: self.told.clone(), state: LevelState::Silent };
+                self.state = LevelState::Tls(Box::new((TlsLayer::new(side, vault), inside)));
                 self.feed(side, chunk, arrival, Some(vault), inner);
             }
             (Some(_), _) => inner(side, chunk, arrival, Some(self.told.clone())),
         }
     }
 
-    /// Says whether it has taken all of them. Otherwise the bytes end inside one.
+    /// Removes PROXY headers from the start, and says whether it has taken all. If not, the bytes end inside one.
     fn take_proxy_headers(&mut self, bytes: &mut Vec<u8>) -> bool {
         loop {
             match proxy_header::parse(bytes) {
-                Preface::None => return true,
-                Preface::Unfinished => return false,
-                Preface::Header(len, client) => {
+                ProxyStart::None => return true,
+                ProxyStart::Unfinished => return false,
+                ProxyStart::Header(len, client) => {
                     // Behind a chain of proxies, the last header is the client's.
                     self.told.proxied_client = client.or(self.told.proxied_client);
                     bytes.drain(..len);
@@ -155,7 +156,7 @@ impl Stack {
 
     /// Starts over with the keys that there are by now, or gives up waiting for them.
     pub(crate) fn retry(&mut self, now: &Arrival, vault: &mut Vault, inner: &mut Inner<'_>) {
-        if let State::Tls(level) = &mut self.state {
+        if let LevelState::Tls(level) = &mut self.state {
             let (layer, inside) = &mut **level;
             layer.retry(now, vault, &mut inside.under_tls(inner));
         }
@@ -163,7 +164,7 @@ impl Stack {
 
     /// Reports what has begun in a wrapping and will not end.
     pub(crate) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, vault: &mut Vault, inner: &mut Inner<'_>) {
-        if let State::Tls(level) = &mut self.state {
+        if let LevelState::Tls(level) = &mut self.state {
             let (layer, inside) = &mut **level;
             layer.cut_short(cause, arrival, vault, &mut inside.under_tls(inner));
         }

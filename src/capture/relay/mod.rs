@@ -13,8 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsConnector;
 
 pub(crate) use self::server::Server;
-use self::tap::Line;
 pub(crate) use self::tap::Tap;
+use self::tap::TappedConnection;
 use crate::model::Peer;
 
 /// One read becomes one packet, whose length has 16 bits.
@@ -25,7 +25,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub(crate) struct Relay {
     pub(crate) upstream: Server,
     pub(crate) tls: Option<TlsConnector>,
-    /// Is told why a client could not be served.
+    /// This function is told why a client could not be served.
     pub(crate) warn: crate::model::Warn,
 }
 
@@ -45,7 +45,8 @@ impl Relay {
         loop {
             match listener.accept().await {
                 Ok((client, address)) => {
-                    let (relay, tap) = (self.clone(), tap.clone());
+                    let relay = self.clone();
+                    let tap = tap.clone();
                     tokio::spawn(async move {
                         if let Err(error) = relay.serve(client, address, &tap).await {
                             (relay.warn)(format!("cannot reach {} for {address}: {error}", relay.upstream));
@@ -67,37 +68,46 @@ impl Relay {
         broker.set_nodelay(true)?;
         let ends = [address, broker.peer_addr()?];
         let is_orderly = match &self.tls {
-            None => exchange(&mut client, &mut broker, &tap.open(ends)).await,
+            None => relay_both_ways(&mut client, &mut broker, &tap.open(ends)).await,
             Some(tls) => {
                 let handshake = tls.connect(self.upstream.server_name()?, &mut broker);
                 let secured = tokio::time::timeout(CONNECT_TIMEOUT, handshake).await??;
-                exchange(&mut client, secured, &tap.open(ends)).await
+                relay_both_ways(&mut client, secured, &tap.open(ends)).await
             }
         };
         if !is_orderly {
             // A reset is passed on as a reset.
-            let _ = (client.set_zero_linger(), broker.set_zero_linger());
+            let _ = client.set_zero_linger();
+            let _ = broker.set_zero_linger();
         }
         Ok(())
     }
 }
 
-/// Says whether both directions ended in good order.
-async fn exchange(client: &mut TcpStream, broker: impl AsyncRead + AsyncWrite, line: &Line) -> bool {
-    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), tokio::io::split(broker));
+/// Relays both directions to their end, and says whether they ended in good order.
+async fn relay_both_ways(
+    client: &mut TcpStream,
+    broker: impl AsyncRead + AsyncWrite,
+    tapped: &TappedConnection,
+) -> bool {
+    let (from_client, to_client) = client.split();
+    let (from_broker, to_broker) = tokio::io::split(broker);
     let both = tokio::try_join!(
-        pump(Peer::Client, from_client, to_broker, line),
-        pump(Peer::Broker, from_broker, to_client, line)
+        relay_one_way(Peer::Client, from_client, to_broker, tapped),
+        relay_one_way(Peer::Broker, from_broker, to_client, tapped)
     );
-    both.inspect_err(|&by| line.reset(by)).is_ok()
+    if let Err(by) = both {
+        tapped.reset(by);
+    }
+    both.is_ok()
 }
 
-/// The error is the peer that broke off.
-async fn pump(
+/// Relays what `sender` sends. The error names the peer that broke off.
+async fn relay_one_way(
     sender: Peer,
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
-    line: &Line,
+    tapped: &TappedConnection,
 ) -> Result<(), Peer> {
     let mut buffer = Vec::with_capacity(READ_BYTES);
     loop {
@@ -107,15 +117,15 @@ async fn pump(
             // TLS peers often leave without a close_notify.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
             Err(_) => return Err(sender),
-            // Before it is passed on, so that no answer can come first.
-            Ok(_) => line.data(sender, &buffer),
+            // The tap sees the bytes before they are passed on, so that no answer can come first.
+            Ok(_) => tapped.data(sender, &buffer),
         }
         // A receiver that has gone may have left last words, which the other direction still has to carry.
         if to.write_all(&buffer).await.is_err() || to.flush().await.is_err() {
             return Ok(());
         }
     }
-    line.close(sender);
+    tapped.close(sender);
     let _ = to.shutdown().await;
     Ok(())
 }

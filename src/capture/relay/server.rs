@@ -4,7 +4,7 @@ use rustls::pki_types::ServerName;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Server {
-    /// A name or an address, without brackets.
+    /// The host is a name or an IP address, without brackets.
     pub(crate) host: String,
     pub(crate) port: u16,
     pub(crate) is_tls: bool,

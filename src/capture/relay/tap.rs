@@ -15,9 +15,9 @@ use crate::model::{Health, Peer, Timestamp};
 const RAW_IP: u16 = 101;
 
 #[derive(Clone)]
-pub(crate) struct Tap(Arc<Shared>);
+pub(crate) struct Tap(Arc<SharedBacklog>);
 
-struct Shared {
+struct SharedBacklog {
     backlog: Mutex<Backlog>,
     has_full_batch: Condvar,
     most_batches: usize,
@@ -31,10 +31,10 @@ struct Backlog {
     is_closed: bool,
 }
 
-/// One relayed connection.
-pub(super) struct Line {
+/// One relayed connection, whose reads become packets.
+pub(super) struct TappedConnection {
     tap: Tap,
-    /// The client's, then the broker's.
+    /// Both arrays have the client first, and then the broker.
     ends: [SocketAddr; 2],
     sent: [AtomicU32; 2],
 }
@@ -42,24 +42,27 @@ pub(super) struct Line {
 impl Tap {
     pub(super) fn new(backlog_bytes: usize) -> Tap {
         let most_batches = backlog_bytes.div_ceil(BATCH_BYTES);
-        Tap(Arc::new(Shared { backlog: Mutex::default(), has_full_batch: Condvar::new(), most_batches }))
+        Tap(Arc::new(SharedBacklog { backlog: Mutex::default(), has_full_batch: Condvar::new(), most_batches }))
     }
 
     fn lock(&self) -> MutexGuard<'_, Backlog> {
         self.0.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn open(&self, ends: [SocketAddr; 2]) -> Line {
+    pub(super) fn open(&self, ends: [SocketAddr; 2]) -> TappedConnection {
         // A port that is used again must start from another number.
         let start = Timestamp::now().0 as u32;
-        let line = Line { tap: self.clone(), ends, sent: [start, start].map(AtomicU32::new) };
-        line.send(Peer::Client, &[], |tcp| (tcp.syn, tcp.ack) = (true, false));
-        line.send(Peer::Broker, &[], |tcp| tcp.syn = true);
-        line
+        let connection = TappedConnection { tap: self.clone(), ends, sent: [start, start].map(AtomicU32::new) };
+        connection.send(Peer::Client, &[], |tcp| {
+            tcp.syn = true;
+            tcp.ack = false;
+        });
+        connection.send(Peer::Broker, &[], |tcp| tcp.syn = true);
+        connection
     }
 }
 
-impl Line {
+impl TappedConnection {
     pub(super) fn data(&self, from: Peer, data: &[u8]) {
         self.send(from, data, |tcp| tcp.psh = true);
     }
@@ -73,9 +76,12 @@ impl Line {
     }
 
     fn send(&self, from: Peer, data: &[u8], set_flags: impl FnOnce(&mut TcpHeader)) {
-        let (own, peer) = (from as usize, from.other() as usize);
+        debug_assert!(data.len() + TcpHeader::MIN_LEN <= usize::from(u16::MAX), "a read fits one packet");
+        let own = from as usize;
+        let peer = from.other() as usize;
         let mut tcp = TcpHeader::new(self.ends[own].port(), self.ends[peer].port(), 0, u16::MAX);
-        (tcp.ack, tcp.acknowledgment_number) = (true, self.sent[peer].load(Ordering::Relaxed));
+        tcp.ack = true;
+        tcp.acknowledgment_number = self.sent[peer].load(Ordering::Relaxed);
         set_flags(&mut tcp);
         let length = data.len() as u32 + u32::from(tcp.syn || tcp.fin);
         tcp.sequence_number = self.sent[own].fetch_add(length, Ordering::Relaxed);
@@ -83,8 +89,11 @@ impl Line {
         // Beginnings and ends are small, and get extra room.
         let room = self.tap.0.most_batches + usize::from(data.is_empty());
         let mut backlog = self.tap.lock();
-        if backlog.batches.len() > room || backlog.is_closed {
-            backlog.untraced_reads += u64::from(!backlog.is_closed);
+        if backlog.is_closed {
+            return;
+        }
+        if backlog.batches.len() > room {
+            backlog.untraced_reads += 1;
             return;
         }
         backlog.packets += 1;
@@ -96,7 +105,8 @@ impl Line {
         let start = batch.bytes.len();
         let _ =
             PacketBuilder::ip(IpHeaders::Ipv6(ip, Default::default())).tcp_header(tcp).write(&mut batch.bytes, data);
-        let (range, time) = (start..batch.bytes.len(), Timestamp::now());
+        let range = start..batch.bytes.len();
+        let time = Timestamp::now();
         let wire_len = range.len() as u32;
         batch.packets.push(Packet { time, skew: 0, number, file: 0, link: RAW_IP, wire_len, range });
         backlog.batches.push_back(batch);
@@ -106,7 +116,7 @@ impl Line {
     }
 }
 
-/// The two ends may differ in IP version.
+/// Gives any address in its IPv6 form, as the two ends may differ in IP version.
 fn octets(address: IpAddr) -> [u8; 16] {
     match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().octets(),

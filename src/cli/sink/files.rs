@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
@@ -19,40 +17,41 @@ use crate::export::{Document, Part};
 pub(super) const EVENT: &str = "{event}";
 pub(super) const CATEGORY: &str = "{category}";
 
-pub(super) struct Files {
-    /// `None` is standard output.
+pub(super) struct FileSink {
+    /// Without a template for the file names, the output goes to standard output.
     template: Option<PathBuf>,
     output: export::Options,
     is_live: bool,
-    /// By event and category.
-    open: BTreeMap<(&'static str, &'static str), Open>,
+    /// The open files are found by event and category.
+    open: BTreeMap<(&'static str, &'static str), OpenDocument>,
 }
 
-type Open = (Option<PathBuf>, Document<Box<dyn Packer>>);
+type OpenDocument = (Option<PathBuf>, Document<Box<dyn OutputFile>>);
 
-trait Packer: Write + Send {
+/// A file, or a compressor in front of one, that has to be closed at the end.
+trait OutputFile: Write + Send {
     fn close(&mut self) -> io::Result<()>;
 }
 
-impl Packer for File {
+impl OutputFile for File {
     fn close(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
-impl Packer for GzEncoder<File> {
+impl OutputFile for GzEncoder<File> {
     fn close(&mut self) -> io::Result<()> {
         self.try_finish()
     }
 }
 
-impl Packer for zstd::Encoder<'static, File> {
+impl OutputFile for zstd::Encoder<'static, File> {
     fn close(&mut self) -> io::Result<()> {
         self.do_finish()
     }
 }
 
-fn create(path: Option<&Path>) -> io::Result<Box<dyn Packer>> {
+fn create(path: Option<&Path>) -> io::Result<Box<dyn OutputFile>> {
     // Without the standard library's line buffer, which would search every batch for its last newline.
     let Some(path) = path else { return Ok(Box::new(File::from(io::stdout().as_fd().try_clone_to_owned()?))) };
     let file = File::create(path)?;
@@ -68,10 +67,14 @@ fn named(path: Option<&Path>, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write {name}: {error}"))
 }
 
-impl Files {
-    pub(super) fn open(path: Option<&Path>, options: &Options<'_>) -> io::Result<Files> {
-        let (template, output) = (path.map(Path::to_path_buf), options.output.clone());
-        let mut files = Files { template, output, is_live: options.is_live, open: BTreeMap::new() };
+impl FileSink {
+    pub(super) fn open(path: Option<&Path>, options: &Options<'_>) -> io::Result<FileSink> {
+        let mut files = FileSink {
+            template: path.map(Path::to_path_buf),
+            output: options.output.clone(),
+            is_live: options.is_live,
+            open: BTreeMap::new(),
+        };
         if !files.output.split.by_event && !files.output.split.by_category {
             files.write(&Part { event: "", category: "", bytes: Vec::new() })?;
         }
@@ -79,7 +82,7 @@ impl Files {
     }
 }
 
-impl Sink for Files {
+impl Sink for FileSink {
     fn write(&mut self, part: &Part) -> io::Result<()> {
         let (path, document) = match self.open.entry((part.event, part.category)) {
             Entry::Occupied(open) => open.into_mut(),

@@ -57,7 +57,7 @@ pub(crate) struct SinkFlags {
 }
 
 impl SinkFlags {
-    /// For spans.
+    /// Gives the queue that spans are published to.
     pub(crate) fn queue(&self) -> String {
         self.sink_queue.clone().or(variable("RABBIT_QUEUE")).unwrap_or(ZIPKIN_QUEUE.into())
     }
@@ -74,12 +74,13 @@ pub(crate) struct Options<'a> {
 }
 
 impl SinkFlags {
-    /// The record keys that its templates name: those of the tag, the routing key, and each header.
+    /// Gives the record keys that the templates name: those of the tag, the routing key, and each header.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         let headers = self.sink_header.iter().map(|(_, template)| template);
         [&self.sink_tag].into_iter().chain(&self.sink_routing_key).chain(headers).flat_map(Template::keys)
     }
 
+    /// Gives the routing key and the headers for a record, which is a line of JSON.
     pub(super) fn label(&self, line: &[u8]) -> (String, Vec<(&str, String)>) {
         let record = String::from_utf8_lossy(line);
         let values = &mut pick(&record, ["time"].into_iter().chain(self.keys())).into_iter();
@@ -88,10 +89,14 @@ impl SinkFlags {
         let tag = name(&self.sink_tag);
         let routing_key = self.sink_routing_key.as_ref().map_or_else(|| tag.clone(), name);
         let mut headers = vec![(&*self.sink_tag_header, tag)];
-        headers.extend(time.map(|time| (&*self.sink_time_header, time.into())));
-        let own = self.sink_header.iter();
-        headers
-            .extend(own.filter_map(|(name, template)| Some((&**name, template.fill(values, None, LONGEST_HEADER)?))));
+        if let Some(time) = time {
+            headers.push((&self.sink_time_header, time.into()));
+        }
+        for (name, template) in &self.sink_header {
+            if let Some(value) = template.fill(values, None, LONGEST_HEADER) {
+                headers.push((name, value));
+            }
+        }
         (routing_key, headers)
     }
 }

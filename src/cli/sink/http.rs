@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::courier::{Line, Refusal, Transport};
 use super::flags::Options;
+use super::network::{JsonLine, Refusal, SinkClient};
 use crate::cli::address::{Address, Url, basic_authorization, decoded, variable};
 use crate::export::Format;
 
-/// Short enough to try another host within the default --sink-timeout.
+/// The timeout is short enough to try another host within the default `--sink-timeout`.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_ANSWER: u64 = 64 << 10;
 
-pub(super) struct Poster {
+pub(super) struct HttpClient {
     agent: ureq::Agent,
     urls: Vec<Url>,
     headers: Vec<(String, String)>,
@@ -23,23 +23,26 @@ pub(super) fn address(url: &str) -> Result<Address, &'static str> {
     address.ok_or("-o should look like http://host:9411, with any password percent-encoded")
 }
 
-impl Poster {
-    pub(super) fn new(url: &str, options: &Options<'_>) -> Result<Poster, String> {
+impl HttpClient {
+    pub(super) fn new(url: &str, options: &Options<'_>) -> Result<HttpClient, String> {
         let Address { mut urls, user, password } = address(url)?;
         let format = options.output.format;
         for url in urls.iter_mut().filter(|url| matches!(&*url.path, "" | "/") && format.is_spans()) {
             url.path = if format == Format::Zipkin { "/api/v2/spans" } else { "/v1/traces" }.into();
         }
-        let login = user.map(|user| basic_authorization(user.as_bytes(), password.unwrap_or_default().as_bytes()));
-        let mut headers: Vec<_> = login.map(|login| ("Authorization".into(), login)).into_iter().collect();
+        let mut headers = Vec::new();
+        if let Some(user) = user {
+            let login = basic_authorization(user.as_bytes(), password.unwrap_or_default().as_bytes());
+            headers.push(("Authorization".into(), login));
+        }
         let listed = variable("OTEL_EXPORTER_OTLP_HEADERS").filter(|_| format == Format::Otlp).unwrap_or_default();
         let pairs = listed.split(',').filter_map(|pair| pair.split_once('='));
         headers.extend(pairs.map(|(name, value)| (name.trim().into(), decoded(value.trim()))));
-        Ok(Poster { agent: options.tls.http_agent(TIMEOUT)?, urls, headers, format })
+        Ok(HttpClient { agent: options.tls.http_agent(TIMEOUT)?, urls, headers, format })
     }
 }
 
-/// An OTLP collector may take only some.
+/// Reads how many spans an OTLP collector rejected, as it may take only some.
 fn partial_refusal(answer: &[u8]) -> Option<Refusal> {
     let answer: serde_json::Value = serde_json::from_slice(answer).ok()?;
     let rejected = &answer["partialSuccess"]["rejectedSpans"];
@@ -47,12 +50,12 @@ fn partial_refusal(answer: &[u8]) -> Option<Refusal> {
     Some(Refusal { count: count as usize, reason: "it rejected some spans".into() })
 }
 
-impl Transport for Poster {
+impl SinkClient for HttpClient {
     fn hosts(&self) -> Vec<String> {
         self.urls.iter().map(Url::origin).collect()
     }
 
-    fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String> {
+    fn deliver(&mut self, host: usize, batch: &[JsonLine]) -> Result<Option<Refusal>, String> {
         let request = self.agent.post(self.urls[host].whole()).content_type("application/json");
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let refused = |status| Ok(Some(Refusal { count: batch.len(), reason: format!("HTTP status {status}") }));

@@ -4,16 +4,16 @@ use std::str::FromStr;
 
 use crate::export::Picked;
 
-/// AMQP's limit for a routing key, and for other names.
+/// AMQP limits a routing key, and other names, to this length.
 pub(super) const LONGEST_NAME: usize = 255;
-/// All headers have to fit one frame.
+/// A header's value is cut to this length, as all headers have to fit one frame.
 pub(super) const LONGEST_HEADER: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub(super) struct Template(Vec<Piece>);
+pub(super) struct Template(Vec<TemplatePiece>);
 
 #[derive(Clone, Debug)]
-enum Piece {
+enum TemplatePiece {
     Text(String),
     Key { path: String, default: Option<String> },
 }
@@ -23,12 +23,13 @@ impl FromStr for Template {
 
     fn from_str(text: &str) -> Result<Template, &'static str> {
         let mut parts = text.split('{');
-        let mut pieces = vec![Piece::Text(parts.next().unwrap_or_default().into())];
+        let mut pieces = vec![TemplatePiece::Text(parts.next().unwrap_or_default().into())];
         for part in parts {
             let (key, after) = part.split_once('}').ok_or("a { has no }")?;
             let (path, default) =
                 key.split_once('|').map_or((key, None), |(path, default)| (path, Some(default.into())));
-            pieces.extend([Piece::Key { path: path.trim().into(), default }, Piece::Text(after.into())]);
+            pieces
+                .extend([TemplatePiece::Key { path: path.trim().into(), default }, TemplatePiece::Text(after.into())]);
         }
         Ok(Template(pieces))
     }
@@ -42,26 +43,28 @@ pub(super) fn header(text: &str) -> Result<(String, Template), &'static str> {
 
 impl Template {
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| if let Piece::Key { path, .. } = piece { Some(&**path) } else { None })
+        self.0.iter().filter_map(|piece| if let TemplatePiece::Key { path, .. } = piece { Some(&**path) } else { None })
     }
 
-    /// Takes a value for each of its keys. `None` if one has neither that nor a default, and there is no word
-    /// for `unknown`.
+    /// Fills the template with one of `values` for each key. A key without a value gets its default, or else `unknown`.
+    /// Gives `None` if there is neither.
     pub(super) fn fill<'a>(
         &self,
         values: &mut impl Iterator<Item = Picked<'a>>,
         unknown: Option<&str>,
         longest: usize,
     ) -> Option<String> {
-        let (mut text, mut is_whole) = (String::new(), true);
+        let mut text = String::new();
+        let mut is_whole = true;
         for piece in &self.0 {
             match piece {
-                Piece::Text(own) => text += own,
-                Piece::Key { default, .. } => {
+                TemplatePiece::Text(own) => text += own,
+                TemplatePiece::Key { default, .. } => {
                     let value = values.next().and_then(Picked::text);
-                    let value = value.as_deref().or(default.as_deref()).or(unknown);
-                    is_whole &= value.is_some();
-                    text.extend(value);
+                    match value.as_deref().or(default.as_deref()).or(unknown) {
+                        Some(value) => text += value,
+                        None => is_whole = false,
+                    }
                 }
             }
         }

@@ -1,18 +1,18 @@
-//! Where rendered records go: files, or a collector or broker that a courier takes them to.
+//! Where rendered records go: files, or a collector or broker on the network.
 
 mod amqp;
-mod courier;
 mod files;
 mod flags;
 mod http;
 mod labels;
+mod network;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
-use self::courier::Courier;
-use self::files::Files;
+use self::files::FileSink;
 pub(crate) use self::flags::{Options, SinkFlags, ZIPKIN_QUEUE};
+use self::network::NetworkSink;
 pub(crate) use self::writer::{Shortfall, Sink};
 use crate::export::{Format, Split};
 
@@ -51,7 +51,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The error says what is wrong with the URL.
+    /// Says whether the target is reached by TLS. The error says what is wrong with the URL.
     pub(crate) fn uses_tls(self) -> Result<bool, String> {
         Ok(match self {
             Target::Stdout | Target::Path(_) => false,
@@ -64,14 +64,14 @@ impl<'a> Target<'a> {
         matches!(self, Target::Stdout | Target::Path(_)) || format.is_spans() || format == Format::Jsonl
     }
 
-    /// The error is a whole sentence.
+    /// Opens the sink. The error is a whole sentence.
     pub(crate) fn open(self, options: Options<'_>) -> Result<Box<dyn Sink>, String> {
-        let files = |path| Files::open(path, &options).map_err(|error| error.to_string());
+        let files = |path| FileSink::open(path, &options).map_err(|error| error.to_string());
         Ok(match self {
             Target::Stdout => Box::new(files(None)?),
             Target::Path(path) => Box::new(files(Some(path))?),
-            Target::Http(url) => Box::new(Courier::start(http::Poster::new(url, &options)?, &options)?),
-            Target::Amqp(url) => Box::new(Courier::start(amqp::Publisher::new(url, &options)?, &options)?),
+            Target::Http(url) => Box::new(NetworkSink::start(http::HttpClient::new(url, &options)?, &options)?),
+            Target::Amqp(url) => Box::new(NetworkSink::start(amqp::AmqpClient::new(url, &options)?, &options)?),
         })
     }
 }

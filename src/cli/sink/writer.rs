@@ -7,7 +7,7 @@ use crate::export::Part;
 pub(crate) trait Sink: Send {
     fn write(&mut self, part: &Part) -> io::Result<()>;
 
-    /// Says how many records or spans did not arrive, and why.
+    /// Ends the output, and says how many records or spans did not arrive, and why.
     fn finish(self: Box<Self>) -> io::Result<Option<Shortfall>>;
 }
 

@@ -23,7 +23,7 @@ fn name(path: &std::path::Path) -> String {
 }
 
 impl RuleBook {
-    /// `payload_bytes` holds where the file sets none.
+    /// Reads a rules file. `payload_bytes` applies where the file sets none.
     pub(crate) fn open(path: PathBuf, payload_bytes: usize) -> Result<RuleBook, String> {
         let failure = |cause| format!("cannot use {}: {cause}", name(&path));
         let first_text = file::read(&path).map_err(failure)?;
@@ -42,9 +42,10 @@ impl RuleBook {
         loop {
             std::thread::sleep(interval);
             let text = file::read(path);
-            if std::mem::replace(&mut last, text.clone()) == text {
+            if text == last {
                 continue;
             }
+            last = text.clone();
             tell(match text.and_then(|text| file::parse(&text, *payload_bytes)) {
                 Ok(new) => {
                     *rules.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(new);

@@ -11,7 +11,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct RulesFile {
     trace: Option<bool>,
     payload_bytes: Option<Size>,
     #[serde(default)]
@@ -23,10 +23,10 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
-    user: Option<Names>,
-    queue: Option<Names>,
-    exchange: Option<Names>,
-    vhost: Option<Names>,
+    user: Option<OneOrMany>,
+    queue: Option<OneOrMany>,
+    exchange: Option<OneOrMany>,
+    vhost: Option<OneOrMany>,
     trace: Option<bool>,
     payload_bytes: Option<Size>,
 }
@@ -34,13 +34,13 @@ struct Entry {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Redact {
-    headers: Option<Names>,
-    fields: Option<Names>,
+    headers: Option<OneOrMany>,
+    fields: Option<OneOrMany>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a name in quotes, or a list of them")]
-enum Names {
+enum OneOrMany {
     One(String),
     Several(Vec<String>),
 }
@@ -62,16 +62,16 @@ impl TryFrom<toml::Value> for Size {
     }
 }
 
-fn list(names: Option<Names>) -> Vec<String> {
+fn list(names: Option<OneOrMany>) -> Vec<String> {
     match names {
         None => Vec::new(),
-        Some(Names::One(name)) => vec![name],
-        Some(Names::Several(names)) => names,
+        Some(OneOrMany::One(name)) => vec![name],
+        Some(OneOrMany::Several(names)) => names,
     }
 }
 
-fn globs(names: Option<Names>) -> Result<Globs, String> {
-    if matches!(&names, Some(Names::Several(names)) if names.is_empty()) {
+fn globs(names: Option<OneOrMany>) -> Result<Globs, String> {
+    if matches!(&names, Some(OneOrMany::Several(names)) if names.is_empty()) {
         return Err("has an empty list of names".into());
     }
     Globs::new(&list(names))
@@ -83,14 +83,13 @@ impl Entry {
         if trace.is_none() && payload_bytes.is_none() {
             return Err("sets neither trace nor payload_bytes".into());
         }
-        let (user, queue, exchange, vhost) = (globs(user)?, globs(queue)?, globs(exchange)?, globs(vhost)?);
         Ok(Rule {
             number,
-            has_fitted: false.into(),
-            user,
-            queue,
-            exchange,
-            vhost,
+            has_matched: false.into(),
+            user: globs(user)?,
+            queue: globs(queue)?,
+            exchange: globs(exchange)?,
+            vhost: globs(vhost)?,
             trace,
             payload_bytes: payload_bytes.map(|size| size.0),
         })
@@ -101,14 +100,14 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
     text_file::read(std::fs::File::open(path).map_err(|error| error.to_string())?, LARGEST_FILE)
 }
 
-/// `payload_bytes` holds where the file sets none.
+/// Parses a rules file. `payload_bytes` applies where the file sets none.
 pub(crate) fn parse(bytes: &[u8], payload_bytes: usize) -> Result<Rules, String> {
     let text = text_file::decode(bytes)?;
     // An editor empties the file before it writes, and that must not switch redaction off.
     if text.trim().is_empty() {
         return Err("it is empty; `trace = true` is a file without rules".into());
     }
-    let file: File = toml::from_str(&text).map_err(|error| {
+    let file: RulesFile = toml::from_str(&text).map_err(|error| {
         let line = error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
         format!("line {}: {}", line + 1, printable(error.message().trim().as_bytes()))
     })?;

@@ -16,16 +16,16 @@ use crate::model::{Event, Form, Globs, Kind, Record, Withholding};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
-    /// The one that decides is last.
+    /// The rules are sorted by rank, so the last that matches decides.
     rules: Vec<Rule>,
     pub(crate) redaction: Redaction,
 }
 
 #[derive(Debug, Default)]
 struct Rule {
-    /// Its place in the file, from 1; 0 for the settings at the top.
+    /// Rules are numbered from 1 as in the file, and the settings at its top are 0.
     number: usize,
-    has_fitted: AtomicBool,
+    has_matched: AtomicBool,
     user: Globs,
     queue: Globs,
     exchange: Globs,
@@ -35,21 +35,21 @@ struct Rule {
 }
 
 impl Rule {
-    /// So a consumer's rule overrides its queue's.
+    /// Ranks a rule by what it names, so that a consumer's rule overrides its queue's.
     fn rank(&self) -> [bool; 4] {
         [&self.user, &self.queue, &self.exchange, &self.vhost].map(Globs::is_set)
     }
 }
 
 impl Rules {
-    /// The most that any rule keeps of a body.
+    /// Gives the most that any rule keeps of a body.
     pub(crate) fn largest_payload(&self) -> usize {
         self.rules.iter().filter_map(|rule| rule.payload_bytes).max().unwrap_or(0)
     }
 
-    /// Names the rules that have fitted nothing, as a misspelt name would.
+    /// Names the rules that have matched nothing, as a misspelt name would.
     pub(crate) fn remark(&self) -> Option<String> {
-        let unused = self.rules.iter().filter(|rule| rule.number > 0 && !rule.has_fitted.load(Ordering::Relaxed));
+        let unused = self.rules.iter().filter(|rule| rule.number > 0 && !rule.has_matched.load(Ordering::Relaxed));
         let numbers: BTreeSet<usize> = unused.map(|rule| rule.number).collect();
         let patterns = self.redaction.unused().map(|pattern| format!("redact {pattern:?}"));
         let all: Vec<String> = numbers.iter().map(|number| format!("rule {number}")).chain(patterns).collect();
@@ -66,12 +66,15 @@ impl Rules {
             Event::Command(command) => (command.names.exchange.as_deref(), command.names.queue.as_deref()),
             _ => (None, None),
         };
-        let (client, mut trace, mut payload_bytes) = (&record.client, None, None);
+        let client = &record.client;
+        let mut trace = None;
+        let mut payload_bytes = None;
         for rule in &self.rules {
             let is_party = rule.user.admits(client.user.as_deref()) && rule.vhost.admits(client.vhost.as_deref());
             if is_party && rule.queue.admits(queue) && rule.exchange.admits_exchange(exchange) {
-                rule.has_fitted.store(true, Ordering::Relaxed);
-                (trace, payload_bytes) = (rule.trace.or(trace), rule.payload_bytes.or(payload_bytes));
+                rule.has_matched.store(true, Ordering::Relaxed);
+                trace = rule.trace.or(trace);
+                payload_bytes = rule.payload_bytes.or(payload_bytes);
             }
         }
         let trace = trace.unwrap_or(true);

@@ -14,7 +14,7 @@ pub(crate) struct Redaction {
     fields: Patterns,
 }
 
-/// Each as it was written, and whether it has fitted a name.
+/// Each pattern is kept as it was written, as a glob, and with whether it has matched a name.
 #[derive(Debug, Default)]
 struct Patterns(Vec<(String, Globs, AtomicBool)>);
 
@@ -28,10 +28,17 @@ impl Patterns {
         !self.0.is_empty()
     }
 
-    fn fit(&self, name: &[u8]) -> bool {
+    fn matches(&self, name: &[u8]) -> bool {
         let name = String::from_utf8_lossy(name).to_lowercase();
-        let fitting = self.0.iter().filter(|(_, globs, _)| globs.admits(Some(name.as_bytes())));
-        fitting.inspect(|(.., has_fitted)| has_fitted.store(true, Ordering::Relaxed)).count() > 0
+        // Every pattern is tried, so that none that matches is reported as unused.
+        let mut is_match = false;
+        for (_, globs, has_matched) in &self.0 {
+            if globs.admits(Some(name.as_bytes())) {
+                has_matched.store(true, Ordering::Relaxed);
+                is_match = true;
+            }
+        }
+        is_match
     }
 }
 
@@ -42,14 +49,14 @@ impl Redaction {
 
     pub(super) fn unused(&self) -> impl Iterator<Item = &str> {
         let all = self.headers.0.iter().chain(&self.fields.0);
-        all.filter(|(.., has_fitted)| !has_fitted.load(Ordering::Relaxed)).map(|(text, ..)| &**text)
+        all.filter(|(.., has_matched)| !has_matched.load(Ordering::Relaxed)).map(|(text, ..)| &**text)
     }
 
-    /// What cannot be read is left out, as it cannot be looked through.
+    /// Gives a redacted copy of a table. What cannot be read is left out, as it cannot be checked.
     fn table(&self, table: Table<'_>, depth: usize) -> Vec<u8> {
         let mut entries = Vec::new();
         for (name, value) in table {
-            let value = if self.headers.fit(name) { Value::Text(REDACTED.as_bytes()) } else { value };
+            let value = if self.headers.matches(name) { Value::Text(REDACTED.as_bytes()) } else { value };
             self.value(value, depth + 1, &mut |value| value.write_entry(name, &mut entries));
         }
         entries
@@ -61,7 +68,9 @@ impl Redaction {
             Value::Table(table) => write(Value::Table(Table(&self.table(table, depth)))),
             Value::Array(items) => {
                 let mut array = Vec::new();
-                items.for_each(|item| self.value(item, depth + 1, &mut |value| value.encode(&mut array)));
+                for item in items {
+                    self.value(item, depth + 1, &mut |value| value.encode(&mut array));
+                }
                 write(Value::Array(Array(&array)));
             }
             other => write(other),
@@ -80,18 +89,23 @@ impl Redaction {
         message.extras = message.store(&extras);
     }
 
-    /// Says whether it has changed anything.
+    /// Redacts the fields of a JSON value, and says whether that changed anything.
     fn json(&self, value: &mut Json) -> bool {
         let mut is_changed = false;
         match value {
-            Json::Array(items) => items.iter_mut().for_each(|item| is_changed |= self.json(item)),
+            Json::Array(items) => {
+                for item in items {
+                    is_changed |= self.json(item);
+                }
+            }
             Json::Object(entries) => {
                 for (name, value) in entries {
-                    let is_secret = self.fields.fit(name.as_bytes());
-                    if is_secret {
+                    if self.fields.matches(name.as_bytes()) {
                         *value = REDACTED.into();
+                        is_changed = true;
+                    } else {
+                        is_changed |= self.json(value);
                     }
-                    is_changed |= is_secret || self.json(value);
                 }
             }
             _ => {}
@@ -99,14 +113,18 @@ impl Redaction {
         is_changed
     }
 
-    /// A body that is not whole JSON could hold the fields anywhere, so none of it is shown.
+    /// Redacts the body. One that is not whole JSON could hold the fields anywhere, so none of it is shown.
     pub(crate) fn body(&self, message: &mut Message) {
         if !self.fields.is_set() || message.kept_body().is_empty() {
             return;
         }
-        let Some(mut json) = message.json_body() else { return message.withhold(Withholding::NotJson) };
+        let Some(mut json) = message.json_body() else {
+            message.withhold(Withholding::NotJson);
+            return;
+        };
         let has_fields = self.json(&mut json);
-        let (rewritten, quotes) = (json.to_string().into_bytes(), |text| memchr::memchr_iter(b'"', text).count());
+        let rewritten = json.to_string().into_bytes();
+        let quotes = |text| memchr::memchr_iter(b'"', text).count();
         // Of two fields with one name, only the last has been looked through.
         if has_fields || quotes(&rewritten) != quotes(message.kept_body()) {
             message.rewrite_body(Form::Redacted, &rewritten);

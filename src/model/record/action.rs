@@ -85,13 +85,13 @@ pub(crate) enum Action {
 /// The options of a queue or an exchange.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Declaration {
-    /// It only asks whether the queue or exchange exists.
+    /// A passive declaration only asks whether the queue or exchange exists.
     pub(crate) passive: bool,
     pub(crate) durable: bool,
     pub(crate) exclusive: bool,
     pub(crate) auto_delete: bool,
     pub(crate) exchange_type: Option<Name>,
-    /// This is an encoded [`Table`](crate::model::Table).
+    /// The arguments are kept as an encoded [`Table`](crate::model::Table).
     pub(crate) arguments: Name,
 }
 
@@ -104,7 +104,7 @@ pub(crate) struct Counts {
 
 #[derive(Clone, Debug)]
 pub(crate) enum BindingArguments {
-    /// This is an encoded [`Table`](crate::model::Table).
+    /// The request gives the arguments, which are kept as an encoded [`Table`](crate::model::Table).
     Given(Name),
     /// The request names them only by a hash, so which binding it means is unknown.
     Hashed,
@@ -114,7 +114,7 @@ pub(crate) enum BindingArguments {
 pub(crate) struct Consume {
     pub(crate) tag: Option<Name>,
     pub(crate) auto_ack: bool,
-    /// This is the lowest limit that holds for the consumer, and 0 if none does.
+    /// The consumer is held to this limit, the lowest that applies. It is 0 if none does.
     pub(crate) prefetch: Option<u64>,
 }
 
@@ -123,13 +123,13 @@ pub(crate) struct Consume {
 pub(crate) struct Close {
     pub(crate) by: Peer,
     pub(crate) error: Option<ErrorCode>,
-    /// These are the peer's words, unless it closes in good order.
+    /// The peer's words are kept, unless it closes in good order.
     pub(crate) reason: Option<Name>,
-    /// It answers the declaration of a queue or an exchange.
+    /// The close answers the declaration of a queue or an exchange.
     pub(crate) refuses_declaration: bool,
     /// The peer has ended the TCP connection without a word.
     pub(crate) hang_up: Option<HangUp>,
-    /// This is the connection's heartbeat timeout, in seconds.
+    /// The connection had this heartbeat timeout, in seconds.
     pub(crate) heartbeat: Option<u64>,
     pub(crate) unacked: u64,
 }

@@ -15,12 +15,12 @@ impl Message {
         &self.bytes[self.body_start as usize..]
     }
 
-    /// Whether the first `len` kept bytes are less than the body.
+    /// Says whether the first `len` kept bytes are less than the whole body.
     pub(crate) fn is_cut_at(&self, len: usize) -> bool {
         self.decoded_size.or(self.body_size).is_none_or(|size| (len as u64) < size)
     }
 
-    /// Up to `limit` bytes, and whether there is more. Text is cut at a character's edge.
+    /// Gives up to `limit` bytes of the body, and whether there is more. Text is cut at a character's edge.
     pub(crate) fn body(&self, limit: usize) -> (Body<'_>, bool) {
         let kept = self.kept_body();
         let bytes = &kept[..kept.len().min(limit)];
@@ -35,14 +35,18 @@ impl Message {
         (body, cut)
     }
 
-    /// `None` unless all of it is kept, and is JSON of a size that is safe to hold as a tree.
+    /// Parses the body, if all of it is kept and it is JSON of a size that is safe to hold as a tree.
     pub(crate) fn json_body(&self) -> Option<serde_json::Value> {
         let body = self.kept_body();
-        (body.len() <= Limits::JSON_BODY && !self.is_cut_at(body.len())).then(|| serde_json::from_slice(body).ok())?
+        if body.len() > Limits::JSON_BODY || self.is_cut_at(body.len()) {
+            return None;
+        }
+        serde_json::from_slice(body).ok()
     }
 
     pub(crate) fn rewrite_body(&mut self, form: Form, body: &[u8]) {
-        (self.form, self.decoded_size) = (form, Some(body.len() as u64));
+        self.form = form;
+        self.decoded_size = Some(body.len() as u64);
         self.replace_body(body);
     }
 

@@ -7,21 +7,21 @@ use crate::model::{Name, Protocol, Timestamp};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
-    /// Counts AMQP connections from 1.
+    /// AMQP connections are numbered from 1.
     pub(crate) connection: u64,
     pub(crate) protocol: Protocol,
-    /// The true client, also behind a proxy.
+    /// The address is the true client's, even behind a proxy.
     pub(crate) address: SocketAddr,
     pub(crate) server: SocketAddr,
     pub(crate) proxy: Option<SocketAddr>,
-    /// The client's and the server's end as they are in the packets.
+    /// The packets show these ends, the client's first.
     pub(crate) packet_ends: [SocketAddr; 2],
     pub(crate) tcp_stream: u64,
     pub(crate) user: Option<Name>,
     pub(crate) vhost: Option<Name>,
-    /// What the application calls the connection.
+    /// The application gave the connection this name.
     pub(crate) name: Option<Name>,
-    /// The client library and its version.
+    /// The client named this library and version.
     pub(crate) library: Option<Name>,
     pub(crate) cluster: Option<Name>,
     pub(crate) node: Option<Name>,
@@ -46,7 +46,7 @@ impl Role {
 }
 
 impl Client {
-    /// Recognised by the names that RabbitMQ's plugins give their connections and queues.
+    /// Recognises a role by the names that RabbitMQ's plugins give their connections and queues.
     pub(crate) fn role(&self, queue: Option<&[u8]>) -> Option<Role> {
         let name = self.name.as_deref().unwrap_or_default();
         if name.starts_with(b"Federation link") || queue.is_some_and(|queue| queue.starts_with(b"federation: ")) {
@@ -57,7 +57,7 @@ impl Client {
     }
 }
 
-/// `user@address:port`, safe for a terminal.
+/// Writes `user@address:port`, in a form that is safe for a terminal.
 impl fmt::Display for Client {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.user {
@@ -67,5 +67,5 @@ impl fmt::Display for Client {
     }
 }
 
-/// The connection name and the `app_id` under which this tool publishes.
+/// This tool publishes under this connection name and `app_id`.
 pub(crate) const OWN_NAME: &str = "amqp-pcap";

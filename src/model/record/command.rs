@@ -10,10 +10,10 @@ pub(crate) struct Command {
     pub(crate) action: Action,
     pub(crate) names: Names,
     pub(crate) channel: Option<u16>,
-    /// A request and its answer make one record, at the time of the answer. This is the time of the request.
+    /// The request was sent at this time. It makes one record with its answer, at the time of the answer.
     pub(crate) asked: Moment,
     pub(crate) seen: Seen,
-    /// It failed, or ended something by force.
+    /// The command failed, or ended something by force.
     pub(crate) trouble: bool,
     pub(crate) fields: Fields,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Names {
     pub(crate) queue: Option<Name>,
     pub(crate) exchange: Option<Name>,
     pub(crate) routing_key: Option<Name>,
-    /// These two are the ends of a binding between exchanges.
+    /// `source` and `destination` are the ends of a binding between exchanges.
     pub(crate) source: Option<Name>,
     pub(crate) destination: Option<Name>,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Names {
 /// How much the capture shows of a request and its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Seen {
-    /// This includes a command that needs no answer.
+    /// Both were captured, or the command needs no answer.
     Whole,
     RequestOnly,
     AnswerOnly,

@@ -15,14 +15,14 @@ use crate::model::time::{Nanos, Stamp};
 
 #[derive(Debug)]
 pub(crate) struct Record {
-    /// Given before any filter. 0 for outcomes and frames, so that they renumber nothing.
+    /// The id is given before any filter. It is 0 for outcomes and frames, so that they renumber nothing.
     pub(crate) id: Id,
     pub(crate) stamp: Stamp,
     pub(crate) client: Arc<Client>,
     pub(crate) event: Event,
-    /// It passes the user's filters.
+    /// The record passes the user's filters.
     pub(crate) selected: bool,
-    /// It is a message that passes all filters but the one on outcomes, and its outcome may still change.
+    /// The record is a message that passes all filters but the one on outcomes, and its outcome may still change.
     pub(crate) selection_awaits_outcome: bool,
 }
 
@@ -53,14 +53,16 @@ pub(crate) struct Frame {
     /// A message starts in this frame. Later frames of it can look the same.
     pub(crate) begins_message: bool,
     pub(crate) bytes: Box<[u8]>,
-    /// Of the packet that completed it.
+    /// The packet that completed the frame had this length on the wire.
     pub(crate) wire_len: u32,
 }
 
-/// The records in order, each fetched into the cache shortly before its turn.
+/// Gives the records in order, and fetches each into the cache shortly before its turn.
 pub(crate) fn prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
     records.iter().enumerate().map(|(place, record)| {
-        records.get(place + PREFETCH_DISTANCE).into_iter().for_each(Record::prefetch);
+        if let Some(ahead) = records.get(place + PREFETCH_DISTANCE) {
+            ahead.prefetch();
+        }
         record
     })
 }
@@ -68,20 +70,24 @@ pub(crate) fn prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
 impl Record {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
-        self.message().into_iter().for_each(prefetch);
+        if let Some(message) = self.message() {
+            prefetch(message);
+        }
     }
 
-    /// As [`Record::prefetch`], for a stage that writes to the message.
+    /// Works as [`Record::prefetch`], for a stage that writes to the message.
     #[inline(always)]
     pub(crate) fn claim(&self) {
-        self.message().into_iter().for_each(|message| claim(message, size_of::<Message>()));
+        if let Some(message) = self.message() {
+            claim(message, size_of::<Message>());
+        }
     }
 
     pub(crate) fn may_be_selected(&self) -> bool {
         self.selected || self.selection_awaits_outcome
     }
 
-    /// Leaves it out, whatever its outcome turns out to be.
+    /// Leaves the record out, whatever its outcome turns out to be.
     pub(crate) fn deselect(&mut self) {
         self.selected = false;
         self.selection_awaits_outcome = false;
@@ -117,7 +123,7 @@ impl Record {
         }
     }
 
-    /// What it costs to keep, in logical bytes.
+    /// Gives the cost of keeping the record, in logical bytes.
     pub(crate) fn weight(&self) -> usize {
         size_of::<Record>()
             + match &self.event {

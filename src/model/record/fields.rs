@@ -10,7 +10,7 @@ pub(crate) enum Field {
     Number(u64),
     Text(Name),
     Word(&'static str),
-    /// An encoded field table.
+    /// The bytes are an encoded field table.
     Table(Name),
 }
 
@@ -37,7 +37,9 @@ impl Fields {
     }
 
     pub(crate) fn merge(&mut self, other: Fields) {
-        other.0.into_iter().for_each(|(name, field)| self.set(name, field));
+        for (name, field) in other.0 {
+            self.set(name, field);
+        }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &(&'static str, Field)> {

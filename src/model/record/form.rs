@@ -1,15 +1,15 @@
 //! What a record keeps in place of a body.
 
-/// What the kept bytes are of the body.
+/// How the kept bytes relate to the body as it was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     AsSent,
     Redacted,
-    /// The names and types of its JSON fields.
+    /// The bytes give the names and types of the body's JSON fields.
     Schema,
-    /// Zipkin spans, one a line, that are to be passed on.
+    /// The bytes are Zipkin spans, one a line, that are to be passed on.
     Spans,
-    /// Nothing, for this reason.
+    /// Nothing is kept, for this reason.
     Withheld(Withholding),
 }
 

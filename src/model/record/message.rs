@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Crossing, Form, Identity, Link, Marks, Outcome, Routing, Unlinked};
-use crate::model::{Moment, Name, Nanos, Properties, Table, Value};
+use crate::model::{Moment, Name, Nanos, Properties, Property, Table, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -33,8 +33,9 @@ pub(crate) struct Span {
 impl Span {
     pub(crate) const ABSENT: Span = Span { start: u32::MAX, len: 0 };
 
-    /// `part` must be a slice of `whole`.
+    /// Locates `part`, which must be a slice of `whole`.
     pub(crate) fn within(whole: &[u8], part: &[u8]) -> Span {
+        debug_assert!(whole.as_ptr() <= part.as_ptr() && part.as_ptr_range().end <= whole.as_ptr_range().end);
         Span { start: (part.as_ptr().addr() - whole.as_ptr().addr()) as u32, len: part.len() as u32 }
     }
 
@@ -47,59 +48,60 @@ impl Span {
 pub(crate) struct Message {
     pub(crate) kind: Kind,
     pub(crate) channel: u16,
-    /// Everything that the spans point into, and last the start of the body.
+    /// The spans point into these bytes, which end with the start of the body.
     pub(crate) bytes: Vec<u8>,
     pub(crate) exchange: Span,
     pub(crate) routing_key: Span,
-    /// The consumer tag, or the name of an AMQP 1.0 link.
+    /// In AMQP 1.0, the name of the link takes the place of the consumer tag.
     pub(crate) consumer_tag: Span,
-    /// Why the broker returned it.
+    /// The broker says here why it returned the message.
     pub(crate) reply_text: Span,
-    /// In the encoding of 0-9-1, to which RabbitMQ converts those of 1.0 as well.
+    /// Properties are in the encoding of 0-9-1, to which RabbitMQ converts those of 1.0 as well.
     pub(crate) properties: Span,
-    /// A table of what a 1.0 message has beyond those.
+    /// This table holds what a 1.0 message has beyond those properties.
     pub(crate) extras: Span,
     pub(crate) body_start: u32,
     pub(crate) form: Form,
     pub(crate) body_size: Option<u64>,
-    /// The size of all that the kept bytes are the start of, where that is not the body as sent.
+    /// If the body was unpacked or rewritten, the kept bytes are the start of a body of this size.
     pub(crate) decoded_size: Option<u64>,
-    /// `None` if some of the message was not captured.
+    /// A message has no identity if some of it was not captured.
     pub(crate) identity: Option<Identity>,
-    /// A hash of exchange and routing key; 0 if they are unknown.
+    /// The route is a hash of the exchange and routing key, or 0 if they are unknown.
     pub(crate) route: u64,
     pub(crate) marks: Marks,
-    /// Its body or properties hold what the user searches for.
+    /// The body or the properties hold what the user searches for.
     pub(crate) found: bool,
-    /// Only its content was captured.
+    /// Only the content was captured, and not the method before it.
     pub(crate) lacks_method: bool,
     pub(crate) delivery_tag: Option<u64>,
     pub(crate) redelivered: Option<bool>,
     pub(crate) mandatory: Option<bool>,
-    /// What a get left in the queue.
+    /// A get left this many messages in the queue.
     pub(crate) message_count: Option<u32>,
     pub(crate) reply_code: Option<u16>,
 
     // Filled in from the state of the connection.
     pub(crate) queue: Option<Name>,
-    /// An AMQP 1.0 address.
+    /// Only AMQP 1.0 messages have an address.
     pub(crate) address: Option<Name>,
     pub(crate) outcome: Outcome,
     /// Its record left before its outcome was final, so an outcome record may follow.
     pub(crate) left_early: bool,
     pub(crate) outcome_after: Option<Nanos>,
-    /// When the outcome became final, also if no peer answered.
+    /// The outcome became final at this moment, whether or not a peer answered.
     pub(crate) settled_at: Option<Moment>,
-    /// When the commit of a publish was asked for. It enters no queue before that.
+    /// The commit of a publish was asked for at this moment. The publish enters no queue before that.
     pub(crate) committed_from: Option<Moment>,
     /// The outcome rests on confirm numbers that were worked out, not counted from the channel's start.
     pub(crate) outcome_inferred: bool,
-    /// The broker's words for a failure.
+    /// The broker gave these words for a failure.
     pub(crate) reason: Option<Name>,
-    /// A publish waits for tx.commit; one after a channel error is thrown away.
+    /// The publish waits for `tx.commit`.
     pub(crate) transactional: bool,
+    /// The publish came after a channel error, so the broker throws it away.
     pub(crate) discarded: bool,
-    /// A delivery to a consumer that had long been free to take one, which shows that the queue was empty.
+    /// The consumer had long been free to take this delivery, which shows that the queue was empty.
     pub(crate) to_idle_consumer: bool,
 
     // Filled in by the linker.
@@ -152,7 +154,7 @@ impl Message {
         }
     }
 
-    /// Never 0.
+    /// Hashes an exchange and a routing key. The hash is never 0, which stands for an unknown route.
     pub(crate) fn route_of(exchange: &[u8], routing_key: &[u8]) -> u64 {
         use twox_hash::XxHash3_64;
         (XxHash3_64::oneshot(exchange).rotate_left(29) ^ XxHash3_64::oneshot(routing_key)) | 1
@@ -160,7 +162,8 @@ impl Message {
 
     /// Adds bytes for a span to point at.
     pub(crate) fn store(&mut self, part: &[u8]) -> Span {
-        let (start, len) = (self.body_start, part.len() as u32);
+        let start = self.body_start;
+        let len = part.len() as u32;
         self.bytes.extend_from_slice(part);
         self.bytes[start as usize..].rotate_right(part.len());
         self.body_start += len;
@@ -168,7 +171,8 @@ impl Message {
     }
 
     pub(crate) fn set_route(&mut self, exchange: &[u8], routing_key: &[u8]) {
-        (self.exchange, self.routing_key) = (self.store(exchange), self.store(routing_key));
+        self.exchange = self.store(exchange);
+        self.routing_key = self.store(routing_key);
         self.route = Message::route_of(exchange, routing_key);
     }
 
@@ -184,14 +188,14 @@ impl Message {
         self.routing_key.of(&self.bytes)
     }
 
-    /// Its own, and those of its `CC` and `BCC` headers.
+    /// Gives the message's own routing key, and those of its `CC` and `BCC` headers.
     pub(crate) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
         let headers = self.properties().headers();
         let copies = [&b"CC"[..], b"BCC"].into_iter().flat_map(move |name| headers.items(name)).filter_map(Value::text);
         self.routing_key().into_iter().chain(copies)
     }
 
-    /// For a publish whose address names no exchange, that address.
+    /// Gives the routing key or, for a publish whose address names no exchange, that address.
     pub(crate) fn key_or_address(&self) -> Option<&[u8]> {
         self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
     }
@@ -200,7 +204,7 @@ impl Message {
         self.identity.is_none() || self.lacks_method
     }
 
-    /// The routing key that Firehose gives it.
+    /// Gives the routing key under which Firehose would publish the message.
     pub(crate) fn trace_key(&self) -> Option<Vec<u8>> {
         match self.kind {
             Kind::Publish => Some([b"publish.", self.exchange().unwrap_or(b"?")].concat()),
@@ -217,7 +221,7 @@ impl Message {
         self.reply_text.of(&self.bytes)
     }
 
-    /// `None` if they were not captured.
+    /// Gives the properties, or `None` if they were not captured.
     pub(crate) fn known_properties(&self) -> Option<Properties<'_>> {
         self.properties.of(&self.bytes).map(Properties::new)
     }
@@ -226,11 +230,13 @@ impl Message {
         self.known_properties().unwrap_or_default()
     }
 
-    /// It must have a table of headers already.
+    /// Replaces the table of headers, which the message must have already.
     pub(crate) fn replace_headers(&mut self, entries: &[u8]) {
+        debug_assert!(self.properties().get(Property::Headers).is_some());
         let Some(encoded) = self.properties.of(&self.bytes) else { return };
         let Span { start, len } = Span::within(encoded, self.properties().headers().0);
-        let (before, after) = (&encoded[..start as usize - 4], &encoded[(start + len) as usize..]);
+        let before = &encoded[..start as usize - 4];
+        let after = &encoded[(start + len) as usize..];
         self.properties = self.store(&[before, &(entries.len() as u32).to_be_bytes(), entries, after].concat());
     }
 }

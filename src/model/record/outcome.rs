@@ -39,10 +39,11 @@ impl Outcome {
     ];
 
     pub(crate) fn name(self) -> &'static str {
+        debug_assert_eq!(Outcome::ALL[self as usize].0, self, "the table is in the order of the variants");
         Outcome::ALL[self as usize].1
     }
 
-    /// `None` where records say `null`.
+    /// Gives the name, or `None` for an unknown outcome, which records write as `null`.
     pub(crate) fn known(self) -> Option<&'static str> {
         (self != Outcome::Unknown).then(|| self.name())
     }

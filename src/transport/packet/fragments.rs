@@ -10,7 +10,7 @@ use crate::model::{Moment, Nanos, SECOND};
 
 /// Fragments follow each other at once. A short life keeps leftovers away from a reused 16-bit id.
 const LIFETIME: Nanos = 2 * SECOND;
-/// At up to 64 KiB each.
+/// This many packets may be unfinished at once, at up to 64 KiB each.
 const MOST_PACKETS: usize = 128;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Unfinished {
 }
 
 impl Fragments {
-    /// The whole payload, if this fragment completes it.
+    /// Adds a fragment, and gives the whole payload if that completes it.
     pub(super) fn add(&mut self, ip: &LaxIpSlice<'_>, now: Moment) -> Option<Vec<u8>> {
         let (id, offset, more) = position(ip).filter(|_| !ip.payload().incomplete)?;
         let protocol = ip.payload().ip_number;
@@ -43,6 +43,7 @@ impl Fragments {
             self.unfinished.push_back(Unfinished { key, since: now, buffer });
             self.unfinished.len() - 1
         });
+        debug_assert!(self.unfinished.len() <= MOST_PACKETS);
         let buffer = &mut self.unfinished[index].buffer;
         buffer.add(offset, more, ip.payload().payload).ok()?;
         if !buffer.is_complete() {
@@ -52,7 +53,7 @@ impl Fragments {
     }
 }
 
-/// The id, the offset, and whether more follow.
+/// Gives a fragment's id and offset, and whether more fragments follow.
 fn position(ip: &LaxIpSlice<'_>) -> Option<(u32, IpFragOffset, bool)> {
     match ip {
         LaxIpSlice::Ipv4(ip) => {

@@ -4,14 +4,14 @@ pub(super) const BRIDGED_ETHERNET: u16 = 0x6558;
 
 pub(super) enum Layer<'a> {
     Ip(&'a [u8]),
-    /// An EtherType and what follows it.
+    /// The EtherType says what the bytes hold.
     Typed(u16, &'a [u8]),
-    /// Something that cannot hold TCP.
+    /// The packet holds something that cannot carry TCP.
     Other,
     Short,
 }
 
-/// `None` for a link type that cannot be read.
+/// Removes the link header. Gives `None` for a link type that cannot be read.
 pub(super) fn first_layer(link: u16, data: &[u8]) -> Option<Layer<'_>> {
     Some(match link {
         // BSD loopback. The address family differs by system and byte order; IP's own version does not.
@@ -25,7 +25,7 @@ pub(super) fn first_layer(link: u16, data: &[u8]) -> Option<Layer<'_>> {
     })
 }
 
-/// For the message about a link type that cannot be read.
+/// Names a link type, for the message that says it cannot be read.
 pub(crate) fn link_name(link: u16) -> String {
     let name = match link {
         9 | 50 => "PPP",
@@ -45,7 +45,7 @@ pub(super) fn ethernet(data: &[u8]) -> Layer<'_> {
     typed(data, 12, 14)
 }
 
-/// A header of `length` bytes with an EtherType at `type_at`.
+/// Removes a header of `length` bytes that has an EtherType at `type_at`.
 pub(super) fn typed(data: &[u8], type_at: usize, length: usize) -> Layer<'_> {
     match (data.get(type_at..), data.get(length..)) {
         (Some(&[high, low, ..]), Some(rest)) => Layer::Typed(u16::from_be_bytes([high, low]), rest),

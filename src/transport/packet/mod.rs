@@ -21,7 +21,7 @@ const MOST_LAYERS: usize = 16;
 /// An address and port, in a form that is quick to compare and hash.
 #[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct Endpoint {
-    /// As in IPv6.
+    /// An IPv4 address is kept in its IPv6-mapped form.
     address: u128,
     port: u16,
 }
@@ -33,7 +33,7 @@ impl Endpoint {
 }
 
 impl PartialEq for Endpoint {
-    /// Without a branch, as the direction of the next packet cannot be foreseen.
+    /// Compares without a branch, as the direction of the next packet cannot be foreseen.
     fn eq(&self, other: &Endpoint) -> bool {
         (self.address ^ other.address) | u128::from(self.port ^ other.port) == 0
     }
@@ -57,7 +57,7 @@ pub(crate) struct Segment {
     pub(crate) rst: bool,
     pub(crate) pushed: bool,
     pub(crate) window_closed: bool,
-    /// Payload bytes that the snap length cut off.
+    /// The snap length cut off this many bytes of the payload.
     pub(crate) missing: u32,
 }
 
@@ -108,7 +108,7 @@ impl Unwrapper {
         self.health
     }
 
-    /// `None` if a header makes no sense.
+    /// Removes headers until it reaches IP. Gives `None` if one makes no sense.
     fn descend<F: FnMut(&Segment, &[u8])>(&mut self, mut layer: Layer<'_>, walk: &mut Walk<'_, F>) -> Option<()> {
         loop {
             walk.layers_left = walk.layers_left.checked_sub(1)?;

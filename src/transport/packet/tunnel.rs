@@ -24,7 +24,7 @@ fn udp(datagram: &[u8]) -> Layer<'_> {
     }
 }
 
-/// RFC 2784 and 2890; ERSPAN as in draft-foschiano-erspan.
+/// Reads GRE as in RFC 2784 and 2890, and ERSPAN as in draft-foschiano-erspan.
 fn gre(packet: &[u8]) -> Layer<'_> {
     const CHECKSUM: u8 = 0x80;
     const KEY: u8 = 0x20;

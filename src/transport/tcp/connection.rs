@@ -5,17 +5,17 @@ use super::{Arrival, Cause, Chunk, Close, Event, Flow, Interest, Listener, Side,
 use crate::model::{Moment, Nanos, SECOND};
 use crate::transport::packet::{Endpoint, Segment};
 
-/// More than a window: a sequence number this far from the expected one needs explaining.
+/// A sequence number this far from the expected one needs explaining, as that is more than a window.
 const FAR: i64 = 16 << 20;
 /// Bytes sent this soon after the first captured packet may be older than the capture.
 const JOINING: Nanos = SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum ConnectionState {
     Open,
-    /// Data that was on its way still counts.
+    /// The connection has closed, but data that was on its way still counts.
     Reset,
-    /// Kept only so that late copies of its packets are not taken for a new connection.
+    /// The connection is kept only so that late copies of its packets are not taken for a new one.
     Forgotten,
 }
 
@@ -28,7 +28,7 @@ pub(super) struct Connection {
     window_closed: [bool; 2],
     first_fin: Option<Side>,
     pub(super) ignored: bool,
-    pub(super) state: State,
+    pub(super) state: ConnectionState,
     first_seen: Moment,
     pub(super) last_seen: Moment,
 }
@@ -47,7 +47,7 @@ impl Connection {
             window_closed: [false; 2],
             first_fin: None,
             ignored: false,
-            state: State::Open,
+            state: ConnectionState::Open,
             first_seen: now.stamp.moment,
             last_seen: now.stamp.moment,
         }
@@ -74,15 +74,16 @@ impl Connection {
         self.streams.iter().any(|stream| stream.sent > 1)
     }
 
-    /// Whether the segment belongs to a later connection between the same addresses and ports.
+    /// Says whether the segment belongs to a later connection between the same addresses and ports.
     #[inline(always)]
     pub(super) fn is_superseded_by(&self, segment: &Segment) -> bool {
         let side = self.side(segment);
-        let (own, peer) = (self.stream(side), self.stream(side.other()));
+        let own = self.stream(side);
+        let peer = self.stream(side.other());
         if segment.syn {
             return match own.origin() {
                 Some(origin) => origin != segment.seq.wrapping_add(1),
-                None => self.state != State::Open,
+                None => self.state != ConnectionState::Open,
             };
         }
         if segment.rst {
@@ -95,17 +96,18 @@ impl Connection {
         // A long loss moves one direction far; only a new connection moves both.
         before_start
             || leads.iter().all(far) && leads.iter().flatten().any(|&lead| lead > 0)
-            || self.state != State::Open && leads[0].is_some_and(|lead| lead > FAR)
+            || self.state != ConnectionState::Open && leads[0].is_some_and(|lead| lead > FAR)
     }
 
-    /// Whether the segment shows that earlier ones are missing, or might.
+    /// Says whether the segment shows that earlier ones are missing, or might be.
     #[inline(always)]
     pub(super) fn is_surprised_by(&self, segment: &Segment, has_data: bool) -> bool {
-        if self.ignored || self.state == State::Forgotten || segment.syn {
+        if self.ignored || self.state == ConnectionState::Forgotten || segment.syn {
             return false;
         }
         let side = self.side(segment);
-        let (own, peer) = (self.stream(side), self.stream(side.other()));
+        let own = self.stream(side);
+        let peer = self.stream(side.other());
         let opens_hole =
             own.offset(segment.seq).is_some_and(|at| at > own.sent) && (has_data || segment.fin || segment.rst);
         let first_data = has_data && !self.saw_handshake && own.is_untouched();
@@ -120,7 +122,7 @@ impl Connection {
     #[inline(always)]
     pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
         self.last_seen = now.stamp.moment;
-        if self.state == State::Forgotten {
+        if self.state == ConnectionState::Forgotten {
             return;
         }
         let side = self.side(segment);
@@ -161,7 +163,7 @@ impl Connection {
         }
     }
 
-    /// The offset of the segment's first byte.
+    /// Gives the offset of the segment's first byte in its stream.
     #[inline(always)]
     fn place(&mut self, side: Side, segment: &Segment, has_data: bool, now: &Arrival, out: &mut impl Listener) -> i64 {
         let seq = segment.seq.wrapping_add(segment.syn.into());
@@ -182,15 +184,15 @@ impl Connection {
         at
     }
 
-    /// The peer is about to acknowledge everything before this segment.
+    /// Takes everything before this segment as acknowledged, as the peer is about to do that.
     pub(super) fn acknowledge_before(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) {
         let side = self.side(segment);
-        if self.state != State::Forgotten && self.has_heard(side) {
+        if self.state != ConnectionState::Forgotten && self.has_heard(side) {
             self.acknowledge(side, segment.seq, now, out);
         }
     }
 
-    /// The peer has these bytes, so they will not be sent again.
+    /// Stops waiting for the bytes before `ack`. The peer has them, so they will not be sent again.
     fn acknowledge(&mut self, sender: Side, ack: u32, now: &Arrival, out: &mut impl Listener) {
         let heard = self.has_heard(sender);
         let stream = &mut self.streams[sender as usize];
@@ -207,11 +209,14 @@ impl Connection {
         stream.give_up(end, cause, now, &mut pass);
     }
 
-    /// The stream, and where its chunks go.
+    /// Gives a side's stream, and the function that takes its chunks.
     fn outlet(&mut self, side: Side, out: &mut impl Listener) -> (&mut Stream, impl FnMut(&Arrival, Chunk<'_>)) {
-        let (slot, ignored) = (self.slot, &mut self.ignored);
+        let slot = self.slot;
+        let ignored = &mut self.ignored;
         let pass = move |arrival: &Arrival, chunk: Chunk<'_>| {
-            *ignored = *ignored || out(slot, arrival, Event::Data(side, chunk)) == Interest::Ignore;
+            if !*ignored {
+                *ignored = out(slot, arrival, Event::Data(side, chunk)) == Interest::Ignore;
+            }
         };
         (&mut self.streams[side as usize], pass)
     }
@@ -226,9 +231,9 @@ impl Connection {
     }
 
     fn close(&mut self, close: Close, now: &Arrival, out: &mut impl Listener) {
-        if self.state == State::Open {
+        if self.state == ConnectionState::Open {
             self.flush(now, out);
-            self.state = State::Reset;
+            self.state = ConnectionState::Reset;
             out(self.slot, now, Event::Closed(self.first_fin.map_or(close, |by| Close { by, reset: false })));
         }
     }
@@ -237,9 +242,9 @@ impl Connection {
         if let Some(by) = self.first_fin {
             self.close(Close { by, reset: false }, now, out);
         }
-        if self.state != State::Forgotten {
+        if self.state != ConnectionState::Forgotten {
             self.flush(now, out);
-            self.state = State::Forgotten;
+            self.state = ConnectionState::Forgotten;
             out(self.slot, now, Event::Forgotten);
         }
     }

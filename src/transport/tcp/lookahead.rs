@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::connection::Connection;
-use super::table::Table;
+use super::table::ConnectionTable;
 use super::{Arrival, Listener, Slot};
 use crate::model::{Health, Limits, MILLISECOND, Moment, Nanos, Stamp};
 use crate::transport::packet::Segment;
@@ -18,7 +18,7 @@ const FEWEST_PACKETS: usize = 48;
 const MOST_PACKETS: usize = 512;
 
 pub(crate) struct Reassembler {
-    table: Table,
+    table: ConnectionTable,
     delayed: VecDeque<Delayed>,
     last: Arrival,
 }
@@ -27,20 +27,20 @@ struct Delayed {
     segment: Segment,
     data: Box<[u8]>,
     arrival: Arrival,
-    /// Already passed on ahead of its turn.
+    /// The segment has already been passed on, ahead of its turn.
     pulled: bool,
 }
 
 impl Reassembler {
     pub(crate) fn new(limits: Limits) -> Reassembler {
-        Reassembler { table: Table::new(limits), delayed: VecDeque::new(), last: Arrival::default() }
+        Reassembler { table: ConnectionTable::new(limits), delayed: VecDeque::new(), last: Arrival::default() }
     }
 
     pub(crate) fn receive(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
-        let slot = self.delayed.is_empty().then(|| self.table.locate(segment, arrival, out));
-        match slot.filter(|&slot| !self.is_surprising(slot, segment, data)) {
-            Some(slot) => self.pass(slot, segment, data, arrival, out),
-            None => self.delay(segment, data, arrival, out),
+        let slot = if self.delayed.is_empty() { Some(self.table.locate(segment, arrival, out)) } else { None };
+        match slot {
+            Some(slot) if !self.is_surprising(slot, segment, data) => self.pass(slot, segment, data, arrival, out),
+            _ => self.delay(segment, data, arrival, out),
         }
         self.last = *arrival;
     }
@@ -54,7 +54,7 @@ impl Reassembler {
         self.resume(has_seen_enough, out);
     }
 
-    /// A live source saw nothing until `now`.
+    /// Lets time pass when a live source saw nothing until `now`.
     pub(crate) fn idle(&mut self, now: Moment, out: &mut impl Listener) {
         self.resume(|_, since| now - since >= SPAN, out);
         self.last.stamp.moment = now;
@@ -63,7 +63,7 @@ impl Reassembler {
         }
     }
 
-    /// Everything before this moment has been passed on.
+    /// Gives the moment before which everything has been passed on.
     pub(crate) fn passed_until(&self) -> Moment {
         self.delayed.front().map_or(self.last, |first| first.arrival).stamp.moment
     }
@@ -100,7 +100,8 @@ impl Reassembler {
                 self.table.update(slot, |connection| repair(connection, &first, later, out));
                 self.table.expire(arrival, out);
             } else {
-                return self.delayed.push_front(first);
+                self.delayed.push_front(first);
+                return;
             }
         }
     }

@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 pub(crate) use self::lookahead::Reassembler;
 use crate::model::Stamp;
 
-/// `First` sent the first packet that was captured.
+/// One end of a TCP connection. `First` sent the first packet that was captured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
     First,
@@ -29,12 +29,12 @@ impl Side {
     }
 }
 
-/// Names a connection while it is known; used again afterwards.
+/// A slot names a connection while it is known, and is used again afterwards.
 pub(crate) type Slot = usize;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Chunk<'a> {
-    /// `pushed` if the sender had nothing more to write.
+    /// `pushed` is set if the sender had nothing more to write.
     Bytes {
         data: &'a [u8],
         pushed: bool,
@@ -55,21 +55,21 @@ pub(crate) enum Cause {
     SnapLength,
     /// These bytes may have been on their way when the capture began.
     Joining,
-    /// Captured, but not readable: not a frame, or not opened by any key.
+    /// The bytes were captured, but they are not a frame or no key opens them.
     Unreadable,
     /// The capture or the connection ends inside a frame.
     Ended,
-    /// Given up to stay within `--memory`.
+    /// The bytes were given up to stay within `--memory`.
     Limit,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flow {
-    /// By side.
+    /// The ends are indexed by [`Side`].
     pub(crate) ends: [SocketAddr; 2],
-    /// Known if the handshake was captured.
+    /// The side that connected is known only if the handshake was captured.
     pub(crate) caller: Option<Side>,
-    /// Counted from 0, as Wireshark's `tcp.stream` is.
+    /// Connections are numbered from 0, as Wireshark's `tcp.stream` is.
     pub(crate) number: u64,
 }
 
@@ -89,7 +89,7 @@ pub(crate) struct Arrival {
 #[derive(Debug)]
 pub(crate) enum Event<'a> {
     Opened(Flow),
-    /// The first packet from the second side: the capture has both directions.
+    /// The second side has sent its first packet, so the capture has both directions.
     TwoWay,
     Data(Side, Chunk<'a>),
     /// This side has stopped reading, or reads again.
@@ -99,7 +99,7 @@ pub(crate) enum Event<'a> {
     },
     /// After a reset, data that was on its way can still follow.
     Closed(Close),
-    /// The last event of a connection.
+    /// No event of the connection follows this one.
     Forgotten,
 }
 

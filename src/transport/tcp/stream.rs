@@ -5,31 +5,31 @@ use std::collections::BTreeMap;
 use super::{Arrival, Cause, Chunk, Gap};
 use crate::model::Moment;
 
-/// What a held segment costs beside its payload.
+/// A held segment costs this many bytes beside its payload.
 const HELD_OVERHEAD: usize = 96;
 
 /// Everything before `next` has been passed on. `ahead` holds only pieces that start after it.
 #[derive(Default)]
 pub(super) struct Stream {
-    /// The sequence number of offset 0.
+    /// Offset 0 has this sequence number.
     origin: Option<u32>,
     pub(super) next: i64,
-    /// How far the sender is known to have got.
+    /// The sender is known to have got this far.
     pub(super) sent: i64,
     pub(super) fin: Option<i64>,
-    ahead: BTreeMap<i64, Held>,
+    ahead: BTreeMap<i64, HeldPiece>,
     pub(super) held_bytes: usize,
 }
 
 pub(super) struct Piece<'a> {
     pub(super) data: &'a [u8],
-    /// Cut off by the snap length.
+    /// The snap length cut off this many bytes.
     pub(super) missing: u32,
     pub(super) pushed: bool,
     pub(super) arrival: &'a Arrival,
 }
 
-struct Held {
+struct HeldPiece {
     data: Box<[u8]>,
     missing: u32,
     pushed: bool,
@@ -46,7 +46,7 @@ impl Stream {
         self.origin = Some(seq);
     }
 
-    /// The offset nearest to `next` that has this sequence number.
+    /// Gives the offset nearest to `next` that has this sequence number.
     pub(super) fn offset(&self, seq: u32) -> Option<i64> {
         let next_seq = self.origin?.wrapping_add(self.next as u32);
         Some(self.next + i64::from(seq.wrapping_sub(next_seq) as i32))
@@ -60,7 +60,7 @@ impl Stream {
         self.fin.is_some_and(|fin| self.next >= fin)
     }
 
-    /// When the first piece behind the hole came.
+    /// Says when the first piece behind the hole came.
     pub(super) fn blocked_since(&self) -> Option<Moment> {
         self.ahead.first_key_value().map(|(_, held)| held.arrival.stamp.moment)
     }
@@ -73,7 +73,8 @@ impl Stream {
             return;
         }
         if at > self.next {
-            return self.hold(at, piece);
+            self.hold(at, piece);
+            return;
         }
         self.pass(at, piece, out);
         // What waited becomes readable only now, so it takes this packet's time.
@@ -104,7 +105,7 @@ impl Stream {
         }
     }
 
-    /// Where the first hole ends.
+    /// Says where the first hole ends.
     pub(super) fn hole_end(&self) -> Option<i64> {
         self.ahead.first_key_value().map(|(&at, _)| at)
     }
@@ -115,12 +116,15 @@ impl Stream {
     }
 
     fn hold(&mut self, at: i64, piece: &Piece<'_>) {
+        debug_assert!(at > self.next, "only a piece behind a hole is held");
         if self.ahead.get(&at).is_some_and(|held| held.data.len() >= piece.data.len()) {
             return;
         }
         let Piece { data, missing, pushed, arrival } = *piece;
         self.held_bytes += data.len() + HELD_OVERHEAD;
-        if let Some(shorter) = self.ahead.insert(at, Held { data: data.into(), missing, pushed, arrival: *arrival }) {
+        if let Some(shorter) =
+            self.ahead.insert(at, HeldPiece { data: data.into(), missing, pushed, arrival: *arrival })
+        {
             self.held_bytes -= shorter.data.len() + HELD_OVERHEAD;
         }
     }
@@ -137,6 +141,7 @@ impl Stream {
     /// Passes on the part of a piece that is new.
     #[inline(always)]
     fn pass(&mut self, at: i64, piece: &Piece<'_>, out: &mut impl FnMut(&Arrival, Chunk<'_>)) {
+        debug_assert!(at <= self.next, "no hole lies before a piece that is passed on");
         if let Some(data) = piece.data.get((self.next - at) as usize..).filter(|data| !data.is_empty()) {
             self.next += data.len() as i64;
             out(piece.arrival, Chunk::Bytes { data, pushed: piece.pushed && piece.missing == 0 });
@@ -173,11 +178,14 @@ mod tests {
                 Chunk::Bytes { data, .. } => found.extend(data.iter().copied().map(Some)),
                 Chunk::Gap(gap) => found.extend((0..gap.len).map(|_| None)),
             };
-            let (mut stream, arrival) = (Stream::default(), Arrival::default());
+            let mut stream = Stream::default();
+            let arrival = Arrival::default();
             stream.start_at(origin);
             for (start, length) in pieces {
                 let data = &truth[start..start + length];
-                data.iter().for_each(|&byte| model[usize::from(byte)] = Some(byte));
+                for &byte in data {
+                    model[usize::from(byte)] = Some(byte);
+                }
                 let at = stream.offset(origin.wrapping_add(start as u32)).unwrap();
                 stream.receive(at, &Piece { data, missing: 0, pushed: false, arrival: &arrival }, &mut collect);
             }

@@ -5,31 +5,31 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::connection::{Connection, State};
+use super::connection::{Connection, ConnectionState};
 use super::{Arrival, Cause, Listener, Side, Slot};
 use crate::model::{Health, Limit, Limits, MILLISECOND, Moment, Nanos, SECOND};
 use crate::transport::packet::{Endpoint, Segment};
 
-/// With no acknowledgements to go by, wait out a few retransmission timeouts.
+/// With no acknowledgements to go by, a hole stays open for a few retransmission timeouts.
 const ONE_WAY_HOLE: Nanos = 3 * SECOND;
-/// The peer has not acknowledged it either, so the sender is still trying.
+/// A hole that the peer has not acknowledged either stays open longer, as the sender is still trying.
 const TWO_WAY_HOLE: Nanos = 120 * SECOND;
-/// How long copies of a closed connection's packets may still turn up.
+/// Copies of a closed connection's packets may turn up for this long.
 const LINGER: Nanos = 120 * SECOND;
 const HOLE_CHECK_INTERVAL: Nanos = 100 * MILLISECOND;
 
-/// The same for both directions.
+/// Hashes the two ends, with the same result for both directions.
 fn hash(hasher: &DefaultHashBuilder, ends: [Endpoint; 2]) -> u64 {
     hasher.hash_one(ends[0]).wrapping_add(hasher.hash_one(ends[1]))
 }
 
-pub(super) struct Table {
-    /// Each with the hash of its ends.
+pub(super) struct ConnectionTable {
+    /// Each slot is stored with the hash of its connection's ends.
     slots: HashTable<(u64, Slot)>,
     hasher: DefaultHashBuilder,
     connections: Vec<Option<Connection>>,
     free: Vec<Slot>,
-    /// Connections that may have segments behind a hole.
+    /// These connections may have segments behind a hole.
     blocked: BTreeSet<Slot>,
     held_bytes: usize,
     next_hole_check: Moment,
@@ -38,9 +38,9 @@ pub(super) struct Table {
     pub(super) health: Health,
 }
 
-impl Table {
-    pub(super) fn new(limits: Limits) -> Table {
-        Table {
+impl ConnectionTable {
+    pub(super) fn new(limits: Limits) -> ConnectionTable {
+        ConnectionTable {
             slots: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
             connections: Vec::new(),
@@ -58,13 +58,13 @@ impl Table {
         self.connections[slot].as_ref()
     }
 
-    /// The segment's connection, which is opened if it is new.
+    /// Finds the segment's connection, and opens it if it is new.
     #[inline(always)]
     pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
         let hash = hash(&self.hasher, [segment.source, segment.destination]);
-        let is_its =
+        let has_same_ends =
             |&(_, slot): &(u64, Slot)| self.get(slot).is_some_and(|connection| connection.joins_ends_of(segment));
-        if let Some(&(_, slot)) = self.slots.find(hash, is_its) {
+        if let Some(&(_, slot)) = self.slots.find(hash, has_same_ends) {
             if self.get(slot).is_some_and(|connection| !connection.is_superseded_by(segment)) {
                 return slot;
             }
@@ -107,7 +107,7 @@ impl Table {
     #[inline(always)]
     pub(super) fn expire(&mut self, now: &Arrival, out: &mut impl Listener) {
         if self.held_bytes > self.limits.reordered_bytes() {
-            self.relieve(now, out);
+            self.free_held_bytes(now, out);
         }
         if now.stamp.moment >= self.next_hole_check {
             self.sweep(now, out);
@@ -133,7 +133,10 @@ impl Table {
         if moment >= self.next_sweep {
             self.next_sweep = moment + LINGER;
             for slot in 0..self.connections.len() {
-                if self.get(slot).is_some_and(|old| old.state != State::Open && moment - old.last_seen > LINGER) {
+                if self
+                    .get(slot)
+                    .is_some_and(|old| old.state != ConnectionState::Open && moment - old.last_seen > LINGER)
+                {
                     self.remove(slot, now, out);
                 }
             }
@@ -141,7 +144,7 @@ impl Table {
     }
 
     /// Frees half of the budget, from the connections that hold most.
-    fn relieve(&mut self, now: &Arrival, out: &mut impl Listener) {
+    fn free_held_bytes(&mut self, now: &Arrival, out: &mut impl Listener) {
         let mut blocked: Vec<Slot> = self.blocked.iter().copied().collect();
         blocked.sort_by_key(|&slot| self.get(slot).map(Connection::held_bytes));
         while self.held_bytes > self.limits.reordered_bytes() / 2
@@ -164,7 +167,7 @@ impl Table {
     fn make_room(&mut self, now: &Arrival, out: &mut impl Listener) {
         let worth = |(slot, connection): (Slot, &Option<Connection>)| {
             let connection = connection.as_ref()?;
-            let open = connection.state == State::Open;
+            let open = connection.state == ConnectionState::Open;
             Some((open, open && connection.carried_data() && !connection.ignored, connection.last_seen, slot))
         };
         let mut ranked: Vec<_> = self.connections.iter().enumerate().filter_map(worth).collect();
@@ -182,10 +185,11 @@ impl Table {
     fn remove(&mut self, slot: Slot, now: &Arrival, out: &mut impl Listener) {
         self.update(slot, |connection| connection.forget(now, out));
         if let Some(connection) = self.connections[slot].take() {
-            _ = self
-                .slots
-                .find_entry(hash(&self.hasher, connection.ends), |&(_, own)| own == slot)
-                .map(|entry| entry.remove());
+            debug_assert_eq!(connection.held_bytes(), 0, "a forgotten connection holds nothing");
+            let hash = hash(&self.hasher, connection.ends);
+            if let Ok(entry) = self.slots.find_entry(hash, |&(_, own)| own == slot) {
+                entry.remove();
+            }
             self.free.push(slot);
         }
     }

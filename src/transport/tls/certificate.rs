@@ -20,11 +20,11 @@ pub(crate) enum NameSource {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Naming {
     pub(crate) source: NameSource,
-    /// Among the alternative names of that type, from 0.
+    /// The index counts from 0 among the alternative names of that type.
     pub(crate) index: usize,
 }
 
-/// The names of `rabbit_cert_info`. Any other attribute goes by its number.
+/// `rabbit_cert_info` gives attributes these names. Any other attribute goes by its number.
 const ATTRIBUTES: [(&str, &str); 16] = [
     ("2.5.4.3", "CN"),
     ("2.5.4.4", "SN"),
@@ -44,7 +44,7 @@ const ATTRIBUTES: [(&str, &str); 16] = [
     ("1.2.840.113549.1.9.1", "EMAILADDRESS"),
 ];
 
-/// RFC 4514.
+/// Formats an attribute as RFC 4514 does.
 fn attribute(attribute: &AttributeTypeAndValue<'_>) -> Option<String> {
     let number = attribute.attr_type().to_id_string();
     let mut text = format!("{}=", ATTRIBUTES.iter().find(|(own, _)| *own == number).map_or(&*number, |(_, name)| name));

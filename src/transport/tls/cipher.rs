@@ -2,9 +2,7 @@
 
 use aes::cipher::block_padding::NoPadding;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
-use ring::aead::{
-    Aad, LessSafeKey, Nonce, UnboundKey, {self},
-};
+use ring::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::{hkdf, hmac};
 
 use crate::model::Peer;
@@ -15,7 +13,7 @@ const BLOCK_LEN: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) struct Suite {
     bulk: Bulk,
-    /// For deriving keys.
+    /// Keys are derived with this hash.
     hash: hkdf::Algorithm,
 }
 
@@ -26,7 +24,7 @@ enum Bulk {
 }
 
 impl Suite {
-    /// By IANA's numbers. The key exchange makes no difference here.
+    /// Looks a suite up by its IANA number. The key exchange makes no difference here.
     pub(super) fn of(number: u16) -> Option<Suite> {
         use hkdf::{HKDF_SHA256, HKDF_SHA384};
         use hmac::{HMAC_SHA1_FOR_LEGACY_USE_ONLY as HMAC_SHA1, HMAC_SHA256, HMAC_SHA384};
@@ -69,10 +67,11 @@ pub(super) enum Cipher {
     },
 }
 
-/// RFC 5246, section 5.
+/// Computes the PRF of RFC 5246, section 5.
 fn pseudorandom(hash: hmac::Algorithm, secret: &[u8], seed: &[u8], len: usize) -> Vec<u8> {
     let key = hmac::Key::new(hash, secret);
-    let (mut out, mut chain) = (Vec::new(), hmac::sign(&key, seed));
+    let mut out = Vec::new();
+    let mut chain = hmac::sign(&key, seed);
     while out.len() < len {
         out.extend_from_slice(hmac::sign(&key, &[chain.as_ref(), seed].concat()).as_ref());
         chain = hmac::sign(&key, chain.as_ref());
@@ -80,7 +79,7 @@ fn pseudorandom(hash: hmac::Algorithm, secret: &[u8], seed: &[u8], len: usize) -
     out
 }
 
-/// RFC 8446, section 7.1.
+/// Computes HKDF-Expand-Label of RFC 8446, section 7.1.
 fn expand_label(hash: hkdf::Algorithm, secret: &[u8], label: &[u8], len: usize) -> Option<Vec<u8>> {
     struct Length(usize);
     impl hkdf::KeyType for Length {
@@ -99,13 +98,16 @@ fn aead_key(algorithm: &'static aead::Algorithm, key: &[u8]) -> Option<LessSafeK
 }
 
 fn nonce(iv: &[u8], counter: [u8; 8]) -> Nonce {
+    debug_assert!(matches!(iv.len(), 4 | aead::NONCE_LEN));
     let mut nonce = [0; aead::NONCE_LEN];
     nonce[..iv.len()].copy_from_slice(iv);
-    nonce[4..].iter_mut().zip(counter).for_each(|(own, byte)| *own ^= byte);
+    for (own, byte) in nonce[4..].iter_mut().zip(counter) {
+        *own ^= byte;
+    }
     Nonce::assume_unique_for_key(nonce)
 }
 
-/// What TLS 1.2 authenticates beside the content.
+/// Gives the bytes that TLS 1.2 authenticates beside the content.
 fn preamble(sequence: u64, header: &[u8], len: usize) -> [u8; 13] {
     let mut preamble = [0; 13];
     preamble[..8].copy_from_slice(&sequence.to_be_bytes());
@@ -114,7 +116,7 @@ fn preamble(sequence: u64, header: &[u8], len: usize) -> [u8; 13] {
     preamble
 }
 
-/// The content, if the tag at its end is right.
+/// Gives the content, if the tag at its end is right.
 fn verified<'a>(mac: &hmac::Key, sequence: u64, header: &[u8], signed: &'a [u8]) -> Option<&'a [u8]> {
     let (content, tag) = signed.split_at(signed.len().checked_sub(mac.algorithm().digest_algorithm().output_len())?);
     let mut context = hmac::Context::with_key(mac);
@@ -135,7 +137,7 @@ fn decrypt_cbc<'a>(key: &[u8], encrypted: &[u8], scratch: &'a mut Vec<u8>) -> Op
 }
 
 impl Cipher {
-    /// `randoms` are the server's, then the client's.
+    /// Derives a cipher of TLS 1.2. `randoms` has the server's first, then the client's.
     pub(super) fn v12(
         suite: Suite,
         master: &[u8],
@@ -153,7 +155,8 @@ impl Cipher {
         let block = pseudorandom(suite.hash.hmac_algorithm(), master, &seed, 2 * (mac_len + key_len + iv_len));
         // Each kind of key comes twice, the client's first.
         let own = |before: usize, len: usize| &block[2 * before + sender as usize * len..][..len];
-        let (key, iv) = (own(mac_len, key_len), own(mac_len + key_len, iv_len));
+        let key = own(mac_len, key_len);
+        let iv = own(mac_len + key_len, iv_len);
         Some(match suite.bulk {
             Bulk::Aead(algorithm) => Cipher::Aead12 { key: aead_key(algorithm, key)?, iv: iv.into() },
             Bulk::Cbc { mac, .. } => {
@@ -169,14 +172,14 @@ impl Cipher {
         Some(Cipher::Aead13 { key, iv, suite, secret: secret.into() })
     }
 
-    /// The one that a KeyUpdate brings in.
+    /// Derives the cipher that a KeyUpdate brings in.
     pub(super) fn updated(&self) -> Option<Cipher> {
         let Cipher::Aead13 { suite, secret, .. } = self else { return None };
         Cipher::v13(*suite, &expand_label(suite.hash, secret, b"traffic upd", secret.len())?)
     }
 
     /// Gives the content's type and length, and leaves the content at the start of `scratch`.
-    /// `None` unless the record is authentic.
+    /// Gives `None` unless the record is authentic.
     pub(super) fn open(&self, sequence: u64, record: &[u8], scratch: &mut Vec<u8>) -> Option<(u8, usize)> {
         let (header, body) = record.split_at(HEADER_LEN);
         scratch.clear();

@@ -20,11 +20,11 @@ const OTHER_SUITE: &str = "its cipher is none of AES-GCM, AES-CBC and ChaCha20";
 pub(crate) struct Facts {
     pub(crate) version: Option<&'static str>,
     pub(crate) server_name: Option<Name>,
-    /// The one that the client's certificate stands for.
+    /// The client's certificate stands for this user.
     pub(crate) user: Option<Name>,
 }
 
-/// A resumed session shows no certificate, and some libraries log no key for it.
+/// What is kept of a session for when it is resumed, as it then shows no certificate, and some libraries log no key.
 #[derive(Clone, Default)]
 pub(super) struct Resumable {
     master: Option<Box<[u8]>>,
@@ -35,7 +35,7 @@ pub(super) struct Resumable {
 pub(super) struct Handshake {
     pub(super) facts: Facts,
     client_random: Option<Random>,
-    /// The earlier session that the client offers, for TLS 1.2 and for 1.3.
+    /// The client offers these earlier sessions, the first for TLS 1.2 and the second for 1.3.
     offered: [Option<Resumable>; 2],
     agreed: Option<Agreement>,
     master: Option<Box<[u8]>>,
@@ -47,7 +47,7 @@ struct Agreement {
     server_random: Random,
     session_id: u128,
     encrypt_then_mac: bool,
-    /// In TLS 1.2: the server has sent what only a full handshake has.
+    /// The server has sent what only a full handshake of TLS 1.2 has.
     is_full: bool,
 }
 
@@ -56,8 +56,9 @@ impl Handshake {
         self.agreed.as_ref().is_some_and(|agreed| agreed.version == TLS_1_3)
     }
 
-    /// Says whether both directions are encrypted from here on, as after the ServerHello of TLS 1.3.
-    pub(super) fn hear(&mut self, from: Peer, kind: u8, body: &[u8], vault: &mut Vault) -> Option<bool> {
+    /// Reads one handshake message. Says whether both directions are encrypted from here on, as they are after the
+    /// ServerHello of TLS 1.3.
+    pub(super) fn read_message(&mut self, from: Peer, kind: u8, body: &[u8], vault: &mut Vault) -> Option<bool> {
         match (from, kind) {
             (Peer::Client, messages::CLIENT_HELLO) => {
                 let hello = messages::client_hello(body)?;
@@ -65,12 +66,16 @@ impl Handshake {
                     vault.resumable.get(&XxHash3_128::oneshot(name)).filter(|_| !name.is_empty()).cloned()
                 };
                 self.offered = [hello.ticket_and_id.into_iter().find_map(find), hello.identity.and_then(find)];
-                (self.client_random, self.facts.server_name) = (Some(hello.random), hello.server_name.map(Name::from));
+                self.client_random = Some(hello.random);
+                self.facts.server_name = hello.server_name.map(Name::from);
             }
             (Peer::Broker, messages::SERVER_HELLO) => {
                 let hello = messages::server_hello(body)?;
-                self.facts.version =
-                    [(TLS_1_2, "1.2"), (TLS_1_3, "1.3")].iter().find(|own| own.0 == hello.version).map(|own| own.1);
+                self.facts.version = match hello.version {
+                    TLS_1_2 => Some("1.2"),
+                    TLS_1_3 => Some("1.3"),
+                    _ => None,
+                };
                 self.facts.user =
                     self.offered[1].clone().filter(|_| hello.takes_first_identity).and_then(|own| own.user);
                 self.agreed = Some(Agreement {
@@ -111,11 +116,13 @@ impl Handshake {
         }
     }
 
-    /// The error says why there are none.
+    /// Derives the keys of one direction. The error says why there are none.
     pub(super) fn keys(&mut self, sender: Peer, vault: &mut Vault) -> Result<Keys, &'static str> {
         let (random, agreed) = self.client_random.zip(self.agreed.as_ref()).ok_or(NO_HANDSHAKE)?;
         let Agreement { version, suite, server_random, session_id, encrypt_then_mac, .. } = *agreed;
-        self.facts.version.ok_or(OLD_VERSION)?;
+        if self.facts.version.is_none() {
+            return Err(OLD_VERSION);
+        }
         let missing = if vault.log.is_given() { NOT_IN_LOG } else { NO_LOG };
         let suite = Suite::of(suite).ok_or(OTHER_SUITE)?;
         if version == TLS_1_2 {
@@ -125,7 +132,9 @@ impl Handshake {
             return cipher.map(|cipher| Keys::new(cipher, None)).ok_or(OTHER_SUITE);
         }
         let cipher = |label| Cipher::v13(suite, vault.log.get(random, label)?);
-        vault.log.get(random, Label::Traffic(sender.other())).ok_or(missing)?;
+        if vault.log.get(random, Label::Traffic(sender.other())).is_none() {
+            return Err(missing);
+        }
         let traffic = cipher(Label::Traffic(sender)).ok_or(missing)?;
         Ok(match cipher(Label::Handshake(sender)) {
             Some(first) => Keys::new(first, Some(traffic)),
@@ -134,11 +143,11 @@ impl Handshake {
     }
 }
 
-/// What all connections share.
+/// The secrets and settings that all TLS connections share.
 pub(crate) struct Vault {
     pub(crate) log: KeyLog,
     naming: Naming,
-    /// By a hash of the session's id or ticket.
+    /// Sessions are found by a hash of their id or ticket.
     resumable: Recent<u128, Resumable>,
     pub(super) scratch: Vec<u8>,
 }

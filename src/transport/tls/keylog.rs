@@ -19,26 +19,26 @@ pub(super) enum Label {
 type Key = (Random, Label);
 type Secret = Box<[u8]>;
 
-/// What one look at a growing file takes from it.
+/// One look at a growing file takes at most this much from it.
 const MOST_NEW_BYTES: u64 = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct KeyLog {
     loaded: Arc<HashMap<Key, Secret>>,
     added: Recent<Key, Secret>,
-    /// Each with the offset of its first unread line.
+    /// Each followed file is kept with the offset of its first unread line.
     followed: Vec<(PathBuf, u64)>,
     largest_file: usize,
     is_given: bool,
 }
 
-enum Line {
+enum KeyLogLine {
     Key(Key, Secret),
     Unneeded,
     Malformed,
 }
 
-fn parse(line: &str) -> Line {
+fn parse(line: &str) -> KeyLogLine {
     let mut words = line.split_whitespace();
     let label = match words.next() {
         Some("CLIENT_RANDOM") => Label::Master,
@@ -47,28 +47,34 @@ fn parse(line: &str) -> Line {
         Some("CLIENT_TRAFFIC_SECRET_0") => Label::Traffic(Peer::Client),
         Some("SERVER_TRAFFIC_SECRET_0") => Label::Traffic(Peer::Broker),
         Some(word) if !word.starts_with('#') && word != "RSA" && !word.contains("_SECRET") && word != "ECH_CONFIG" => {
-            return Line::Malformed;
+            return KeyLogLine::Malformed;
         }
-        _ => return Line::Unneeded,
+        _ => return KeyLogLine::Unneeded,
     };
     let random = words.next().and_then(|hex| const_hex::decode_to_array(hex).ok());
     let secret = words.next().and_then(|hex| const_hex::decode(hex).ok());
     let secret = secret.filter(|secret| secret.len() == 48 || (secret.len() == 32 && label != Label::Master));
-    random.zip(secret).map_or(Line::Malformed, |(random, secret)| Line::Key((random, label), secret.into()))
+    random.zip(secret).map_or(KeyLogLine::Malformed, |(random, secret)| KeyLogLine::Key((random, label), secret.into()))
 }
 
-/// Files that were joined end to end can have a byte order mark anywhere.
-fn lines(text: &str) -> impl Iterator<Item = Line> {
+/// Parses each line. Files that were joined end to end can have a byte order mark anywhere.
+fn lines(text: &str) -> impl Iterator<Item = KeyLogLine> {
     text.split(['\n', '\r', '\u{feff}']).map(parse)
 }
 
 impl KeyLog {
     pub(crate) fn new(limits: Limits) -> KeyLog {
-        let (added, largest_file) = (Recent::new(limits.tls_secrets()), limits.key_log_bytes());
-        KeyLog { loaded: Arc::default(), added, followed: Vec::new(), largest_file, is_given: false }
+        KeyLog {
+            loaded: Arc::default(),
+            added: Recent::new(limits.tls_secrets()),
+            followed: Vec::new(),
+            largest_file: limits.key_log_bytes(),
+            is_given: false,
+        }
     }
 
-    /// Gives a remark if some of the file was of no use. A file that is followed may still be empty or missing.
+    /// Loads a file, and gives a remark if some of it was of no use. A file that is followed may still be empty or
+    /// missing.
     pub(crate) fn read(&mut self, path: &Path, follow: bool) -> Result<Option<String>, String> {
         let name = printable_path(path);
         let failure = |cause: &str| format!("cannot use the key log {name}: {cause}");
@@ -85,15 +91,17 @@ impl KeyLog {
             return Err(failure("it is larger than a quarter of --memory"));
         }
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let (loaded, mut keys, mut malformed) = (Arc::make_mut(&mut self.loaded), 0, 0);
+        let loaded = Arc::make_mut(&mut self.loaded);
+        let mut keys = 0;
+        let mut malformed = 0;
         for line in lines(&text) {
             match line {
-                Line::Key(key, secret) => {
+                KeyLogLine::Key(key, secret) => {
                     loaded.insert(key, secret);
                     keys += 1;
                 }
-                Line::Malformed => malformed += 1,
-                Line::Unneeded => {}
+                KeyLogLine::Malformed => malformed += 1,
+                KeyLogLine::Unneeded => {}
             }
         }
         if keys == 0 && malformed > 0 {
@@ -118,7 +126,7 @@ impl KeyLog {
 
     pub(crate) fn add(&mut self, text: &[u8]) {
         for line in lines(&String::from_utf8_lossy(text)) {
-            if let Line::Key(key, secret) = line {
+            if let KeyLogLine::Key(key, secret) = line {
                 self.added.insert(key, secret);
                 self.is_given = true;
             }

@@ -5,7 +5,7 @@
 
 use super::cipher::Cipher;
 
-/// A header, a tag, and in TLS 1.3 the content's type.
+/// A record has at least a header, a tag, and in TLS 1.3 the content's type.
 const SHORTEST_RECORD: u64 = 22;
 /// Trials may decrypt this much, and more for each byte that was captured, so that their cost stays linear.
 const FIRST_CREDIT: usize = 4 << 20;
@@ -14,10 +14,10 @@ const COST_OF_SETUP: usize = 256;
 
 pub(super) struct Keys {
     cipher: Box<Cipher>,
-    /// During the handshake of TLS 1.3, the one for the traffic after it.
+    /// During the handshake of TLS 1.3, this cipher waits for the traffic after it.
     upcoming: Option<Box<Cipher>>,
     sequence: u64,
-    /// Since the last record that was opened.
+    /// This many bytes were missed since the last record that was opened.
     missed_bytes: u64,
     credit: usize,
     pub(super) have_fitted: bool,
@@ -25,8 +25,14 @@ pub(super) struct Keys {
 
 impl Keys {
     pub(super) fn new(cipher: Cipher, upcoming: Option<Cipher>) -> Keys {
-        let (cipher, upcoming) = (Box::new(cipher), upcoming.map(Box::new));
-        Keys { cipher, upcoming, sequence: 0, missed_bytes: 0, credit: FIRST_CREDIT, have_fitted: false }
+        Keys {
+            cipher: Box::new(cipher),
+            upcoming: upcoming.map(Box::new),
+            sequence: 0,
+            missed_bytes: 0,
+            credit: FIRST_CREDIT,
+            have_fitted: false,
+        }
     }
 
     pub(super) fn are_for_handshake(&self) -> bool {
@@ -35,7 +41,8 @@ impl Keys {
 
     pub(super) fn advance(&mut self) {
         if let Some(next) = self.upcoming.take().or_else(|| self.cipher.updated().map(Box::new)) {
-            (self.cipher, self.sequence) = (next, 0);
+            self.cipher = next;
+            self.sequence = 0;
         }
     }
 
@@ -47,13 +54,15 @@ impl Keys {
         self.credit = self.credit.saturating_add(captured_bytes * CREDIT_PER_BYTE);
     }
 
-    /// As [`Cipher::open`].
+    /// Opens the next record as [`Cipher::open`] does. After a gap it searches for the record's number.
     pub(super) fn open(&mut self, record: &[u8], scratch: &mut Vec<u8>) -> Option<(u8, usize)> {
         let opened = match self.missed_bytes {
             0 => self.cipher.open(self.sequence, record, scratch)?,
             _ => self.search(record, scratch)?,
         };
-        (self.sequence, self.missed_bytes, self.have_fitted) = (self.sequence + 1, 0, true);
+        self.sequence += 1;
+        self.missed_bytes = 0;
+        self.have_fitted = true;
         Some(opened)
     }
 

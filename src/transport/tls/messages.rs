@@ -43,7 +43,7 @@ fn first<'a, T>(mut parser: impl Parser<&'a [u8], Output = T, Error = ()>, input
     parser.parse_complete(input).ok().map(|(_, value)| value)
 }
 
-/// A whole message's type and body, and what follows it.
+/// Parses one whole handshake message into its type and body.
 pub(super) fn message(input: &[u8]) -> Parsed<'_, (u8, &[u8])> {
     (be_u8, vector24).parse_complete(input)
 }
@@ -55,9 +55,9 @@ fn extension(extensions: Option<&[u8]>, wanted: u16) -> Option<&[u8]> {
 pub(super) struct ClientHello<'a> {
     pub(super) random: Random,
     pub(super) server_name: Option<&'a [u8]>,
-    /// The names of earlier sessions that it offers to resume in TLS 1.2, best first.
+    /// The client offers to resume these earlier sessions in TLS 1.2, best first.
     pub(super) ticket_and_id: [&'a [u8]; 2],
-    /// The same for TLS 1.3. Clients offer one.
+    /// The client offers to resume this session in TLS 1.3. Clients offer only one.
     pub(super) identity: Option<&'a [u8]>,
 }
 
@@ -110,7 +110,7 @@ pub(super) fn ticket(body: &[u8], version: u16) -> Option<&[u8]> {
     }
 }
 
-/// The sender's own certificate, in DER.
+/// Gives the sender's own certificate, in DER.
 pub(super) fn leaf_certificate(body: &[u8], version: u16) -> Option<&[u8]> {
     let list = if version == TLS_1_3 { vector8(body).ok()?.0 } else { body };
     first(vector24, first(vector24, list)?)

@@ -20,17 +20,17 @@ const CHANGE_CIPHER_SPEC: u8 = 20;
 const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 const LONGEST_BODY: usize = (1 << 14) + 2048;
-/// Above OpenSSL's limit for a chain of certificates.
+/// A handshake message may be this long, which is above OpenSSL's limit for a chain of certificates.
 const LONGEST_MESSAGE: usize = 256 << 10;
 const WRONG_KEY: &str = "its key in the key log does not fit";
 
-/// With its header. `None` if these five bytes or more cannot begin a record.
+/// Gives a record's length with its header, or `None` if these five bytes or more cannot begin a record.
 fn record_len(bytes: &[u8]) -> Option<usize> {
     let [20..=24, 3, 0..=3, high, low, ..] = *bytes else { return None };
     Some(usize::from(u16::from_be_bytes([high, low]))).filter(|&len| len <= LONGEST_BODY).map(|len| HEADER_LEN + len)
 }
 
-/// Whether a connection that begins so opens a handshake. `None` until there are enough bytes to tell.
+/// Says whether a connection's first bytes open a handshake. Gives `None` until there are enough to tell.
 pub(crate) fn begins_handshake(bytes: &[u8]) -> Option<bool> {
     match bytes {
         [HANDSHAKE, _, _, _, _, kind, ..] => Some(record_len(bytes).is_some() && *kind == messages::CLIENT_HELLO),
@@ -39,7 +39,7 @@ pub(crate) fn begins_handshake(bytes: &[u8]) -> Option<bool> {
     }
 }
 
-/// Whether a segment from the middle of a connection consists of whole records of data.
+/// Says whether a segment from the middle of a connection consists of whole records of data.
 pub(crate) fn is_traffic(mut bytes: &[u8]) -> bool {
     while let Some(rest) = record_len(bytes).filter(|_| bytes[0] == APPLICATION_DATA).and_then(|len| bytes.get(len..)) {
         if rest.is_empty() {
@@ -50,39 +50,42 @@ pub(crate) fn is_traffic(mut bytes: &[u8]) -> bool {
     false
 }
 
+/// Decrypts both directions of one connection.
 #[derive(Default)]
-pub(crate) struct Tunnel {
+pub(crate) struct Decryptor {
     handshake: Handshake,
-    ways: [Way; 2],
+    directions: [Direction; 2],
     has_opened: bool,
-    /// The client's records of application data that could not be opened before any could, and why.
+    /// This many of the client's records of application data failed to open before any opened. `obstacle` says why.
     unopened: usize,
     obstacle: &'static str,
 }
 
 #[derive(Default)]
-struct Way {
-    /// The start of a record, and of a handshake message.
+struct Direction {
+    /// `record` holds the start of an unfinished record, and `message` that of a handshake message.
     record: Vec<u8>,
     message: Vec<u8>,
-    /// `None` while records are in the clear.
+    /// There are no keys while records are in the clear. The error says why they cannot be had.
     keys: Option<Result<Keys, &'static str>>,
     /// The next record may begin anywhere.
     is_lost: bool,
 }
 
-impl Way {
+impl Direction {
     fn miss(&mut self, bytes: u64) {
-        self.keys.iter_mut().flatten().for_each(|keys| keys.miss(bytes));
+        if let Some(Ok(keys)) = &mut self.keys {
+            keys.miss(bytes);
+        }
     }
 }
 
-/// What a gap hid of the cleartext is unknown, so its length is that of the loss on the wire.
-pub(crate) trait Reader: FnMut(&Facts, Chunk<'_>) {}
+/// Takes the cleartext. What a gap hid of that is unknown, so its length is that of the loss on the wire.
+pub(crate) trait ChunkHandler: FnMut(&Facts, Chunk<'_>) {}
 
-impl<F: FnMut(&Facts, Chunk<'_>)> Reader for F {}
+impl<F: FnMut(&Facts, Chunk<'_>)> ChunkHandler for F {}
 
-impl Tunnel {
+impl Decryptor {
     pub(crate) fn facts(&self) -> &Facts {
         &self.handshake.facts
     }
@@ -91,8 +94,8 @@ impl Tunnel {
         self.has_opened
     }
 
-    /// Why it cannot be read, once it is clear that it carries data. A health check or a failed handshake
-    /// carries none. TLS 1.3 disguises the rest of the handshake as data: up to four records from the client.
+    /// Says why the connection cannot be read, once it is clear that it carries data. A health check or a failed
+    /// handshake carries none. TLS 1.3 disguises the rest of the handshake as data: up to four records from the client.
     pub(crate) fn obstacle(&self, has_ended: bool) -> Option<&'static str> {
         let proof = match (self.handshake.is_v13(), has_ended) {
             (false, _) => 1,
@@ -107,26 +110,29 @@ impl Tunnel {
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {
-        self.ways.iter().map(|way| way.record.len() + way.message.len()).sum()
+        self.directions.iter().map(|direction| direction.record.len() + direction.message.len()).sum()
     }
 
-    /// How much of a record from this peer has come without the rest.
+    /// Says how much of a record from this peer has come without the rest.
     pub(crate) fn unfinished(&self, from: Peer) -> usize {
-        let way = &self.ways[from as usize];
-        if way.is_lost { 0 } else { way.record.len() }
+        let direction = &self.directions[from as usize];
+        if direction.is_lost { 0 } else { direction.record.len() }
     }
 
-    pub(crate) fn feed(&mut self, from: Peer, chunk: Chunk<'_>, vault: &mut Vault, out: &mut impl Reader) {
-        let way = &mut self.ways[from as usize];
-        let mut gathered = std::mem::take(&mut way.record);
+    pub(crate) fn feed(&mut self, from: Peer, chunk: Chunk<'_>, vault: &mut Vault, out: &mut impl ChunkHandler) {
+        let direction = &mut self.directions[from as usize];
+        let mut gathered = std::mem::take(&mut direction.record);
         let (data, pushed) = match chunk {
             Chunk::Bytes { data, pushed } => (data, pushed),
             Chunk::Gap(gap) => {
-                way.miss(gap.len + gathered.len() as u64);
-                return self.lose(from, gap, out);
+                direction.miss(gap.len + gathered.len() as u64);
+                self.lose(from, gap, out);
+                return;
             }
         };
-        way.keys.iter_mut().flatten().for_each(|keys| keys.earn(data.len()));
+        if let Some(Ok(keys)) = &mut direction.keys {
+            keys.earn(data.len());
+        }
         if gathered.is_empty() {
             let used = self.records(from, data, pushed, vault, out);
             gathered.extend_from_slice(&data[used..]);
@@ -137,20 +143,28 @@ impl Tunnel {
                 gathered = gathered[used..].into();
             }
         }
-        self.ways[from as usize].record = gathered;
+        self.directions[from as usize].record = gathered;
     }
 
-    fn lose(&mut self, from: Peer, gap: Gap, out: &mut impl Reader) {
-        let way = &mut self.ways[from as usize];
-        (way.message, way.is_lost) = (Vec::new(), true);
+    fn lose(&mut self, from: Peer, gap: Gap, out: &mut impl ChunkHandler) {
+        let direction = &mut self.directions[from as usize];
+        direction.message = Vec::new();
+        direction.is_lost = true;
         out(&self.handshake.facts, Chunk::Gap(gap));
     }
 
-    /// Gives the number of bytes that it has finished with.
-    fn records(&mut self, from: Peer, bytes: &[u8], pushed: bool, vault: &mut Vault, out: &mut impl Reader) -> usize {
+    /// Reads the whole records in `bytes`, and gives the number of bytes that it has finished with.
+    fn records(
+        &mut self,
+        from: Peer,
+        bytes: &[u8],
+        pushed: bool,
+        vault: &mut Vault,
+        out: &mut impl ChunkHandler,
+    ) -> usize {
         let mut at = 0;
         while let Some(rest) = bytes.get(at..).filter(|rest| rest.len() >= HEADER_LEN) {
-            let is_lost = self.ways[from as usize].is_lost;
+            let is_lost = self.directions[from as usize].is_lost;
             let len = record_len(rest).filter(|_| !is_lost || rest[2] == 3);
             if len.is_some_and(|len| len > rest.len()) {
                 break;
@@ -162,7 +176,7 @@ impl Tunnel {
                         self.lose(from, Gap { len: len.unwrap_or(0) as u64, cause: Cause::Unreadable }, out);
                     }
                     let skipped = memchr::memchr(3, &rest[2..]).map_or(rest.len() - 1, |version| version + 1);
-                    self.ways[from as usize].miss(skipped as u64);
+                    self.directions[from as usize].miss(skipped as u64);
                     at += skipped;
                 }
             }
@@ -170,32 +184,43 @@ impl Tunnel {
         at
     }
 
-    /// False if it is no record after all.
-    fn record(&mut self, from: Peer, record: &[u8], pushed: bool, vault: &mut Vault, out: &mut impl Reader) -> bool {
-        let (way, kind, is_v13) = (&mut self.ways[from as usize], record[0], self.handshake.is_v13());
-        let obstacle = match &mut way.keys {
+    /// Reads one record. Returns false if the bytes turn out not to be one.
+    fn record(
+        &mut self,
+        from: Peer,
+        record: &[u8],
+        pushed: bool,
+        vault: &mut Vault,
+        out: &mut impl ChunkHandler,
+    ) -> bool {
+        debug_assert_eq!(record_len(record), Some(record.len()));
+        let direction = &mut self.directions[from as usize];
+        let kind = record[0];
+        let is_v13 = self.handshake.is_v13();
+        let obstacle = match &mut direction.keys {
             None if kind == APPLICATION_DATA => NO_HANDSHAKE,
-            Some(_) if is_v13 && kind != APPLICATION_DATA => return !way.is_lost,
-            None if way.is_lost && kind != CHANGE_CIPHER_SPEC => return false,
+            Some(_) if is_v13 && kind != APPLICATION_DATA => return !direction.is_lost,
+            None if direction.is_lost && kind != CHANGE_CIPHER_SPEC => return false,
             None => {
-                way.is_lost = false;
+                direction.is_lost = false;
                 self.control(from, kind, &record[HEADER_LEN..], vault);
                 return true;
             }
             Some(Err(obstacle)) => *obstacle,
             Some(Ok(keys)) => match keys.open(record, &mut vault.scratch) {
                 Some((APPLICATION_DATA, len)) => {
-                    (way.is_lost, self.has_opened) = (false, true);
+                    direction.is_lost = false;
+                    self.has_opened = true;
                     out(&self.handshake.facts, Chunk::Bytes { data: &vault.scratch[..len], pushed });
                     return true;
                 }
                 Some((kind, len)) => {
-                    way.is_lost = false;
+                    direction.is_lost = false;
                     let content = vault.scratch[..len].to_vec();
                     self.control(from, kind, &content, vault);
                     return true;
                 }
-                None if self.has_opened && (keys.have_fitted || way.is_lost) => return false,
+                None if self.has_opened && (keys.have_fitted || direction.is_lost) => return false,
                 // Without the handshake's own secrets, its records are passed over.
                 None => {
                     keys.miss(record.len() as u64);
@@ -206,36 +231,37 @@ impl Tunnel {
         if self.has_opened {
             out(&self.handshake.facts, Chunk::Gap(Gap { len: record.len() as u64, cause: Cause::Unreadable }));
         } else if from == Peer::Client && kind == APPLICATION_DATA {
-            (self.unopened, self.obstacle) = (self.unopened + 1, obstacle);
+            self.unopened += 1;
+            self.obstacle = obstacle;
         }
         true
     }
 
     fn control(&mut self, from: Peer, kind: u8, content: &[u8], vault: &mut Vault) {
-        let way = &mut self.ways[from as usize];
+        let direction = &mut self.directions[from as usize];
         if kind == CHANGE_CIPHER_SPEC && !self.handshake.is_v13() {
-            way.keys = Some(self.handshake.keys(from, vault));
+            direction.keys = Some(self.handshake.keys(from, vault));
         }
-        if kind != HANDSHAKE || way.message.len() > LONGEST_MESSAGE {
+        if kind != HANDSHAKE || direction.message.len() > LONGEST_MESSAGE {
             return;
         }
-        let mut gathered = std::mem::take(&mut way.message);
+        let mut gathered = std::mem::take(&mut direction.message);
         gathered.extend_from_slice(content);
         let mut rest = &gathered[..];
         while let Ok((after, (kind, body))) = messages::message(rest) {
             rest = after;
-            if self.handshake.hear(from, kind, body, vault) == Some(true) {
+            if self.handshake.read_message(from, kind, body, vault) == Some(true) {
                 for peer in [Peer::Client, Peer::Broker] {
-                    self.ways[peer as usize].keys = Some(self.handshake.keys(peer, vault));
+                    self.directions[peer as usize].keys = Some(self.handshake.keys(peer, vault));
                 }
             }
-            if let Some(Ok(keys)) = &mut self.ways[from as usize].keys
+            if let Some(Ok(keys)) = &mut self.directions[from as usize].keys
                 && kind == if keys.are_for_handshake() { messages::FINISHED } else { messages::KEY_UPDATE }
             {
                 keys.advance();
             }
         }
         let used = gathered.len() - rest.len();
-        self.ways[from as usize].message = if used == 0 { gathered } else { gathered[used..].into() };
+        self.directions[from as usize].message = if used == 0 { gathered } else { gathered[used..].into() };
     }
 }

@@ -9,14 +9,15 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::answers::Answer;
 
-pub(super) struct Link {
+/// A connection to the broker, with its one channel in confirm mode.
+pub(super) struct BrokerConnection {
     pub(super) connection: Connection,
     pub(super) channel: Channel,
     pub(super) answers: UnboundedReceiver<Answer>,
     pub(super) published: u64,
 }
 
-/// Of the batch in hand, from one try to the next.
+/// What has become of the current batch. It is kept from one try to the next.
 pub(super) struct Progress {
     pub(super) unconfirmed: BTreeMap<usize, Vec<u8>>,
     pub(super) refused: usize,
@@ -24,8 +25,8 @@ pub(super) struct Progress {
     pub(super) nacked_rounds: u32,
 }
 
-impl Link {
-    /// The broker's own words, if it has closed the channel.
+impl BrokerConnection {
+    /// Gives the broker's own words if it has closed the channel, and otherwise those of the error.
     pub(super) fn explain(&mut self, error: Error) -> String {
         let words = std::iter::from_fn(|| self.answers.try_recv().ok()).find_map(|answer| match answer {
             Answer::Close(words) => Some(words),
@@ -34,7 +35,7 @@ impl Link {
         words.unwrap_or_else(|| error.to_string())
     }
 
-    /// `open` has each message's place in the batch, by its confirm number.
+    /// Waits for the confirm of each message in `open`, which maps confirm numbers to places in the batch.
     pub(super) async fn confirm(
         &mut self,
         mut open: BTreeMap<u64, usize>,
@@ -66,13 +67,18 @@ impl Link {
 
 impl Progress {
     pub(super) fn refuse(&mut self, reason: &str) {
-        (self.refused, self.reason) = (self.refused + 1, reason.into());
+        self.refused += 1;
+        self.reason = reason.into();
     }
 
-    /// A message that is over the broker's limit would hold up all others for good.
-    pub(super) fn note(&mut self, error: &str) {
+    /// Gives up the largest message if the error is about size. One over the broker's limit would hold up all others
+    /// for good.
+    pub(super) fn drop_if_too_large(&mut self, error: &str) {
         let largest = self.unconfirmed.iter().max_by_key(|(_, body)| body.len()).map(|(&place, _)| place);
-        if error.contains("message size") && largest.is_some_and(|place| self.unconfirmed.remove(&place).is_some()) {
+        if error.contains("message size")
+            && let Some(place) = largest
+        {
+            self.unconfirmed.remove(&place);
             self.refuse(error);
         }
     }

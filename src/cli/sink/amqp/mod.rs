@@ -2,7 +2,7 @@
 
 mod answers;
 mod channel;
-mod job;
+mod publishing;
 mod settings;
 
 use std::time::Duration;
@@ -10,29 +10,30 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use self::channel::{Link, Progress};
-use self::job::Job;
+use self::channel::{BrokerConnection, Progress};
+use self::publishing::Publishing;
 pub(super) use self::settings::Settings;
-use super::courier::{Line, Refusal, Transport};
 use super::flags::Options;
 use super::labels::LONGEST_NAME;
+use super::network::{JsonLine, Refusal, SinkClient};
 use crate::model::printable;
 
-/// For one batch. A broker that is this silent is left for the next.
+/// A broker has this long to confirm one batch. If it stays silent, the next broker is tried.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Publisher {
-    job: Job,
-    link: Option<Link>,
+pub(super) struct AmqpClient {
+    publishing: Publishing,
+    broker: Option<BrokerConnection>,
     progress: Option<Progress>,
-    /// Its own thread answers heartbeats between batches.
+    /// The runtime's own thread answers heartbeats between batches.
     runtime: Runtime,
 }
 
-impl Publisher {
-    pub(super) fn new(url: &str, options: &Options<'_>) -> Result<Publisher, String> {
-        let (settings, flags) = (Settings::resolve(url)?, options.flags.clone());
+impl AmqpClient {
+    pub(super) fn new(url: &str, options: &Options<'_>) -> Result<AmqpClient, String> {
+        let settings = Settings::resolve(url)?;
+        let flags = options.flags.clone();
         let tls = settings.is_tls().then(|| options.tls.connector()).transpose()?;
         if flags.sink_external && tls.is_none() {
             return Err("--sink-external needs TLS: begin the URL with amqps://".into());
@@ -56,51 +57,57 @@ impl Publisher {
             return Err(format!("a name for the sink is longer than AMQP's {LONGEST_NAME} bytes"));
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let job = Job { settings, flags, tls, format: options.output.format, queue };
-        Ok(Publisher { job, link: None, progress: None, runtime: runtime.map_err(|error| error.to_string())? })
+        let publishing = Publishing { settings, flags, tls, format: options.output.format, queue };
+        Ok(AmqpClient {
+            publishing,
+            broker: None,
+            progress: None,
+            runtime: runtime.map_err(|error| error.to_string())?,
+        })
     }
 }
 
-impl Transport for Publisher {
+impl SinkClient for AmqpClient {
     fn hosts(&self) -> Vec<String> {
-        self.job.settings.hosts.iter().map(ToString::to_string).collect()
+        self.publishing.settings.hosts.iter().map(ToString::to_string).collect()
     }
 
     fn open(&mut self) -> Result<(), String> {
-        let link = self.runtime.block_on(self.job.connect_in_time(0));
-        self.link = Some(link.map_err(|error| printable(error.as_bytes()).into_owned())?);
+        let broker = self.runtime.block_on(self.publishing.connect_in_time(0));
+        self.broker = Some(broker.map_err(|error| printable(error.as_bytes()).into_owned())?);
         Ok(())
     }
 
-    fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String> {
-        let Publisher { job, link: kept, runtime, .. } = self;
-        let progress = self.progress.get_or_insert_with(|| job.progress(batch));
+    fn deliver(&mut self, host: usize, batch: &[JsonLine]) -> Result<Option<Refusal>, String> {
+        let AmqpClient { publishing, broker: kept, runtime, .. } = self;
+        let progress = self.progress.get_or_insert_with(|| publishing.progress(batch));
         let attempt = async {
-            let mut link = match kept.take() {
-                Some(link) => link,
-                None => job.connect_in_time(host).await?,
+            let mut broker = match kept.take() {
+                Some(broker) => broker,
+                None => publishing.connect_in_time(host).await?,
             };
-            timeout(CONFIRM_TIMEOUT, job.publish(&mut link, progress))
+            timeout(CONFIRM_TIMEOUT, publishing.publish(&mut broker, progress))
                 .await
                 .map_err(|_| "the broker confirms nothing")??;
-            *kept = Some(link);
-            Ok(())
+            *kept = Some(broker);
+            Ok::<(), String>(())
         };
-        runtime
-            .block_on(attempt)
-            .map_err(|error: String| printable(error.as_bytes()).into_owned())
-            .inspect_err(|error| progress.note(error))?;
-        let (Progress { refused, reason, .. }, is_spans) = (&*progress, job.format.is_spans());
-        let refusal = (*refused > 0)
-            .then(|| Refusal { count: if is_spans { batch.len() } else { *refused }, reason: reason.clone() });
+        if let Err(error) = runtime.block_on(attempt) {
+            let error = printable(error.as_bytes()).into_owned();
+            progress.drop_if_too_large(&error);
+            return Err(error);
+        }
+        // All spans of a batch go in one message.
+        let count = if publishing.format.is_spans() { batch.len() } else { progress.refused };
+        let refusal = (progress.refused > 0).then(|| Refusal { count, reason: progress.reason.clone() });
         self.progress = None;
         Ok(refusal)
     }
 
     fn close(&mut self) {
-        let link = self.link.take();
+        let broker = self.broker.take();
         self.runtime.block_on(async {
-            if let Some(Link { connection, channel, .. }) = link {
+            if let Some(BrokerConnection { connection, channel, .. }) = broker {
                 let _ = timeout(CLOSE_TIMEOUT, channel.close()).await;
                 let _ = timeout(CLOSE_TIMEOUT, connection.close()).await;
             }

@@ -6,7 +6,7 @@ use crate::capture::Server;
 use crate::cli::address;
 use crate::cli::address::{Address, Url, decoded, variable};
 
-/// No `Debug`, as it holds a password.
+/// Where and as whom to log in. It has no `Debug`, as it holds a password.
 pub(crate) struct Settings {
     pub(super) hosts: Vec<Server>,
     pub(super) user: String,

@@ -14,37 +14,37 @@ use crate::protocol::{DecodedBatch, Framing};
 /// An index into the pool.
 pub(super) type Thread = usize;
 
-/// Numbered things that come in any order and leave in theirs.
-pub(super) struct Lane<T> {
+/// A queue of numbered items, which come in any order and leave in the order of their numbers.
+pub(super) struct OrderedQueue<T> {
     parked: BTreeMap<u64, (Thread, T)>,
-    /// How many have left.
+    /// This many items have left, so the next to leave has this number.
     next: u64,
 }
 
-/// A stage that has state is on the board while no thread runs it.
-pub(super) struct Board<C> {
+/// Holds the work that waits, and each stage with state while no thread runs it.
+pub(super) struct Scheduler<C> {
     pub(super) source: Option<Box<dyn Source>>,
-    /// `None` follows the last.
-    pub(super) batches: Lane<Option<Batch>>,
+    /// `None` follows the last batch.
+    pub(super) batches: OrderedQueue<Option<Batch>>,
     pub(super) framing: Option<Box<Framing>>,
-    /// Each with whether it is the last.
-    pub(super) events: Lane<(DecodedBatch, bool)>,
+    /// Each decoded batch comes with whether it is the last.
+    pub(super) events: OrderedQueue<(DecodedBatch, bool)>,
     pub(super) tracer: Option<Box<Tracer>>,
-    pub(super) records: Lane<Vec<Record>>,
-    pub(super) rendered: Lane<Rendered>,
+    pub(super) records: OrderedQueue<Vec<Record>>,
+    pub(super) rendered: OrderedQueue<Rendered>,
     pub(super) consumer: Option<Box<C>>,
-    /// Of the stages that have ended.
+    /// The stages that have ended add their accounts here.
     pub(super) health: Health,
     pub(super) has_traced_all: bool,
     pub(super) is_over: bool,
-    /// How far reading may run ahead of tracing, and tracing and rendering ahead of writing. So a slow reader of
-    /// the output slows the source.
+    /// Reading may run this far ahead of tracing, and tracing and rendering this far ahead of writing. So a slow reader
+    /// of the output slows the source.
     depth: u64,
 }
 
 pub(super) enum Task<C> {
     Read(Box<dyn Source>),
-    /// And decode.
+    /// The thread that frames a batch goes on to decode it.
     Frame(Box<Framing>, u64, Option<Batch>),
     Trace(Box<Tracer>, Box<(DecodedBatch, bool)>),
     Render(u64, Vec<Record>),
@@ -60,18 +60,19 @@ enum Stage {
     Write,
 }
 
-impl<T> Lane<T> {
-    fn new() -> Lane<T> {
-        Lane { parked: BTreeMap::new(), next: 0 }
+impl<T> OrderedQueue<T> {
+    fn new() -> OrderedQueue<T> {
+        OrderedQueue { parked: BTreeMap::new(), next: 0 }
     }
 
-    pub(super) fn park(&mut self, number: u64, owner: Thread, thing: T) {
-        self.parked.insert(number, (owner, thing));
+    pub(super) fn park(&mut self, number: u64, owner: Thread, item: T) {
+        debug_assert!(number >= self.next && !self.parked.contains_key(&number), "each number comes once");
+        self.parked.insert(number, (owner, item));
     }
 
-    /// For a lane whose things come in order.
-    pub(super) fn append(&mut self, owner: Thread, thing: T) {
-        self.park(self.total(), owner, thing);
+    /// Parks an item under the next free number, in a queue whose items come in order.
+    pub(super) fn append(&mut self, owner: Thread, item: T) {
+        self.park(self.total(), owner, item);
     }
 
     fn total(&self) -> u64 {
@@ -83,22 +84,28 @@ impl<T> Lane<T> {
     }
 
     fn take(&mut self) -> Option<(u64, T)> {
-        let (number, (_, thing)) = self.parked.remove_entry(&self.next)?;
+        let (number, (_, item)) = self.parked.remove_entry(&self.next)?;
         self.next += 1;
-        Some((number, thing))
+        Some((number, item))
     }
 }
 
-impl<C: Consumer> Board<C> {
-    pub(super) fn new(source: Box<dyn Source>, framing: Framing, tracer: Tracer, consumer: C, depth: u64) -> Board<C> {
-        Board {
+impl<C: Consumer> Scheduler<C> {
+    pub(super) fn new(
+        source: Box<dyn Source>,
+        framing: Framing,
+        tracer: Tracer,
+        consumer: C,
+        depth: u64,
+    ) -> Scheduler<C> {
+        Scheduler {
             source: Some(source),
-            batches: Lane::new(),
+            batches: OrderedQueue::new(),
             framing: Some(Box::new(framing)),
-            events: Lane::new(),
+            events: OrderedQueue::new(),
             tracer: Some(Box::new(tracer)),
-            records: Lane::new(),
-            rendered: Lane::new(),
+            records: OrderedQueue::new(),
+            rendered: OrderedQueue::new(),
             consumer: Some(Box::new(consumer)),
             health: Health::default(),
             has_traced_all: false,
@@ -107,7 +114,7 @@ impl<C: Consumer> Board<C> {
         }
     }
 
-    /// The stages that can run, last first, each with the thread that has its input at hand.
+    /// Gives the stages that can run, last first, each with the thread that has its input at hand.
     fn ready(&self) -> impl Iterator<Item = (Stage, Thread)> + Clone {
         let has_room = |records: u64| records - self.rendered.next < self.depth;
         let stages = [

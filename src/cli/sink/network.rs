@@ -16,10 +16,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LINE_OVERHEAD: usize = 32;
 
-pub(super) type Line = Box<[u8]>;
+pub(super) type JsonLine = Box<[u8]>;
 
-pub(super) trait Transport: Send + 'static {
-    /// For messages, so without credentials.
+/// Speaks the protocol of a collector or a broker.
+pub(super) trait SinkClient: Send + 'static {
+    /// Names the hosts. The names appear in messages, so they hold no credentials.
     fn hosts(&self) -> Vec<String>;
 
     /// Connects to the first host ahead of any record.
@@ -27,20 +28,20 @@ pub(super) trait Transport: Send + 'static {
         Ok(())
     }
 
-    /// After an error, the same batch is tried again.
-    fn deliver(&mut self, host: usize, batch: &[Line]) -> Result<Option<Refusal>, String>;
+    /// Sends a batch to a host. After an error, the same batch is tried again.
+    fn deliver(&mut self, host: usize, batch: &[JsonLine]) -> Result<Option<Refusal>, String>;
 
     fn close(&mut self) {}
 }
 
-/// The sink has answered, and will never take these.
+/// The sink has answered that it will never take this many lines.
 pub(super) struct Refusal {
     pub(super) count: usize,
     pub(super) reason: String,
 }
 
-pub(super) struct Courier {
-    shared: Arc<Shared>,
+pub(super) struct NetworkSink {
+    outbox: Arc<Outbox>,
     budget: usize,
     timeout: Duration,
     is_live: bool,
@@ -48,19 +49,20 @@ pub(super) struct Courier {
     total: u64,
 }
 
+/// The lines that the pipeline has written and the sending thread has yet to deliver.
 #[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
+struct Outbox {
+    state: Mutex<OutboxState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    waiting: VecDeque<Line>,
-    /// Of those that wait and those on their way.
+struct OutboxState {
+    waiting: VecDeque<JsonLine>,
+    /// The lines that wait and those on their way take this many bytes.
     bytes: usize,
     arrived: u64,
-    /// Since when there has been work, and no answer.
+    /// There has been work, and no answer, since this instant.
     stalled_since: Option<Instant>,
     last_error: Option<String>,
     is_ending: bool,
@@ -68,15 +70,17 @@ struct State {
     has_ended: bool,
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
+impl Outbox {
+    fn lock(&self) -> MutexGuard<'_, OutboxState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `None` when there will be no more.
-    fn next_batch(&self) -> Option<Vec<Line>> {
+    /// Waits for lines and takes a batch of them. Gives `None` when there will be no more.
+    fn next_batch(&self) -> Option<Vec<JsonLine>> {
         let waited = self.changed.wait_while(self.lock(), |state| state.waiting.is_empty() && !state.is_ending);
-        let (mut state, mut batch, mut bytes) = (waited.unwrap_or_else(PoisonError::into_inner), Vec::new(), 0);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while batch.len() < BATCH_LINES
             && bytes < BATCH_BYTES
             && let Some(line) = state.waiting.pop_front()
@@ -87,16 +91,18 @@ impl Shared {
         (!batch.is_empty()).then_some(batch)
     }
 
-    fn carry(&self, mut transport: impl Transport, is_live: bool, warn: &Warn) {
-        let (hosts, mut host) = (transport.hosts(), 0);
-        // On a quiet link, a wrong password would otherwise show only with the first message.
-        if is_live && let Err(error) = transport.open() {
+    fn send_all(&self, mut client: impl SinkClient, is_live: bool, warn: &Warn) {
+        let hosts = client.hosts();
+        debug_assert!(!hosts.is_empty(), "a URL without a host is refused");
+        let mut host = 0;
+        // Without traffic, a wrong password would otherwise show only with the first message.
+        if is_live && let Err(error) = client.open() {
             warn(format!("cannot send to {}: {error}; trying again with the first record", hosts[0]));
         }
         while let Some(batch) = self.next_batch() {
             let mut failures = 0;
             let refusal = loop {
-                let error = match transport.deliver(host, &batch) {
+                let error = match client.deliver(host, &batch) {
                     Ok(refusal) => break refusal,
                     Err(error) => format!("{}: {error}", hosts[host]),
                 };
@@ -109,53 +115,60 @@ impl Shared {
                 }
                 state.last_error = Some(error);
                 drop(state);
-                (host, failures) = ((host + 1) % hosts.len(), failures + 1);
+                host = (host + 1) % hosts.len();
+                failures += 1;
                 if failures % hosts.len() == 0 {
-                    std::thread::sleep((FIRST_PAUSE * (1 << (failures / hosts.len() - 1).min(8))).min(LONGEST_PAUSE));
+                    let doublings = (failures / hosts.len() - 1).min(8);
+                    std::thread::sleep((FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE));
                 }
             };
             if failures > 0 {
                 warn(format!("sending to {} now", hosts[host]));
             }
             let mut state = self.lock();
-            state.arrived +=
-                (batch.len() - refusal.as_ref().map_or(0, |refusal| refusal.count.min(batch.len()))) as u64;
+            let refused = refusal.as_ref().map_or(0, |refusal| refusal.count.min(batch.len()));
+            state.arrived += (batch.len() - refused) as u64;
             state.bytes -= batch.iter().map(|line| line.len() + LINE_OVERHEAD).sum::<usize>();
             state.stalled_since = (state.bytes > 0).then(Instant::now);
             if let Some(Refusal { reason, .. }) = refusal {
                 let error = format!("{}: {reason}", hosts[host]);
-                if state.last_error.replace(error.clone()) != Some(error.clone()) {
+                if state.last_error.as_ref() != Some(&error) {
                     warn(format!("refused by {error}"));
                 }
+                state.last_error = Some(error);
             }
             self.changed.notify_all();
         }
-        transport.close();
+        client.close();
         self.lock().has_ended = true;
         self.changed.notify_all();
     }
 }
 
-impl Courier {
-    pub(super) fn start(transport: impl Transport, options: &Options<'_>) -> Result<Courier, String> {
-        let shared = Arc::<Shared>::default();
-        let (own, warn, is_live) = (shared.clone(), options.warn.clone(), options.is_live);
+impl NetworkSink {
+    pub(super) fn start(client: impl SinkClient, options: &Options<'_>) -> Result<NetworkSink, String> {
+        let outbox = Arc::<Outbox>::default();
+        let own = outbox.clone();
+        let warn = options.warn.clone();
+        let is_live = options.is_live;
         std::thread::Builder::new()
             .name("sink".into())
-            .spawn(move || own.carry(transport, is_live, &warn))
+            .spawn(move || own.send_all(client, is_live, &warn))
             .map_err(|error| error.to_string())?;
         let noun = if options.output.format.is_spans() { "spans" } else { "records" };
-        let (budget, timeout) = (options.limits.sink_backlog_bytes(), options.flags.sink_timeout);
-        Ok(Courier { shared, budget, timeout, is_live, noun, total: 0 })
+        let budget = options.limits.sink_backlog_bytes();
+        let timeout = options.flags.sink_timeout;
+        Ok(NetworkSink { outbox, budget, timeout, is_live, noun, total: 0 })
     }
 
-    /// Gives up for good once the sink has not answered for the whole timeout.
-    fn wait_until(&self, is_done: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
-        let (mut state, began) = (self.shared.lock(), Instant::now());
+    /// Waits until `is_done`, and gives up for good once the sink has not answered for the whole timeout.
+    fn wait_until(&self, is_done: impl Fn(&OutboxState) -> bool) -> MutexGuard<'_, OutboxState> {
+        let mut state = self.outbox.lock();
+        let began = Instant::now();
         while !is_done(&state) && !state.is_given_up {
             match self.timeout.checked_sub(state.stalled_since.unwrap_or(began).elapsed()) {
                 Some(left) => {
-                    state = self.shared.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                    state = self.outbox.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
                 }
                 None => state.is_given_up = true,
             }
@@ -164,7 +177,7 @@ impl Courier {
     }
 }
 
-impl Sink for Courier {
+impl Sink for NetworkSink {
     fn write(&mut self, part: &Part) -> io::Result<()> {
         let lines = || part.bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
         self.total += lines().count() as u64;
@@ -175,16 +188,17 @@ impl Sink for Courier {
                 state.waiting.push_back(line.into());
                 state.stalled_since.get_or_insert_with(Instant::now);
             }
-            self.shared.changed.notify_all();
+            self.outbox.changed.notify_all();
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> io::Result<Option<Shortfall>> {
-        self.shared.lock().is_ending = true;
-        self.shared.changed.notify_all();
+        self.outbox.lock().is_ending = true;
+        self.outbox.changed.notify_all();
         let state = self.wait_until(|state| state.has_ended);
-        let (count, total) = (self.total - state.arrived, self.total);
+        let total = self.total;
+        let count = total - state.arrived;
         let cause = state.last_error.as_deref().unwrap_or(if state.is_given_up {
             "it did not answer"
         } else {

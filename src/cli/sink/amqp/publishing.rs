@@ -16,42 +16,42 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::answers::Answers;
-use super::channel::{Link, Progress};
+use super::channel::{BrokerConnection, Progress};
 use super::settings::Settings;
-use crate::cli::sink::courier::Line;
 use crate::cli::sink::flags::SinkFlags;
+use crate::cli::sink::network::JsonLine;
 use crate::export::Format;
 use crate::model::rabbitmq::between;
 use crate::model::{OWN_NAME, printable};
 
-/// Each round gives another copy to the queues that do take a message.
+/// A nacked message is published at most this often, as each round gives another copy to the queues that do take it.
 const MOST_NACKED_ROUNDS: u32 = 8;
 
 const NACKED: &str = "the broker did not take a message; a queue may be full";
 
-pub(super) struct Job {
+pub(super) struct Publishing {
     pub(super) settings: Settings,
     pub(super) flags: SinkFlags,
     pub(super) tls: Option<TlsConnector>,
     pub(super) format: Format,
-    /// For spans.
+    /// Spans are published to this queue.
     pub(super) queue: String,
 }
 
-impl Job {
-    pub(super) async fn connect_in_time(&self, host: usize) -> Result<Link, String> {
+impl Publishing {
+    pub(super) async fn connect_in_time(&self, host: usize) -> Result<BrokerConnection, String> {
         timeout(self.settings.connection_timeout, self.connect(host)).await.map_err(|_| "connecting timed out")?
     }
 
-    async fn connect(&self, host: usize) -> Result<Link, String> {
+    async fn connect(&self, host: usize) -> Result<BrokerConnection, String> {
         let Settings { hosts, user, password, vhost, .. } = &self.settings;
-        let remote = &hosts[host];
-        let name = if remote.host.contains(':') { format!("[{}]", remote.host) } else { remote.host.clone() };
+        let server = &hosts[host];
+        let name = if server.host.contains(':') { format!("[{}]", server.host) } else { server.host.clone() };
         let mut arguments =
-            OpenConnectionArguments::new(&name, remote.port, user, password.as_deref().unwrap_or("guest"));
+            OpenConnectionArguments::new(&name, server.port, user, password.as_deref().unwrap_or("guest"));
         arguments.virtual_host(vhost).connection_name(OWN_NAME);
         if let Some(tls) = &self.tls {
-            arguments.tls_adaptor(TlsAdaptor::new(tls.clone(), remote.host.clone()));
+            arguments.tls_adaptor(TlsAdaptor::new(tls.clone(), server.host.clone()));
         }
         if self.flags.sink_external {
             arguments.credentials(SecurityCredentials::new_external());
@@ -59,12 +59,12 @@ impl Job {
         let connection = Connection::open(&arguments).await.map_err(|error| self.explain(error.to_string()))?;
         let (sender, answers) = unbounded_channel();
         let channel = self.open_channel(&connection, Answers(sender)).await.map_err(|error| error.to_string())?;
-        let mut link = Link { connection, channel, answers, published: 0 };
-        self.declare(&link).await.map_err(|error| link.explain(error))?;
-        Ok(link)
+        let mut broker = BrokerConnection { connection, channel, answers, published: 0 };
+        self.declare(&broker).await.map_err(|error| broker.explain(error))?;
+        Ok(broker)
     }
 
-    /// Why a connection did not open.
+    /// Says why a connection did not open.
     fn explain(&self, error: String) -> String {
         // amqprs gives the broker's words only inside its debug form of the close.
         if let Some(words) = between(error.as_bytes(), b", \"", b"\")") {
@@ -91,15 +91,16 @@ impl Job {
         Ok(channel)
     }
 
-    async fn declare(&self, Link { connection, channel, .. }: &Link) -> Result<(), Error> {
+    async fn declare(&self, BrokerConnection { connection, channel, .. }: &BrokerConnection) -> Result<(), Error> {
         if self.format.is_spans() {
-            // One that is there stays as it is, whatever its type. Asking for a missing one costs the channel.
-            let (probe, mut queue) =
-                (connection.open_channel(None).await?, QueueDeclareArguments::durable_client_named(&self.queue));
+            // An existing queue stays as it is, whatever its type. Asking for a missing one costs the channel.
+            let probe = connection.open_channel(None).await?;
+            let mut queue = QueueDeclareArguments::durable_client_named(&self.queue);
             probe.register_callback(Answers(unbounded_channel().0)).await?;
-            match probe.queue_declare(queue.passive(true).finish()).await {
-                Ok(_) => probe.close().await?,
-                Err(_) => _ = channel.queue_declare(queue.passive(false).finish()).await?,
+            if probe.queue_declare(queue.passive(true).finish()).await.is_ok() {
+                probe.close().await?;
+            } else {
+                channel.queue_declare(queue.passive(false).finish()).await?;
             }
         } else if let Some(kind) = &self.flags.sink_exchange_type {
             channel
@@ -110,17 +111,23 @@ impl Job {
     }
 
     fn message(&self, body: Vec<u8>) -> (BasicProperties, Vec<u8>, BasicPublishArguments) {
-        let (flags, mut properties) = (&self.flags, BasicProperties::default());
+        let flags = &self.flags;
+        let mut properties = BasicProperties::default();
         properties
             .with_app_id(OWN_NAME)
             .with_content_type(&flags.sink_content_type)
             .with_persistence(!flags.sink_transient);
-        flags.sink_content_encoding.iter().for_each(|encoding| _ = properties.with_content_encoding(encoding));
+        if let Some(encoding) = &flags.sink_content_encoding {
+            properties.with_content_encoding(encoding);
+        }
         let mut route = BasicPublishArguments::new("", &self.queue);
         if !self.format.is_spans() {
-            let ((key, headers), mut table) = (flags.label(&body), FieldTable::new());
+            let (key, headers) = flags.label(&body);
+            let mut table = FieldTable::new();
             for (name, value) in headers {
-                name.try_into().into_iter().for_each(|name| _ = table.insert(name, value.clone().into()));
+                if let Ok(name) = name.try_into() {
+                    table.insert(name, value.into());
+                }
             }
             properties.with_headers(table);
             route = BasicPublishArguments::new(&flags.sink_exchange, &key);
@@ -128,10 +135,11 @@ impl Job {
         (properties, body, route.mandatory(true).finish())
     }
 
-    pub(super) fn progress(&self, batch: &[Line]) -> Progress {
-        let bodies = match self.format.is_spans() {
-            true => vec![self.format.list(batch)],
-            false => batch.iter().map(|line| line.to_vec()).collect(),
+    pub(super) fn progress(&self, batch: &[JsonLine]) -> Progress {
+        let bodies = if self.format.is_spans() {
+            vec![self.format.list(batch)]
+        } else {
+            batch.iter().map(|line| line.to_vec()).collect()
         };
         Progress {
             unconfirmed: bodies.into_iter().enumerate().collect(),
@@ -141,20 +149,22 @@ impl Job {
         }
     }
 
-    pub(super) async fn publish(&self, link: &mut Link, progress: &mut Progress) -> Result<(), String> {
+    pub(super) async fn publish(&self, broker: &mut BrokerConnection, progress: &mut Progress) -> Result<(), String> {
         let mut open = BTreeMap::new();
         for (&place, body) in &progress.unconfirmed {
             let (properties, body, route) = self.message(body.clone());
-            link.channel.basic_publish(properties, body, route).await.map_err(|error| link.explain(error))?;
-            link.published += 1;
-            open.insert(link.published, place);
+            broker.channel.basic_publish(properties, body, route).await.map_err(|error| broker.explain(error))?;
+            broker.published += 1;
+            open.insert(broker.published, place);
         }
-        link.confirm(open, progress).await?;
+        broker.confirm(open, progress).await?;
         progress.nacked_rounds += 1;
         if !progress.unconfirmed.is_empty() && progress.nacked_rounds < MOST_NACKED_ROUNDS {
             return Err(NACKED.into());
         }
-        (0..progress.unconfirmed.len()).for_each(|_| progress.refuse(NACKED));
+        for _ in 0..progress.unconfirmed.len() {
+            progress.refuse(NACKED);
+        }
         Ok(())
     }
 }

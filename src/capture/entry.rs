@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::model::Timestamp;
 
 /// What a file format found at the start of the unread bytes.
-pub(super) enum Step {
+pub(super) enum FileEntry {
     /// The range is relative to those bytes.
     Packet {
         time: Timestamp,
@@ -17,10 +17,11 @@ pub(super) enum Step {
     Nothing,
 }
 
-pub(super) enum Stop {
+/// Why the unread bytes do not begin with a whole entry.
+pub(super) enum EntryError {
     NeedMore,
     Corrupt,
 }
 
-/// Far above the largest packet that offloading makes, so a greater length means corruption.
+/// This size is far above the largest packet that offloading makes, so a greater length means corruption.
 pub(super) const LARGEST_RECORD: usize = 16 << 20;

@@ -104,5 +104,7 @@ SELECT
     CASE WHEN is_own THEN CASE WHEN own_id IS NOT NULL THEN source END WHEN is_unique THEN publish_source END AS publish_source,
     CASE WHEN is_own THEN own_id WHEN is_unique THEN publish_id END AS publish_id,
     CASE WHEN is_own THEN own_user WHEN NOT may_be_uncaptured THEN publisher END AS publish_user,
-    CASE WHEN is_own THEN own_client_ip WHEN NOT may_be_uncaptured THEN publisher_ip END AS publish_client_ip
+    CASE WHEN is_own THEN own_client_ip WHEN NOT may_be_uncaptured THEN publisher_ip END AS publish_client_ip,
+    -- Without a model of queues, nothing rules out that an identical message was waiting before the capture.
+    CASE WHEN is_own THEN own_assumes WHEN is_unique IS NOT NULL AND NOT has_id THEN 'no-backlog' END AS publish_assumes
 FROM decided

@@ -15,9 +15,9 @@ from typing import Any
 COLUMNS = {
     **dict.fromkeys(["source", "event", "file", "client_ip", "user_name", "vhost", "server_ip"], "STRING"),
     **dict.fromkeys(["exchange", "routing_key", "queue", "message_id", "fingerprint", "outcome", "note"], "STRING"),
-    **dict.fromkeys(["route", "traits", "own_match", "own_user", "own_client_ip"], "STRING"),
+    **dict.fromkeys(["route", "traits", "own_match", "own_user", "own_client_ip", "own_assumes"], "STRING"),
     **dict.fromkeys(["id", "time_us", "packet", "client_port", "body_size", "outcome_us", "own_id"], "BIGINT"),
-    **dict.fromkeys(["redelivered", "discarded", "is_fresh", "has_crossed"], "BOOLEAN"),
+    **dict.fromkeys(["redelivered", "discarded", "is_fresh", "has_crossed", "has_id"], "BOOLEAN"),
 }
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -78,6 +78,8 @@ def flatten(source: str, record: Row) -> Row:
         else json.dumps([properties.get(key) for key in ("timestamp", "user_id", "priority")]),
         "is_fresh": not (record.get("redelivered") or has_died or has_crossed or "x-stream-offset" in headers),
         "has_crossed": has_crossed,
+        "has_id": bool(properties.get("message_id") or properties.get("correlation_id")),
+        "own_assumes": ",".join(own.get("assumes", [])) or None,
         **{f"own_{key}": own.get(key) for key in ("id", "match", "user", "client_ip")},
     }
 

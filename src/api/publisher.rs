@@ -86,6 +86,15 @@ impl<'a> Publisher<'a> {
         }
     }
 
+    /// What the link takes for granted, such as `no-backlog`, in the words of `publish.assumes`. A link that assumes
+    /// nothing is never wrong, unless an uncaptured publisher sent the very same message.
+    pub fn assumes(&self) -> Vec<&'static str> {
+        match self.0 {
+            Known::One(publisher, _) => publisher.assumes.names().collect(),
+            Known::OneOf(candidates) => candidates.assumes.names().collect(),
+        }
+    }
+
     /// Whether an ambiguous delivery may have come from a publish that is not among the candidates: one that was
     /// not captured, or one for which the list had no room.
     pub fn may_be_another(&self) -> bool {

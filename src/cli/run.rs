@@ -1,7 +1,9 @@
 //! One run of any command: the pipeline, its output, and the closing summary.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

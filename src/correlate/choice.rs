@@ -1,114 +1,155 @@
-//! Chooses a delivery's publish: first by what the two must have in common, then by queue order.
+//! What the choice of a delivery's publish goes by, and what the delivery shows of its queue.
 
-use super::Blindness;
-use super::comebacks::Comebacks;
-use super::index::{Index, Publishes, Serial};
-use super::suspects::Suspects;
-use super::twins::Class;
-use super::vhost::Vhost;
+use super::contents::Contents;
+use super::history::History;
+use super::passage::Passage;
+use super::publish::{Serial, Stop};
+use super::rivals::Leaving;
+use super::timing::SERVING;
+use super::unseen::Unseen;
 use super::wanted::Wanted;
-use crate::model::{Link, Nanos, Unlinked};
+use crate::model::rabbitmq::DIRECT_REPLY_TO;
+use crate::model::{Assumptions, Id, Link, Moment, Nanos, SECOND, Unlinked};
+use crate::topology::Vhost;
 
 pub(super) struct Choice<'a> {
     pub(super) wanted: Wanted<'a>,
-    pub(super) realm: &'a mut Vhost,
-    pub(super) comebacks: &'a mut Comebacks,
-    pub(super) blindness: &'a Blindness,
-    /// How far apart two files' clocks may still be.
+    pub(super) id: Id,
+    pub(super) origin: Origin,
+    /// This is `None` if the way of the message cannot be followed.
+    pub(super) history: Option<&'a History>,
+    pub(super) passage: Passage,
+    pub(super) vhost: &'a mut Vhost,
+    pub(super) contents: &'a mut Contents,
+    pub(super) unseen: &'a mut Unseen,
+    /// It is part of a backlog that the broker counted then.
+    pub(super) counted_at: Option<Moment>,
+    /// It was announced to its twins ahead of its turn.
+    pub(super) is_announced: bool,
+    /// A shovel may have brought it, and left no mark.
+    pub(super) may_have_crossed: bool,
+    /// All forgotten publishes had been sent by then.
+    pub(super) forgotten_until: Option<Moment>,
+    /// The clocks of two files may be this far apart.
     pub(super) blur: Nanos,
-    /// The queue has delivered just as many of these twins as the capture shows entering it.
-    pub(super) is_accounted: bool,
+}
+
+/// Where a delivery is from.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// Its contents are found by this.
+    pub(super) home: Stop,
+    /// This is the id of its queue, if that and the vhost are known.
+    pub(super) queue: Option<u32>,
+    /// The queue hands its messages out once, and in order.
+    pub(super) is_plain: bool,
+    pub(super) leaving: Leaving,
+}
+
+pub(super) struct Chosen {
+    pub(super) link: Link,
+    /// This is the publish, if it is the only one that fits.
+    pub(super) sole: Option<Serial>,
+}
+
+impl Chosen {
+    pub(super) const NOTHING: Chosen = Chosen { link: Link::Missing(Unlinked::NotCaptured), sole: None };
 }
 
 impl Choice<'_> {
-    /// Also gives the publish, if it is known which.
-    pub(super) fn make(&mut self, index: &mut Index) -> (Link, Option<Serial>) {
-        let key = self.wanted.fingerprint.key();
-        let Some(twins) = index.twins.get_mut(&key) else {
-            return match index.single(key) {
-                Some(serial) => self.sole(serial, &mut index.publishes),
-                None => (Link::Missing(Unlinked::NotCaptured), None),
-            };
-        };
-        let (publishes, forgotten_until) = (&mut index.publishes, index.forgotten_until);
-        self.is_accounted = self.account(twins, publishes);
-        let (shapes, may_be_more) = self.wanted.fitting_classes(twins);
-        if let ([shape], false) = (&shapes[..], may_be_more)
-            && let Some(class) = twins.classes.get_mut(shape)
-        {
-            if let [Some(&serial), None] = [0, 1].map(|place| class.feed.nth_sent_by(place, self.wanted.until))
-                && publishes.get(class.first).is_some()
-            {
-                return self.sole(serial, publishes);
-            }
-            if let Some(chosen) = self.by_order(class, publishes, forgotten_until) {
-                return chosen;
-            }
-        }
-        let mut suspects = Suspects::new(self.wanted.now);
-        for shape in &shapes {
-            self.add_class(&twins.classes[shape], publishes, &mut suspects);
-        }
-        if may_be_more {
-            suspects.add_rest();
-        }
-        if let Some(queue) = self.wanted.queue.filter(|_| !self.wanted.has_crossed) {
-            let is_clean = !self.turn(queue).has_strangers;
-            // Whichever it was, the lines of this queue have not seen it leave.
-            self.realm.queues[queue].doubt(self.wanted.until);
-            if is_clean && shapes.len() > 1 {
-                return (suspects.verdict(Link::Unique), None);
-            }
-        }
-        if !self.wanted.has_crossed {
-            suspects.add_stranger();
-        }
-        (suspects.verdict(Link::Unique), None)
+    /// Gives the moment before which all messages of this priority have left the queue.
+    pub(super) fn gone_before(&self, priority: u16) -> Option<Moment> {
+        let Leaving { earliest, consumer, .. } = self.origin.leaving;
+        self.contents.gone_before(priority, earliest, Some(consumer))
     }
 
-    fn add_class(&self, class: &Class, publishes: &Publishes, suspects: &mut Suspects) {
-        let sent = class.feed.sent_by(self.wanted.until);
-        if sent.len() > Link::LISTED_CANDIDATES {
-            suspects.add_rest_of(class);
+    /// Names the ways in which an identical message that the capture does not show could have got to the delivery.
+    #[inline]
+    pub(super) fn unseen_sources(&self, priority: u16) -> Assumptions {
+        let size = self.wanted.message.body_size;
+        let gone_before = self.gone_before(priority);
+        if self.wanted.is_fresh() {
+            return self.unseen.assumptions(size, gone_before, self.forgotten_until);
         }
-        let latest = sent.rev().take(Link::LISTED_CANDIDATES).map(|&serial| publishes.get(serial));
-        latest
-            .filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish)))
-            .for_each(|publish| suspects.add(publish));
+        // It may have been on its way for any time.
+        let ever = self.unseen.assumptions(size, Some(Moment::EARLIEST), self.forgotten_until);
+        // A program declares its queues one after the other, so the first was seen empty a little before the last.
+        let was_emptied_since =
+            self.passage.began_empty.zip(gone_before).is_some_and(|(passed, own)| passed <= own + SECOND);
+        // A backlog may have been delivered in a gap, and be held ever since.
+        let may_have_left_unseen = self.unseen.untracked_until.is_some()
+            && (self.contents.began_empty.is_none() || self.wanted.shape.has_died);
+        let is_held = (may_have_left_unseen || self.unseen.may_have_stranger(self.passage.longest_delay, gone_before))
+            && !self.wanted.message.marks.from_stream;
+        ever | Assumptions::NO_BACKLOG
+            .when(!was_emptied_since || is_held || self.history.is_none() || self.wanted.has_crossed)
     }
 
-    /// One captured publish fits. It is the one, unless the queue shows that it cannot be.
-    fn sole(&mut self, serial: Serial, publishes: &mut Publishes) -> (Link, Option<Serial>) {
-        let Wanted { message, now, until, .. } = self.wanted;
-        let left_behind = message.message_count.map(u64::from).filter(|&count| count > 0);
-        let hides_backlog = left_behind.is_some_and(|count| count > publishes.count_after(serial, until));
-        let Some(publish) =
-            publishes.get_mut(serial).filter(|publish| publish.sent <= until && self.wanted.accepts(publish))
-        else {
-            return (Link::Missing(Unlinked::NotCaptured), None);
-        };
-        if let Some((name, queue)) = message.queue.as_ref().zip(self.wanted.queue).filter(|_| self.wanted.is_fresh()) {
-            let keeps_order = !self.realm.has_priorities && message.exchange() != Some(name);
-            let queue = &mut self.realm.queues[queue];
-            let is_behind = queue.backlog.is_some_and(|(_, counted_at)| publish.sent > counted_at);
-            if publish.takers.contains(&queue.id) || is_behind || (hides_backlog && queue.empty_at.is_none()) {
-                let mut suspects = Suspects::new(now);
-                suspects.add(Some(publish));
-                suspects.add_stranger();
-                return (suspects.verdict(Link::Unique), None);
-            }
-            publish.note_taker(queue.id);
-            let routing = publish.routing.as_deref();
-            if keeps_order && routing.is_none_or(|routing| !routing.erratic) {
-                queue.overtake(publish.sent - self.blur, now);
-            }
-            if routing.is_some_and(|routing| routing.complete && routing.queues.binary_search(name).is_err())
-                && !queue.rebindings.during(publish.sent, now)
-            {
-                queue.is_misjudged = true;
-                self.realm.router.distrust(message.exchange().unwrap_or_default());
-            }
+    /// A consumer that has long been free shows that its queue was empty.
+    #[inline]
+    pub(super) fn note_wait(&mut self) {
+        let Wanted { message, now, .. } = self.wanted;
+        let has_waited = message.quiet_since <= now - SERVING;
+        let holds_nothing = message.queue.as_deref() == Some(DIRECT_REPLY_TO);
+        if holds_nothing || (has_waited && self.origin.is_plain && !self.may_have_taken_over()) {
+            self.contents.empty(now - 2 * SERVING - self.blur, self.origin.leaving.earliest, None);
+            self.counted_at = None;
         }
-        (Link::Unique(publish.publisher(now)), Some(serial))
+    }
+
+    /// The answer to a get says how many messages are left.
+    #[inline]
+    pub(super) fn note_count(&mut self) {
+        let Wanted { message, until, .. } = self.wanted;
+        let Some(ready) = message.message_count else { return };
+        let asked = message.asked;
+        if let Some(queue) = self.origin.queue {
+            self.contents.count(
+                ready.into(),
+                asked - self.blur,
+                until,
+                &self.vhost.queues[queue],
+                self.vhost.has_priorities,
+            );
+        }
+        if ready == 0 {
+            self.contents.empty(asked - self.blur, until, Some(self.origin.leaving.consumer));
+        }
+    }
+
+    pub(super) fn why_missing(&mut self) -> Unlinked {
+        if self.wanted.is_fresh() {
+            self.note_stranger(self.wanted.shape.priority());
+        }
+        if self.forgotten_until.is_some() {
+            Unlinked::MaybeForgotten
+        } else if self.unseen.has_had_unread_clients() {
+            Unlinked::MaybeUnread
+        } else {
+            Unlinked::NotCaptured
+        }
+    }
+
+    /// Says whether the consumer may just have become the single active one, and so have got a backlog after a wait.
+    pub(super) fn may_have_taken_over(&self) -> bool {
+        let queue = self.origin.queue.map(|queue| &self.vhost.queues[queue]);
+        self.unseen.consumer_ended_at.is_some_and(|at| self.wanted.now - at <= SERVING)
+            && queue.is_none_or(|queue| queue.is_single_active || !queue.is_declared())
+    }
+
+    /// The queue has delivered a message whose publish is not captured.
+    pub(super) fn note_stranger(&mut self, priority: u16) {
+        let sources = self.unseen_sources(priority);
+        self.contents.has_shown_backlog |= sources.has_any(Assumptions::NO_BACKLOG);
+        self.contents.is_fed_unseen |= sources.is_empty() && self.counted_at.is_none();
+        self.contents.prompt_singles = 0;
+    }
+
+    /// The delivery has shown that all of this priority that entered the queue before `earliest` has left it.
+    #[inline]
+    pub(super) fn overtake(&mut self, priority: u16, earliest: Moment) {
+        if self.origin.is_plain && !self.wanted.is_redelivered() {
+            self.contents.overtake(priority, earliest, self.wanted.now, self.origin.leaving.consumer);
+        }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::suspects::{Past, Suspects};
-use super::vhosts::VhostId;
+use super::past::Past;
+use super::suspects::Suspects;
 use crate::model::{Crossing, Fingerprint, HashMap, Hop, Id, Link, Message, Moment, Newest, Record, Role};
+use crate::topology::VhostId;
 
 const MOST_ALIKE: usize = 32;
 const MOST_HOPS: usize = 16;
@@ -25,11 +26,12 @@ struct Alike {
     has_more: bool,
 }
 
-/// In two generations by fingerprint; the older is dropped whole.
+/// Messages are kept by fingerprint in two generations, of which the older is dropped whole.
 pub(super) struct Crossings {
     generations: [HashMap<Fingerprint, Alike>; 2],
-    /// Publishes by a shovel, by their ids.
+    /// These are a shovel's publishes, by their ids.
     republished: Newest<(Moment, Arc<Crossing>)>,
+    has_republished: bool,
     len: usize,
     capacity: usize,
     pub(super) forgotten: u64,
@@ -40,6 +42,7 @@ impl Crossings {
         Crossings {
             generations: Default::default(),
             republished: Newest::new(capacity),
+            has_republished: false,
             len: 0,
             capacity,
             forgotten: 0,
@@ -72,17 +75,23 @@ impl Crossings {
     }
 
     pub(super) fn republish(&mut self, id: Id, crossing: Arc<Crossing>, now: Moment) {
+        self.has_republished = true;
         self.republished.insert(id, (now, crossing));
     }
 
-    /// The way of a message up to its publish with this id, if a shovel made that.
+    /// Says whether a shovel has published over the wire.
+    pub(super) fn has_republished(&self) -> bool {
+        self.has_republished
+    }
+
+    /// Gives the way of a message up to its publish with this id, if a shovel made that.
     pub(super) fn republished(&self, id: Id, now: Moment) -> Option<Arc<Crossing>> {
         let (at, crossing) = self.republished.get(&id)?;
         let origin = Past { link: crossing.origin.clone(), at: *at }.link_at(now);
         Some(Arc::new(Crossing { origin, hops: crossing.hops.clone() }))
     }
 
-    /// How this message got here, if a link carried one like it from a realm that `is_source` accepts.
+    /// Says how this message got here, if a link carried one like it from a vhost that `is_source` accepts.
     pub(super) fn find(
         &self,
         fingerprint: Fingerprint,
@@ -93,7 +102,9 @@ impl Crossings {
         let fitting: SmallVec<[&Carried; 4]> = alike.latest.iter().filter(|carried| is_source(carried.from)).collect();
         let last = fitting.last()?;
         let mut suspects = Suspects::new(now);
-        fitting.iter().for_each(|carried| suspects.add_past(&carried.origin));
+        for carried in &fitting {
+            suspects.add_past(&carried.origin);
+        }
         if alike.has_more {
             suspects.add_rest();
         }

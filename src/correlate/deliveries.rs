@@ -1,142 +1,219 @@
 //! What a delivery changes: it gets its link, leaves its queue, and may come back.
 
-use std::sync::Arc;
+use twox_hash::XxHash3_64;
 
-use super::Linker;
-use super::choice::Choice;
-use super::comebacks::{Departure, Place, attempts};
-use super::crossings::Crossings;
-use super::index::{Index, Serial, Shape, channel_key};
-use super::suspects::{Past, Suspects};
-use super::vhosts::{UNKNOWN_VHOST, VhostId};
+use super::broker::Broker;
+use super::choice::{Choice, Chosen, Origin};
+use super::history::{History, home};
+use super::passage::Passage;
+use super::past::Past;
+use super::publish::{Serial, Shape, Stop, channel_key};
+use super::rivals::Leaving;
+use super::timing::RACE;
+use super::twins::Undecided;
+use super::verdict::{Verdict, judge};
 use super::wanted::Wanted;
-use crate::model::{Client, Crossing, Hop, Id, Link, Message, Moment, Outcome, Role, Unlinked, deaths, first_death};
+use crate::model::rabbitmq::DIRECT_REPLY_TO;
+use crate::model::{Assumptions, Client, Id, Kind, Link, Message, Moment, Outcome, Protocol, Unlinked, first_death};
+use crate::topology::{UNKNOWN_VHOST, VhostId};
 
 /// The circumstances of a delivery.
 #[derive(Clone, Copy)]
 pub(super) struct Handover<'a> {
     pub(super) id: Id,
     pub(super) client: &'a Client,
-    pub(super) realm: VhostId,
-    /// It was counted among the deliveries of its twins.
-    pub(super) announced: bool,
+    pub(super) vhost: VhostId,
     pub(super) now: Moment,
 }
 
-struct Verdict {
-    link: Link,
-    /// The publish, if it is known which and was made to this broker.
-    serial: Option<Serial>,
-    crossing: Option<Arc<Crossing>>,
-}
-
-/// Weighs the publishes to this broker against what federation links and shovels may have brought.
-fn judge(choice: &mut Choice<'_>, client: &Client, index: &mut Index, crossings: &Crossings) -> Verdict {
-    let Wanted { message, fingerprint, now, shape: Shape { realm, .. }, .. } = choice.wanted;
-    let (link, serial) = choice.make(index);
-    if let Some(crossing) = link.publisher().and_then(|publisher| crossings.republished(publisher.id, now)) {
-        return Verdict { link, serial, crossing: Some(crossing) };
+impl Broker {
+    #[inline]
+    fn origin(&mut self, message: &Message, Handover { id, client, vhost, now }: Handover<'_>) -> Origin {
+        let name = message.queue.as_ref();
+        let channel = channel_key(client, message.channel);
+        let reader = message.consumer_tag().or(name.map(|name| &**name));
+        // A delivery of which neither is known stands alone.
+        let consumer = reader.map_or(id, |reader| XxHash3_64::oneshot(reader) ^ channel);
+        let queue = name.filter(|_| vhost != UNKNOWN_VHOST).map(|name| {
+            let queue = self.vhosts.get(vhost).queue(name);
+            queue.note_use(now);
+            queue.id
+        });
+        let is_timed_get = message.kind == Kind::Get && message.asked != Moment::EARLIEST;
+        let earliest = if is_timed_get { message.asked } else { message.asked.max(now - RACE) };
+        // Direct reply-to and the sharding plugin each have one name for many queues.
+        let is_many = name.is_some_and(|name| **name == *DIRECT_REPLY_TO || message.exchange() == Some(name));
+        Origin {
+            home: queue.map_or((consumer >> 32 ^ consumer) as Stop, |queue| home(vhost, queue)),
+            queue,
+            is_plain: !message.marks.from_stream && !is_many,
+            leaving: Leaving { earliest: earliest - self.blur, seen: now, consumer },
+        }
     }
-    let marks = message.marks;
-    let role = if marks.federated { Some(Role::Federation) } else { marks.shovelled.then_some(Role::Shovel) };
-    if role.is_some() || matches!(link, Link::Missing(_)) {
-        let is_carrier = client.role(message.queue.as_deref()).is_some();
-        let carried = crossings.find(fingerprint, now, |from| role.is_some() || !is_carrier || from != realm);
-        let uncaptured = || {
-            let hops = vec![Hop { role: role?, carrier: None, record: None, queue: None }];
-            choice.wanted.has_crossed = true;
-            Some(Arc::new(Crossing { origin: choice.make(index).0, hops }))
-        };
-        return match carried.or_else(uncaptured) {
-            Some(crossing) => Verdict { link: crossing.origin.clone(), serial: None, crossing: Some(crossing) },
-            None => Verdict { link, serial, crossing: None },
-        };
-    }
-    let is_elsewhere = |from| from != realm && from != UNKNOWN_VHOST && realm != UNKNOWN_VHOST;
-    let Some(other) = crossings.find(fingerprint, now, is_elsewhere) else {
-        return Verdict { link, serial, crossing: None };
-    };
-    // A shovel may leave no mark, so this can be either.
-    let mut suspects = Suspects::new(now);
-    [link, other.origin.clone()].into_iter().for_each(|link| suspects.add_past(&Past { link, at: now }));
-    Verdict { link: suspects.verdict(Link::Unique), serial: None, crossing: None }
-}
 
-impl Linker {
-    pub(super) fn link(&mut self, message: &mut Message, handover: Handover<'_>) {
-        let Handover { client, announced, now, .. } = handover;
+    /// Tells a delivery's twins of it, ahead of its turn. Says whether it has any.
+    #[inline]
+    pub(super) fn announce(&mut self, message: &Message, handover: Handover<'_>) -> bool {
+        let Some(key) = message.identity.map(|identity| identity.fingerprint.key()) else {
+            self.miss_delivery(message, handover);
+            return false;
+        };
+        if !self.index.twins.contains_key(&key) {
+            return false;
+        }
+        let origin = self.origin(message, handover);
+        let Some(twins) = self.index.twins.get_mut(&key) else { return false };
+        if origin.queue.is_none() {
+            twins.doubted_until = twins.doubted_until.max(Some(handover.now + self.blur));
+        }
+        if !message.marks.from_stream {
+            twins.announce(origin.home, handover.id, origin.leaving);
+        }
+        true
+    }
+
+    /// A delivery is not whole, so it may be any message of its queue.
+    fn miss_delivery(&mut self, message: &Message, handover: Handover<'_>) {
+        let origin = self.origin(message, handover);
+        let is_final = matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked);
+        match origin.queue {
+            Some(_) if is_final => self
+                .contents
+                .entry(origin.home)
+                .or_default()
+                .doubt
+                .add(handover.now + self.blur, origin.leaving.earliest),
+            _ => self.unseen.miss_deliveries(handover.now + self.blur),
+        }
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self, message: &mut Message, handover: Handover<'_>, is_announced: bool) {
+        let Handover { id, client, now, .. } = handover;
         let Some(identity) = message.identity else {
             message.link = Link::Missing(Unlinked::Incomplete);
-            return self.blindness.miss_deliveries(now);
+            return;
         };
-        let (realm, channel) = (self.realms.get(handover.realm), channel_key(client, message.channel));
-        let queue = message.queue.as_ref().map(|name| realm.queue(name).begin_delivery(message, channel, now));
-        let twins = self.index.twins.get_mut(&identity.fingerprint.key());
-        let (has_twins, blur) = (twins.is_some(), self.options.clock_error);
+        let origin = self.origin(message, handover);
+        let vhost = self.vhosts.get(handover.vhost);
+        let until = now + self.blur;
+        let is_stalled = self.unseen.is_stalled(client.connection, now);
+        let (history, passage) = if message.marks.dead_lettered {
+            let history = History::of(message, origin.home, vhost);
+            let passage = history
+                .as_ref()
+                .map_or(Passage::DIRECT, |history| Passage::of(history, vhost, &mut self.contents, until));
+            (history, passage)
+        } else {
+            (Some(History::fresh(origin.home)), Passage::DIRECT)
+        };
         let wanted = Wanted {
             message,
-            queue,
             fingerprint: identity.fingerprint,
-            shape: Shape::of(message, identity, client, handover.realm),
+            shape: Shape::of(message, identity, client, handover.vhost),
             now,
-            until: now + blur,
+            until,
             has_crossed: false,
+            may_be_modified: false,
             first_route: first_death(message).and_then(|death| death.route()),
-            rivals: twins.zip(queue).filter(|_| announced).map_or((0, 0), |(twins, queue)| twins.rivals(queue)),
         };
-        let (comebacks, blindness) = (&mut self.comebacks, &self.blindness);
-        let mut choice = Choice { wanted, realm, comebacks, blindness, blur, is_accounted: false };
-        let Verdict { mut link, serial, crossing } = judge(&mut choice, client, &mut self.index, &self.crossings);
-        choice.note_offset(&link, serial, &mut self.index.publishes);
-        if let Link::Missing(reason) = &mut link {
-            *reason =
-                if self.index.forgotten_until.is_some() { Unlinked::MaybeForgotten } else { Unlinked::NotCaptured };
+        let contents = self.contents.entry(origin.home).or_default();
+        let channel = channel_key(client, message.channel);
+        contents.note_reader(channel, now, message.outcome_after.map_or(now, |after| now + after));
+        let counted_at = contents
+            .deliver(!wanted.is_redelivered(), now, origin.leaving.consumer, vhost.has_priorities)
+            .filter(|_| origin.is_plain);
+        let mut choice = Choice {
+            wanted,
+            id,
+            origin,
+            // A consumer that does not read gets its messages long after they have left their queue.
+            history: history.as_ref().filter(|_| !is_stalled),
+            passage,
+            vhost,
+            contents,
+            unseen: &mut self.unseen,
+            counted_at,
+            is_announced,
+            may_have_crossed: false,
+            forgotten_until: self.index.forgotten_until,
+            blur: self.blur,
+        };
+        if !is_stalled {
+            choice.note_wait();
         }
-        (message.link, message.crossing) = (link, crossing);
-        match queue {
-            Some(queue) => {
-                self.realms.get(handover.realm).queues[queue].end_delivery(message, now);
-                self.expect_back(message, handover, (identity.fingerprint.key(), queue), serial, has_twins);
-            }
-            None if has_twins => self.blindness.miss_deliveries(now),
-            None => {}
+        let Verdict { chosen: Chosen { mut link, sole }, crossing } =
+            judge(&mut choice, client, &mut self.index, &self.crossings);
+        choice.note_count();
+        if let Link::Missing(reason) = &mut link {
+            *reason = choice.why_missing();
+        }
+
+        let is_final = matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked) || message.is_still_open;
+        if !is_final && !message.marks.from_stream {
+            let stop = history.filter(|_| origin.queue.is_some()).map(|history| history.stop);
+            self.expect_back(&wanted, &link, sole, stop, handover);
+        }
+        message.link = link;
+        message.crossing = crossing;
+        if let (Some(queue), Outcome::Requeued | Outcome::Unacked | Outcome::Pending) = (origin.queue, message.outcome)
+        {
+            message.routing = self.vhosts.get(handover.vhost).route_past_limit(queue, message);
         }
     }
 
-    /// Notes whether and how the message may be delivered again.
+    /// Notes that a message may be delivered again. `stop` is where it was delivered from, if that can be followed.
     fn expect_back(
         &mut self,
-        message: &Message,
+        wanted: &Wanted<'_>,
+        link: &Link,
+        sole: Option<Serial>,
+        stop: Option<Stop>,
         handover: Handover<'_>,
-        place: Place,
-        serial: Option<Serial>,
-        has_twins: bool,
     ) {
         let Handover { id, client, now, .. } = handover;
-        let is_unique = matches!(message.link, Link::Unique(_));
-        if is_unique && message.redelivered == Some(true) {
-            self.comebacks.take_requeued(place, attempts(message), now, now + self.options.clock_error);
+        let message = wanted.message;
+        let key = wanted.fingerprint.key();
+        self.unseen.may_be_modified |= client.protocol == Protocol::V10;
+        let may_be_stranger = match link {
+            Link::Missing(_) => true,
+            Link::Ambiguous(candidates) if candidates.or_uncaptured => true,
+            _ => link.assumes().has_any(Assumptions::NO_BACKLOG),
+        };
+        if may_be_stranger {
+            self.unseen.expect_stranger(
+                message.settled_at.filter(|_| message.outcome != Outcome::Unknown).unwrap_or(Moment::NEVER),
+            );
         }
-        match message.outcome {
-            Outcome::Acked | Outcome::AutoAcked => {}
-            Outcome::Pending | Outcome::Unknown if is_unique || !has_twins => {
-                if let Some(publish) = serial.and_then(|serial| self.index.publishes.get_mut(serial)) {
-                    publish.may_come_back = true;
+        if !self.index.twins.contains_key(&key) {
+            let has_gone_on = matches!(message.outcome, Outcome::Requeued | Outcome::Rejected | Outcome::Unacked);
+            match sole {
+                None => {}
+                // To follow a message takes room, which is spent only on one that is likely to get a twin.
+                Some(serial) if has_gone_on && !message.marks.has_id && stop.is_some() => {
+                    self.index.follow(key, serial)
+                }
+                Some(serial) => {
+                    if let Some(publish) = self.index.publishes.get_mut(serial) {
+                        publish.is_untracked = true;
+                    }
                 }
             }
-            outcome => {
-                let rejection = deaths(message)
-                    .find(|death| death.is_rejection() && Some(death.queue()) == message.queue.as_deref());
-                let departure = Departure {
-                    id,
-                    place,
-                    past: Past { link: message.link.clone(), at: now },
-                    channel: channel_key(client, message.channel),
-                    rejections: rejection.map_or(0, |death| death.count()),
-                    attempts: attempts(message).unwrap_or(0),
-                };
-                self.comebacks.depart(departure, outcome, message.settled_at.unwrap_or(now));
-            }
         }
+        let Some(twins) = self.index.twins.get_mut(&key) else { return };
+        let Some(stop) = stop else {
+            twins.lose_track(wanted.until);
+            return;
+        };
+        let delivery = Undecided {
+            key,
+            stop,
+            likeness: wanted.likeness(),
+            past: Past { link: link.clone(), at: now },
+            channel: channel_key(client, message.channel),
+            attempts: wanted.attempts().unwrap_or(0),
+        };
+        let settled = message.settled_at.unwrap_or(now);
+        self.depart(id, delivery, message.outcome, message.outcome_after.map_or(settled, |after| now + after), settled);
     }
 }

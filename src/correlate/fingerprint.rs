@@ -10,6 +10,9 @@ use crate::model::{Fingerprint, Identity, Limits, Marks, OWN_NAME, Properties, P
 
 pub(crate) const VERSION: &str = "1";
 
+pub(crate) const MASKED_TOKEN: &[u8] = b"(masked)";
+const UUID_URN_LEN: usize = 45;
+
 /// Prefixes of the headers that RabbitMQ and its plugins add or rewrite.
 const BROKER_HEADERS: [&[u8]; 19] = [
     b"x-death",
@@ -43,10 +46,15 @@ pub(crate) fn identify(
     stable.clear();
     stable.extend_from_slice(&body_hash.to_le_bytes());
     let mut sums = Sums::default();
+    // A stream, and any conversion, makes this header the type of a message that has none.
+    let mut implied_type = None;
     for (property, value) in properties.by_ref() {
         let changeable = match (property, value) {
             (Property::Headers, Value::Table(headers)) => {
-                headers.for_each(|(name, value)| sums.header(name, value));
+                for (name, value) in headers {
+                    sums.header(name, value);
+                }
+                implied_type = sums.has_type_header.then(|| headers.text(b"x-basic-type")).flatten();
                 continue;
             }
             // RabbitMQ's label for a 1.0 body that it could not convert.
@@ -59,19 +67,34 @@ pub(crate) fn identify(
             (Property::Timestamp, _) => Trait::Timestamp,
             (Property::ReplyTo, _) => Trait::ReplyTo,
             (Property::UserId, _) => Trait::UserId,
-            (Property::Expiration, _) => Trait::Expiration,
+            (Property::Expiration, Value::Text(digits)) => {
+                // The broker keeps only the number.
+                let padding = digits.iter().take_while(|digit| matches!(digit, b'0' | b'+')).count();
+                sums.add(Trait::Expiration, hash(Value::Text(&digits[padding..]), 0));
+                continue;
+            }
             // Brokers turn "not set" into "transient" and back.
             (Property::DeliveryMode, Value::Integer { value: ..2, .. }) => continue,
             (Property::DeliveryMode | Property::ClusterId, _) => Trait::Structure,
             (_, value) => {
                 let text = value.text().unwrap_or_default();
+                sums.marks.has_id |=
+                    matches!(property, Property::MessageId | Property::CorrelationId) && !text.is_empty();
                 sums.marks.is_own |= property == Property::AppId && text == OWN_NAME.as_bytes();
-                stable.extend_from_slice(&[property as u8, text.len() as u8]);
-                stable.extend_from_slice(text);
+                if matches!(property, Property::Type | Property::AppId)
+                    && let Some(implied) = implied_type.take()
+                    && property == Property::AppId
+                {
+                    add_text(Property::Type, implied, stable);
+                }
+                add_text(property, text, stable);
                 continue;
             }
         };
         sums.add(changeable, hash(value, 0));
+    }
+    if let Some(implied) = implied_type {
+        add_text(Property::Type, implied, stable);
     }
     stable.extend_from_slice(&sums.plain_headers.to_le_bytes());
     let traits = Traits(sums.traits.map(|sum| if sum == 0 { 0 } else { ((sum >> 48) as u16).max(1) }));
@@ -82,12 +105,27 @@ pub(crate) fn identify(
     )
 }
 
-/// Sums, because brokers sort tables.
+#[inline(always)]
+fn add_text(property: Property, text: &[u8], stable: &mut Vec<u8>) {
+    stable.extend_from_slice(&[property as u8, text.len() as u8]);
+    let start = stable.len();
+    stable.extend_from_slice(text);
+    // The broker turns such an id into a UUID, and writes that in lower case.
+    if text.len() == UUID_URN_LEN
+        && text.starts_with(b"urn:uuid:")
+        && matches!(property, Property::MessageId | Property::CorrelationId)
+    {
+        stable[start..].make_ascii_lowercase();
+    }
+}
+
+/// Hashes are added up, because brokers sort tables.
 #[derive(Default)]
 struct Sums {
     plain_headers: u64,
     traits: [u64; 8],
     marks: Marks,
+    has_type_header: bool,
 }
 
 impl Sums {
@@ -102,6 +140,12 @@ impl Sums {
             b"x-received-from" => self.marks.federated = true,
             b"x-shovelled" => self.marks.shovelled = true,
             b"timestamp_in_ms" => self.marks.restamped = true,
+            b"x-basic-type" => self.has_type_header = true,
+            // AMQP 1.0 keeps a token here, which is masked before it gets this far.
+            b"security_token" => {
+                self.plain_headers = self.plain_headers.wrapping_add(entry_hash(name, Value::Text(MASKED_TOKEN), 0))
+            }
+            b"x-delay" => self.marks.delayed = true,
             b"BCC" => self.marks.has_bcc = true,
             b"CC" => {
                 self.marks.has_cc = true;

@@ -1,261 +1,218 @@
-//! Queue order among identical messages.
+//! The order among identical messages in one queue.
 //!
-//! The n-th of them to leave a queue is the n-th that entered it. The wire shows only a span of time in
-//! which each entered, so a line keeps those that may still be there, and bounds on how many of them
-//! deliveries have taken without it being known which.
+//! They leave a queue in the order in which they entered it. But the wire shows only a span of time in which each
+//! entered, and some may leave unseen. So a line holds every message that *may* still be there, and a message is
+//! ruled out only because it is known to have left, or because one that is *surely* there is *surely* ahead of it.
+//!
+//! # Example
+//!
+//! Alice and Bob publish the same tick at once. When both are confirmed, Carol does too.
+//!
+//! ```text
+//! A  |-----|          A and B overlap, so either may be first.
+//! B    |-----|
+//! C             |--|  Both are ahead of C.
+//! ```
+//!
+//! 1. The first delivery is A or B. It cannot be C, as two messages that are surely there are ahead of it. Neither
+//!    is removed, and the line notes that one of its messages has been taken.
+//! 2. The second is A or B again: one of them has been taken, so the other is still ahead of C. Now two are taken.
+//! 3. Only one message can be ahead of A, and two have been taken, so A has left. So has B, and the third is C.
+//!
+//! If A could have expired by then, it would not be surely there. The second delivery could then be C as well.
 
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-use crate::model::{Link, Moment};
+use crate::model::Moment;
 
-/// How many rivals are weighed one by one. Beyond that the answer is "many", in constant time.
-const SCAN: usize = 24;
-/// How many slots past those already taken are kept in view.
-const LOOKAHEAD: usize = 4096;
+/// This many messages are weighed one by one. Beyond that the answer is "and more", in constant time.
+const MOST_WEIGHED: usize = 32;
 
-#[derive(Clone, Debug)]
-pub(super) struct Slot<T> {
-    pub(super) item: T,
-    /// It entered the queue between these two.
-    pub(super) sent: Moment,
-    pub(super) placed: Moment,
-    /// Messages of one channel keep their order.
-    pub(super) channel: u64,
-    /// Until when it is surely in the queue, unless a delivery took it.
-    pub(super) sure_until: Moment,
+/// A message that may have entered the queue.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    /// The owner of the line finds the message by this number.
+    pub(super) item: u64,
+    /// It took its place in the order between these two moments.
+    pub(super) earliest: Moment,
+    pub(super) latest: Moment,
+    /// Messages that came by one channel keep the order of their ranks.
+    pub(super) channel: Option<u64>,
+    pub(super) rank: i64,
 }
 
-/// What is known of the queue as a delivery leaves it.
+/// What is known of one message when a delivery leaves the queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Status {
+    /// It has left, or has never entered.
+    pub(super) is_gone: bool,
+    /// It has entered, and can have left only by a delivery that this line has been told of.
+    pub(super) is_sure: bool,
+    /// It looks like the delivery.
+    pub(super) fits: bool,
+}
+
+/// A delivery, as far as the order goes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Turn {
-    pub(super) now: Moment,
-    /// What was placed before this has left.
-    pub(super) gone_before: Moment,
-    /// What was sent before this may have left unseen.
-    pub(super) doubt_before: Moment,
-    /// Deliveries to other consumers, so close that the wire may show them in another order.
-    pub(super) rivals_before: usize,
-    pub(super) rivals_after: usize,
-    /// The queue may hold an identical message that was not captured.
-    pub(super) has_strangers: bool,
+    /// It had left the queue by then.
+    pub(super) until: Moment,
+    /// This many of the deliveries before it on the wire may have left after it, or after one of the later rivals.
+    pub(super) earlier_rivals: usize,
+    /// This many of the deliveries after it on the wire may have left before it.
+    pub(super) later_rivals: usize,
 }
 
-/// All identical messages in order of sending, whichever queues they reach.
-#[derive(Debug)]
-pub(super) struct Feed<T> {
-    slots: VecDeque<Slot<T>>,
-    dropped: u64,
-    has_several_channels: bool,
+/// The messages that a delivery can be.
+#[derive(Debug, Default)]
+pub(super) struct Pick {
+    /// Each has its place in the line.
+    pub(super) candidates: SmallVec<[(usize, Entry); 4]>,
+    /// There may be others, which were too many to weigh.
+    pub(super) has_more: bool,
+    /// Some message was ruled out only because a sure one is ahead of it.
+    pub(super) rests_on_sure: bool,
+    /// A message that was taken for sure has left with no delivery, so something unknown takes messages away.
+    pub(super) is_refuted: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Line<T> {
-    /// With the number of their run: neighbours from one channel.
-    slots: VecDeque<(Slot<T>, u64)>,
-    cursor: u64,
+pub(super) struct Line {
+    /// These are sorted by `earliest`.
+    entries: VecDeque<Entry>,
+    /// Each entry is surely ahead of the next.
+    is_chain: bool,
+    /// Deliveries have taken at least and at most this many of the entries, without it being known which.
     least_taken: usize,
     most_taken: usize,
-    last_turn: Moment,
+    /// The last of those deliveries had left by then, so it took none of the entries that came later.
+    taken_until: Moment,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Pick<T> {
-    pub(super) items: SmallVec<[T; 16]>,
-    /// Others are possible too.
-    pub(super) more: bool,
-}
-
-impl<T> Default for Feed<T> {
-    fn default() -> Feed<T> {
-        Feed { slots: VecDeque::new(), dropped: 0, has_several_channels: false }
+impl Entry {
+    fn is_ahead_of(&self, other: &Entry) -> bool {
+        self.latest < other.earliest
+            || (self.channel.is_some() && self.channel == other.channel && self.rank < other.rank)
     }
 }
 
-impl<T> Feed<T> {
-    pub(super) fn push(&mut self, slot: Slot<T>) {
-        self.has_several_channels |= self.slots.back().is_some_and(|last| last.channel != slot.channel);
-        match self.slots.back() {
-            Some(last) if last.sent > slot.sent => {
-                self.slots.insert(self.slots.partition_point(|other| other.sent <= slot.sent), slot);
-            }
-            _ => self.slots.push_back(slot),
-        }
-    }
-
-    pub(super) fn drop_oldest(&mut self) {
-        self.dropped += u64::from(self.slots.pop_front().is_some());
+impl Line {
+    pub(super) fn new() -> Line {
+        Line { entries: VecDeque::new(), is_chain: true, least_taken: 0, most_taken: 0, taken_until: Moment::EARLIEST }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.slots.len()
+        self.entries.len()
     }
 
-    /// As `sent_by(moment).nth(place)`, with no search.
-    pub(super) fn nth_sent_by(&self, place: usize, moment: Moment) -> Option<&T> {
-        self.slots.get(place).filter(|slot| slot.sent <= moment).map(|slot| &slot.item)
-    }
-
-    pub(super) fn sent_by(&self, moment: Moment) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator {
-        self.slots.range(..self.slots.partition_point(|slot| slot.sent <= moment)).map(|slot| &slot.item)
-    }
-}
-
-impl<T> Slot<T> {
-    fn is_sure(&self, turn: &Turn) -> bool {
-        self.sure_until > turn.now && self.sent >= turn.doubt_before
-    }
-
-    /// Given that `later` is further back in the line.
-    fn precedes(&self, later: &Slot<T>) -> bool {
-        self.placed < later.sent || self.channel == later.channel
-    }
-}
-
-impl<T: Clone> Line<T> {
-    /// Leaves out what was sent before `since`.
-    pub(super) fn new(feed: &Feed<T>, since: Moment) -> Line<T> {
-        let cursor = feed.dropped + feed.slots.partition_point(|slot| slot.sent < since) as u64;
-        Line { slots: VecDeque::new(), cursor, least_taken: 0, most_taken: 0, last_turn: Moment::EARLIEST }
-    }
-
-    /// Lets go of what was sent by then. Says whether any of it may still have been in the queue.
-    pub(super) fn forget(&mut self, feed: &Feed<T>, until: Moment) -> bool {
-        let mut missed = self.cursor < feed.dropped;
-        while self.slots.front().is_some_and(|(slot, _)| slot.sent <= until) {
-            self.slots.pop_front();
-            self.least_taken = self.least_taken.saturating_sub(1);
-            missed = true;
-        }
-        missed
-    }
-
-    /// The messages that this delivery can be. `admit` says whether and how one enters this queue.
-    pub(super) fn take(
-        &mut self,
-        feed: &Feed<T>,
-        turn: &Turn,
-        admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>,
-    ) -> Pick<T> {
-        let unseen_from = self.fill(feed, turn, admit);
-        self.drop_departed(turn);
-        let (places, more) = self.contenders(turn, unseen_from);
-        let items = places.iter().map(|&place| self.slots[place].0.item.clone()).collect();
-        match places[..] {
-            [] => {}
-            [place] if !more && !turn.has_strangers => self.remove(place, turn),
-            _ => {
-                self.most_taken += 1;
-                self.least_taken += usize::from(!turn.has_strangers);
+    pub(super) fn add(&mut self, entry: Entry) {
+        match self.entries.back() {
+            Some(last) if last.earliest > entry.earliest => {
+                let place = self.entries.partition_point(|other| other.earliest <= entry.earliest);
+                self.entries.insert(place, entry);
+                self.is_chain = false;
+            }
+            last => {
+                self.is_chain =
+                    last.is_none_or(|last| (self.is_chain || self.entries.len() == 1) && last.is_ahead_of(&entry));
+                self.entries.push_back(entry);
             }
         }
-        self.last_turn = self.last_turn.max(turn.now);
-        Pick { items, more }
     }
 
-    /// Gives the time from which the feed may have rivals that are not in view.
-    fn fill(
-        &mut self,
-        feed: &Feed<T>,
-        turn: &Turn,
-        mut admit: impl FnMut(&Slot<T>) -> Option<Slot<T>>,
-    ) -> Option<Moment> {
-        self.cursor = self.cursor.max(feed.dropped);
-        while let Some(next) =
-            feed.slots.get((self.cursor - feed.dropped) as usize).filter(|next| next.sent <= turn.now)
-        {
-            if self.slots.len() >= self.most_taken + LOOKAHEAD && self.slots[0].0.placed >= turn.gone_before {
-                return (feed.has_several_channels || !self.slots[self.most_taken].0.is_sure(turn))
-                    .then_some(next.sent);
-            }
-            self.cursor += 1;
-            if let Some(slot) = admit(next).filter(|slot| slot.placed >= turn.gone_before) {
-                let run = self.slots.back().map_or(0, |(last, run)| run + u64::from(last.channel != slot.channel));
-                self.slots.push_back((slot, run));
-            }
-            self.drop_gone(turn);
-        }
-        None
-    }
-
-    fn drop_gone(&mut self, turn: &Turn) {
-        while self.slots.front().is_some_and(|(slot, _)| slot.placed < turn.gone_before) {
-            self.slots.pop_front();
-            self.least_taken = self.least_taken.saturating_sub(1);
-        }
-    }
-
-    fn pop_taken(&mut self, turn: &Turn) {
-        if let Some((slot, _)) = self.slots.pop_front() {
-            self.least_taken = self.least_taken.saturating_sub(1);
-            self.most_taken = self.most_taken.saturating_sub(usize::from(slot.is_sure(turn)));
-        }
-    }
-
-    fn end_of_run(&self, place: usize) -> usize {
-        let run = self.slots[place].1;
-        match self.slots.get(place + 1) {
-            Some(&(_, next)) if next == run => self.slots.partition_point(|&(_, other)| other <= run),
-            _ => place + 1,
-        }
-    }
-
-    fn drop_departed(&mut self, turn: &Turn) {
-        self.drop_gone(turn);
-        if self.most_taken > 0 && self.slots.get(self.most_taken - 1).is_none_or(|(slot, _)| slot.sent > self.last_turn)
-        {
-            self.most_taken = self.slots.partition_point(|(slot, _)| slot.sent <= self.last_turn);
-            self.least_taken = self.least_taken.min(self.most_taken);
-        }
-        // The first has been taken if fewer can have entered before it than have surely left.
-        while let taken @ 1.. = self.least_taken.saturating_sub(turn.rivals_before) {
-            let first_unrelated = self.slots.get(self.end_of_run(0) + taken - 1);
-            if first_unrelated.is_some_and(|(other, _)| other.sent <= self.slots[0].0.placed) {
+    /// Finds the messages that a delivery can be, and lets go of those that have left.
+    pub(super) fn pick(&mut self, turn: &Turn, mut status: impl FnMut(&Entry) -> Status) -> Pick {
+        let mut pick = Pick::default();
+        let mut sure = SmallVec::<[Entry; 4]>::new();
+        let mut place = 0;
+        while let Some(&entry) = self.entries.get(place).filter(|entry| entry.earliest <= turn.until) {
+            // This many of the sure messages ahead of a candidate may have been taken already.
+            let passable = self.most_taken + turn.later_rivals;
+            let ahead_of_all = if self.is_chain {
+                sure.len()
+            } else {
+                sure.iter().filter(|other| other.latest < entry.earliest).count()
+            };
+            if ahead_of_all > passable {
+                pick.rests_on_sure = true;
                 break;
             }
-            self.pop_taken(turn);
-        }
-    }
-
-    fn contenders(&self, turn: &Turn, unseen_from: Option<Moment>) -> (SmallVec<[usize; SCAN]>, bool) {
-        let most = self.most_taken + turn.rivals_after;
-        if most >= SCAN && self.slots.len() > SCAN {
-            return ((0..Link::LISTED_CANDIDATES).collect(), true);
-        }
-        let mut places = SmallVec::<[usize; SCAN]>::new();
-        let mut sure = SmallVec::<[&Slot<T>; SCAN]>::new();
-        let outruns = |sure: &[&Slot<T>], sent: Moment| sure.iter().filter(|other| other.placed < sent).count() > most;
-        let (mut place, mut steps) = (0, 0);
-        while let Some((slot, _)) = self.slots.get(place).filter(|(slot, _)| !outruns(&sure, slot.sent)) {
-            steps += 1;
-            if places.len() == SCAN || steps > 4 * SCAN {
-                return (places, true);
+            if place == MOST_WEIGHED {
+                pick.has_more = true;
+                break;
             }
-            if sure.iter().filter(|other| other.precedes(slot)).count() > most {
-                place = self.end_of_run(place);
+            let Status { is_gone, is_sure, fits } = status(&entry);
+            if is_gone || self.has_left(place, turn) {
+                pick.is_refuted |= is_sure && self.most_taken == 0;
+                self.remove_departed(place, is_sure);
                 continue;
             }
-            places.push(place);
-            sure.extend(slot.is_sure(turn).then_some(slot));
+            if fits && sure.iter().filter(|other| other.is_ahead_of(&entry)).count() > passable {
+                pick.rests_on_sure = true;
+            } else if fits {
+                pick.candidates.push((place, entry));
+            }
+            if fits && is_sure {
+                sure.push(entry);
+            }
             place += 1;
         }
-        let more = place >= self.slots.len() && unseen_from.is_some_and(|sent| !outruns(&sure, sent));
-        let least = self.least_taken.saturating_sub(turn.rivals_before);
-        // One that is left needs as many that can have entered before it as have left.
-        places.retain(|place| {
-            *place >= least || self.slots.get(least).is_some_and(|(other, _)| other.sent <= self.slots[*place].0.placed)
-        });
-        (places, more)
+        pick
     }
 
-    fn remove(&mut self, place: usize, turn: &Turn) {
-        let Some((taken, _)) = self.slots.remove(place) else { return };
-        for _ in 0..if turn.rivals_after == 0 { place } else { 0 } {
-            if !self.slots[0].0.precedes(&taken) {
-                break;
-            }
-            self.pop_taken(turn);
+    /// Says whether more have been taken than can have been ahead of this entry. Then it, or one behind it, was taken.
+    fn has_left(&self, place: usize, turn: &Turn) -> bool {
+        let entry = &self.entries[place];
+        if self.least_taken == 0 || entry.earliest > self.taken_until {
+            return false;
         }
+        let takeable = self.takeable();
+        let ahead = if self.is_chain {
+            place
+        } else if takeable <= 2 * MOST_WEIGHED {
+            self.entries.range(..takeable).filter(|other| !entry.is_ahead_of(other)).count() - 1
+        } else {
+            self.entries.partition_point(|other| other.earliest <= entry.latest.min(self.taken_until)) - 1
+        };
+        self.least_taken >= takeable || ahead < self.least_taken.saturating_sub(turn.earlier_rivals)
+    }
+
+    /// Counts the entries that earlier deliveries can have taken.
+    fn takeable(&self) -> usize {
+        self.entries.partition_point(|entry| entry.earliest <= self.taken_until)
+    }
+
+    /// Removes an entry that has left. If it was sure, it is one of those that were taken; else it may be.
+    fn remove_departed(&mut self, place: usize, was_sure: bool) {
+        if self.entries.remove(place).is_some_and(|entry| entry.earliest <= self.taken_until) {
+            self.least_taken = self.least_taken.saturating_sub(1);
+            self.most_taken = self.most_taken.saturating_sub(usize::from(was_sure));
+            self.bound_taken();
+        }
+    }
+
+    fn bound_taken(&mut self) {
+        if self.most_taken > 0
+            && self.entries.get(self.most_taken - 1).is_none_or(|entry| entry.earliest > self.taken_until)
+        {
+            self.most_taken = self.takeable();
+        }
+        self.least_taken = self.least_taken.min(self.most_taken);
+    }
+
+    /// The delivery is the message at this place, which the latest pick has given.
+    pub(super) fn take(&mut self, place: usize) {
+        self.entries.remove(place);
+        self.bound_taken();
+    }
+
+    /// The delivery is one of several. Unless it `is_from_here`, it may also be a message that the line lacks.
+    pub(super) fn take_any(&mut self, turn: &Turn, is_from_here: bool) {
+        self.taken_until = self.taken_until.max(turn.until);
+        self.most_taken += 1;
+        self.least_taken += usize::from(is_from_here);
+        self.bound_taken();
     }
 }

@@ -1,242 +1,288 @@
-//! Chooses among identical publishes by the order in which their queue took and gave them.
+//! Chooses among twins by the order in which their queue took and gave them.
+//!
+//! A delivery has one or more sources: the publishes of each class that fits it, and the twins that consumers gave
+//! back or rejected on its way. Each source is a line, which says who can be next. `line.rs` has an example.
 
-use super::choice::Choice;
-use super::comebacks::attempts;
-use super::index::{Fate, Publish, Publishes, Serial};
-use super::line::{Slot, Turn};
-use super::queue::{Queue, Rebindings};
-use super::suspects::{Past, Suspects};
-use super::twins::{Class, Twins};
-use super::vhosts::UNKNOWN_VHOST;
-use super::wanted::Wanted;
-use super::{RACE, STRAGGLING};
-use crate::model::{Link, Message, Moment, Name, deaths, first_death};
+use smallvec::SmallVec;
 
-const MOST_STREAM_LINKS: usize = 1 << 16;
+use super::evidence::Evidence;
+use super::feed::Reader;
+use super::history::Reason;
+use super::line::{Entry, Pick, Status, Turn};
+use super::publish::{Publishes, Shape};
+use super::suspects::Suspects;
+use super::timing::PLACING;
+use super::twins::{Exit, Twins};
+use crate::model::{Assumptions, Moment};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reach {
-    Yes,
-    Maybe,
-    No,
+#[derive(Clone, Copy)]
+enum Source {
+    Publishes(Shape),
+    Departures(Exit),
 }
 
-fn reach(publish: &Publish, name: &Name, queue: &Queue, exchanges: &Rebindings, class_has_bcc: bool) -> Reach {
-    let rebound = |from, to| queue.rebindings.during(from, to) || exchanges.during(from, to);
-    let is_new = publish.sent < queue.declared_at && queue.declared_at != Moment::NEVER;
-    match publish.routing.as_deref() {
-        _ if rebound(publish.sent, publish.placed.min(publish.sent + RACE)) => Reach::Maybe,
-        Some(routing) if routing.erratic => Reach::Maybe,
-        Some(routing) if routing.queues.binary_search(name).is_ok() => Reach::Yes,
-        Some(routing) if routing.complete && queue.declared_at <= publish.sent && !queue.is_misjudged => Reach::No,
-        _ if is_new || class_has_bcc || rebound(publish.sent, Moment::NEVER) => Reach::Maybe,
-        Some(routing) if routing.possible.binary_search(name).is_ok() => Reach::Yes,
-        // With bindings unknown and unchanged, identical publishes all go the same way.
-        _ if rebound(Moment::EARLIEST, Moment::NEVER) => Reach::Maybe,
-        _ => Reach::Yes,
+/// Who can be next from one source.
+struct Offer {
+    source: Source,
+    pick: Pick,
+    assumes: Assumptions,
+    /// The line lacks messages for which there was no room, and which may still be there.
+    is_incomplete: bool,
+}
+
+/// Who can be next from each of a delivery's sources.
+pub(super) struct Offers {
+    offers: SmallVec<[Offer; 1]>,
+    turn: Turn,
+}
+
+/// What a line's entries rested on, and which of them could no longer be looked up.
+#[derive(Default)]
+struct Notes {
+    assumes: Assumptions,
+    assumed_until: Option<Moment>,
+    forgotten_until: Option<Moment>,
+}
+
+impl Notes {
+    /// Notes the status of an entry that had reached the queue by then. There is none if it is forgotten.
+    fn note(&mut self, judged: Option<(Status, Assumptions)>, arrived_by: Moment) -> Status {
+        let Some((status, assumes)) = judged else {
+            self.forgotten_until = self.forgotten_until.max(Some(arrived_by));
+            return Status { is_gone: true, ..Status::default() };
+        };
+        if !assumes.is_empty() {
+            self.assumes |= assumes;
+            self.assumed_until = self.assumed_until.max(Some(arrived_by));
+        }
+        status
+    }
+
+    fn into_offer(
+        self,
+        source: Source,
+        pick: Pick,
+        reader: &mut Reader,
+        gone_before: Option<Moment>,
+        evidence: &Evidence<'_>,
+    ) -> Offer {
+        let gone_before = gone_before.unwrap_or(Moment::EARLIEST);
+        if let Some(until) = self.assumed_until {
+            reader.assume(self.assumes, until);
+        }
+        reader.incomplete_until = reader.incomplete_until.max(self.forgotten_until);
+        // Only a policy that is not known could have taken a sure message away.
+        let no_policy = Assumptions::NO_POLICY.when(pick.rests_on_sure && !evidence.vhost.knows_policies);
+        let is_incomplete = reader.incomplete_until.is_some_and(|until| evidence.arrived_by(until) >= gone_before);
+        Offer { source, pick, assumes: reader.assumptions(gone_before) | no_policy, is_incomplete }
     }
 }
 
-impl Choice<'_> {
-    /// A first consumer with no prefetch limit gets all that a queue holds at once. If that burst has as many
-    /// twins as were routed there, none of them is from before the capture.
-    pub(super) fn account(&mut self, twins: &mut Twins, publishes: &Publishes) -> bool {
-        let queue = self.wanted.queue.map(|queue| &self.realm.queues[queue]).filter(|queue| queue.empty_at.is_none());
-        let Some((name, queue)) = self.wanted.message.queue.as_ref().zip(queue) else { return false };
-        if queue.awaits_burst() {
-            let reaches = |publish: &Publish| {
-                publish.fate == Fate::Entered && reach(publish, name, queue, &self.realm.rebindings, true) == Reach::Yes
-            };
-            let sent = twins.classes.values().flat_map(|class| class.feed.sent_by(self.wanted.until));
-            let routed = sent.filter(|&&serial| publishes.get(serial).is_some_and(reaches)).count();
-            twins.account(queue.id, routed, self.wanted.now + STRAGGLING / 2);
-        }
-        twins.is_accounted(queue.id)
-    }
-
-    pub(super) fn turn(&mut self, queue: u32) -> Turn {
-        let queue = &mut self.realm.queues[queue];
-        let turn = queue.turn(self.wanted.until);
-        Turn {
-            doubt_before: turn.doubt_before.max(self.blindness.deliveries_until),
-            rivals_before: self.wanted.rivals.0,
-            rivals_after: self.wanted.rivals.1,
-            has_strangers: (turn.has_strangers && (queue.fed_unseen || !self.is_accounted))
-                || queue.empty_at < self.blindness.publishes_until,
-            ..turn
+fn sources(evidence: &Evidence<'_>, shapes: &[Shape]) -> SmallVec<[Source; 2]> {
+    let Evidence { wanted, history, .. } = evidence;
+    let departures = |stop, is_rejection| Source::Departures(Exit { stop, likeness: wanted.likeness(), is_rejection });
+    let mut sources = SmallVec::new();
+    if wanted.is_redelivered() && !wanted.message.marks.from_stream {
+        sources.push(departures(history.stop, false));
+        // A dead letter from a quorum queue can arrive with the flag set. Any other has been here before.
+        if history.is_fresh() {
+            return sources;
         }
     }
-
-    /// `None` if the queue's order says nothing.
-    pub(super) fn by_order(
-        &mut self,
-        class: &mut Class,
-        publishes: &mut Publishes,
-        forgotten: Option<Moment>,
-    ) -> Option<(Link, Option<Serial>)> {
-        let Wanted { message, now, .. } = self.wanted;
-        let name =
-            message.queue.as_ref().filter(|_| !self.wanted.has_crossed && self.wanted.shape.realm != UNKNOWN_VHOST)?;
-        let turn = self.turn(self.wanted.queue?);
-        let rejection = deaths(message).find(|death| death.is_rejection());
-        let given_up = deaths(message).find(|death| death.reason() == b"delivery_limit");
-        let was_republished = publishes.get(class.first).is_some_and(|first| first.shape.has_died);
-        let (from, suspects) = if message.marks.from_stream {
-            return self.by_offset(name, turn, class, publishes, forgotten);
-        } else if message.redelivered == Some(true) {
-            (name.clone(), self.take_requeued(name))
-        } else if was_republished {
-            return None;
-        } else if let Some(death) = rejection {
-            let (from, queue) = (Name::from(death.queue()), self.wanted.queue?);
-            let place = (self.wanted.fingerprint.key(), self.realm.queue(&from).id);
-            let turn = Turn { gone_before: Moment::EARLIEST, ..turn };
-            (from, self.comebacks.take_rejected(place, death.count(), queue, now, &turn))
-        } else if let Some(death) = given_up {
-            let from = Name::from(death.queue());
-            let suspects = self.take_requeued(&from);
-            (from, suspects)
-        } else {
-            return self.by_line(name, turn, class, publishes, forgotten);
-        };
-        self.came_back(&from, turn, suspects, publishes.get(class.first))
+    match history.refusal {
+        Some(refusal) => sources.push(departures(refusal.stop, refusal.reason == Reason::Rejected)),
+        None => sources.extend(shapes.iter().copied().map(Source::Publishes)),
     }
+    sources.extend(history.passed.iter().map(|death| departures(death.stop, false)));
+    sources
+}
 
-    fn take_requeued(&mut self, name: &Name) -> Suspects {
-        let place = (self.wanted.fingerprint.key(), self.realm.queue(name).id);
-        self.comebacks.take_requeued(place, attempts(self.wanted.message), self.wanted.now, self.wanted.until)
-    }
-
-    /// Adds what loss or forgetting may have kept from the list of messages that `from` got back.
-    fn came_back(
-        &mut self,
-        from: &Name,
-        turn: Turn,
-        mut suspects: Suspects,
-        first: Option<&Publish>,
-    ) -> Option<(Link, Option<Serial>)> {
-        let queue = self.realm.queue(from);
-        let is_whole = !self.comebacks.has_undecided((self.wanted.fingerprint.key(), queue.id))
-            && self.comebacks.cleared_at.is_none_or(|at| queue.empty_at > Some(at))
-            && self.blindness.deliveries_until == Moment::EARLIEST;
-        if suspects.is_empty() || !is_whole {
-            return None;
-        }
-        if first.is_some_and(|first| first.may_come_back) {
-            suspects.add(first);
-        }
-        if turn.has_strangers {
-            suspects.add_stranger();
-        }
-        Some((suspects.verdict(Link::Order), None))
-    }
-
-    /// A stream is read again and again. Its order is known as far as it has been read from its start.
-    fn by_offset(
-        &mut self,
-        name: &Name,
-        turn: Turn,
-        class: &mut Class,
-        publishes: &mut Publishes,
-        forgotten: Option<Moment>,
-    ) -> Option<(Link, Option<Serial>)> {
-        let (offset, now) = (stream_offset(self.wanted.message)?, self.wanted.now);
-        let queue = self.realm.queue(name);
-        if let Some(past) = queue.links_by_offset.get(&offset) {
-            return Some((past.link_at(now), None));
-        }
-        if offset != queue.next_offset {
-            return None;
-        }
-        let turn = Turn { rivals_before: 0, rivals_after: 0, ..turn };
-        self.by_line(name, turn, class, publishes, forgotten)
-    }
-
-    /// Keeps a stream's links by offset.
-    pub(super) fn note_offset(&mut self, link: &Link, serial: Option<Serial>, publishes: &mut Publishes) {
-        let (Some(name), Some(offset)) = (&self.wanted.message.queue, stream_offset(self.wanted.message)) else {
-            return;
-        };
-        let queue = self.realm.queue(name);
-        if offset == queue.next_offset && queue.links_by_offset.len() < MOST_STREAM_LINKS {
-            queue.next_offset += 1;
-            queue.links_by_offset.insert(offset, Past { link: link.clone(), at: self.wanted.now });
-            serial
-                .and_then(|serial| publishes.get_mut(serial))
-                .into_iter()
-                .for_each(|publish| publish.note_taker(queue.id));
-        }
-    }
-
-    /// The next of its class to leave the queue: this one, or for an expired message the one that it expired in.
-    fn by_line(
-        &mut self,
-        name: &Name,
-        mut turn: Turn,
-        class: &mut Class,
-        publishes: &mut Publishes,
-        forgotten: Option<Moment>,
-    ) -> Option<(Link, Option<Serial>)> {
-        let Wanted { message, now, .. } = self.wanted;
-        let key = (self.wanted.queue?, deaths(message).map(|death| death.count()).fold(0, i64::saturating_add));
-        let expired_in = first_death(message).map(|death| Name::from(death.queue()));
-        if let Some(first) = &expired_in {
-            // A refused publish is dead-lettered at once, ahead of those that the queue holds.
-            if deaths(message).any(|death| death.reason() == b"maxlen") && !self.realm.queue(first).discards_refusals()
-            {
-                return None;
+fn offer_of_publishes(
+    evidence: &Evidence<'_>,
+    turn: &Turn,
+    shape: Shape,
+    twins: &mut Twins,
+    publishes: &Publishes,
+) -> Option<Offer> {
+    let class = twins.classes.get_mut(&shape)?;
+    let has_bcc = class.has_bcc;
+    let longest_placing = class.longest_placing;
+    let gone_before = evidence.gone_before(shape.priority());
+    let is_past = |&serial: &u64| {
+        let placed_by = publishes
+            .get(serial)
+            .map(|publish| evidence.unseen.placed_by(publish.seen, publish.seen + longest_placing));
+        placed_by.is_some_and(|placed_by| Some(evidence.arrived_by(placed_by)) < gone_before)
+    };
+    twins.bytes -= class.feed.weight_of_lines();
+    let offer = class.feed.read(evidence.history.stop, is_past, |reader, items| {
+        let is_due = |&serial: &u64| publishes.get(serial).is_none_or(|publish| publish.seen <= turn.until);
+        while let Some((item, &serial)) = reader.next(&items, is_due) {
+            if let Some(publish) = publishes.get(serial) {
+                reader.line.add(evidence.entry_of_publish(item, publish));
             }
-            let is_contested = self.realm.queue(first).has_readers();
-            turn.gone_before = Moment::EARLIEST;
-            turn.doubt_before =
-                if is_contested { Moment::NEVER } else { turn.doubt_before.max(self.realm.queue(first).purged_at) };
         }
-        let source_name = expired_in.as_ref().unwrap_or(name);
-        let (queue, exchanges) = (self.realm.queues.get(source_name)?, &self.realm.rebindings);
-        let has_bcc = class.has_bcc;
-        turn.doubt_before = turn.doubt_before.max(class.doubt_before);
-        let (watch, feed) = class.watch(key, turn.gone_before, now, forgotten);
-        turn.has_strangers |= watch.blind_until.is_some_and(|until| queue.empty_at <= Some(until));
-        let pick = watch.line.take(feed, &turn, |slot| {
-            let publish = publishes
-                .get(slot.item)
-                .filter(|publish| publish.fate != Fate::Refused && !publish.takers.contains(&queue.id))?;
-            let reach = reach(publish, source_name, queue, exchanges, has_bcc);
-            let is_sure = reach == Reach::Yes && publish.fate == Fate::Entered;
-            let sure_until = if !is_sure {
-                Moment::EARLIEST
-            } else if expired_in.is_some() {
-                Moment::NEVER
-            } else {
-                slot.sure_until
-            };
-            (reach != Reach::No).then(|| Slot { placed: publish.placed + self.blur, sure_until, ..slot.clone() })
+        let mut notes = Notes::default();
+        let pick = reader.line.pick(turn, |entry| {
+            match items.get(entry.item).and_then(|&serial| Some((serial, publishes.get(serial)?))) {
+                Some((serial, publish)) => notes.note(
+                    Some(evidence.status_of_publish(serial, publish, has_bcc)),
+                    evidence.arrived_by(evidence.placed_by(publish)),
+                ),
+                None => notes.note(None, entry.earliest + longest_placing),
+            }
         });
-        let mut suspects = Suspects::new(now);
-        let possible = pick.items.iter().map(|&serial| publishes.get(serial));
-        possible
-            .filter(|publish| publish.is_none_or(|publish| self.wanted.accepts(publish)))
-            .for_each(|publish| suspects.add(publish));
-        if suspects.is_empty() {
-            // The model was wrong, or this message's publish was not captured.
-            self.realm.queue(name).fed_unseen |= !turn.has_strangers && pick.items.is_empty();
-            return None;
-        }
-        if pick.more {
-            suspects.add_rest_of(class);
-        }
-        if turn.has_strangers {
-            suspects.add_stranger();
-        }
-        let link = suspects.verdict(Link::Order);
-        let serial = link.publisher().and(pick.items.first().copied()).filter(|_| pick.items.len() == 1);
-        if let Some(publish) = serial.and_then(|serial| publishes.get_mut(serial)).filter(|_| self.wanted.is_fresh()) {
-            publish.note_taker(key.0);
-        }
-        Some((link, serial))
-    }
+        notes.into_offer(Source::Publishes(shape), pick, reader, gone_before, evidence)
+    });
+    twins.bytes += class.feed.weight_of_lines();
+    Some(offer)
 }
 
-fn stream_offset(message: &Message) -> Option<i64> {
-    message.marks.from_stream.then(|| message.properties().headers().integer(b"x-stream-offset"))?
+fn offer_of_departures(evidence: &Evidence<'_>, turn: &Turn, exit: Exit, twins: &mut Twins) -> Option<Offer> {
+    let feed = twins.departures.get_mut(&exit)?;
+    let gone_before = evidence.gone_before(evidence.wanted.shape.priority());
+    twins.bytes -= feed.weight_of_lines();
+    let offer = feed.read(
+        evidence.history.stop,
+        |_| false,
+        |reader, items| {
+            while let Some((item, departure)) = reader.next(&items, |_| true) {
+                reader.line.add(evidence.entry_of_departure(item, departure, exit));
+            }
+            let mut notes = Notes::default();
+            let pick = reader.line.pick(turn, |entry| match items.get(entry.item) {
+                Some(departure) => notes
+                    .note(Some(evidence.status_of_departure(departure, exit)), evidence.arrived_by(departure.latest)),
+                // The feed drops those that can go nowhere else without a word, and says until when it dropped others.
+                None if items.dropped_until < Some(entry.earliest) => Status { is_gone: true, ..Status::default() },
+                None => notes.note(None, items.dropped_until.unwrap_or(Moment::NEVER)),
+            });
+            notes.into_offer(Source::Departures(exit), pick, reader, gone_before, evidence)
+        },
+    );
+    twins.bytes += feed.weight_of_lines();
+    Some(offer)
+}
+
+impl Offers {
+    pub(super) fn gather(
+        evidence: &Evidence<'_>,
+        turn: Turn,
+        shapes: &[Shape],
+        twins: &mut Twins,
+        publishes: &Publishes,
+    ) -> Offers {
+        let offer = |source| match source {
+            Source::Publishes(shape) => offer_of_publishes(evidence, &turn, shape, twins, publishes),
+            Source::Departures(exit) => offer_of_departures(evidence, &turn, exit, twins),
+        };
+        Offers { offers: sources(evidence, shapes).into_iter().filter_map(offer).collect(), turn }
+    }
+
+    /// Says whether a twin that was taken for sure has left without a delivery.
+    pub(super) fn is_refuted(&self) -> bool {
+        self.offers.iter().any(|offer| offer.pick.is_refuted)
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Offer> {
+        self.offers.iter().filter(|offer| !offer.pick.candidates.is_empty() || offer.pick.has_more)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.open().next().is_none()
+    }
+
+    pub(super) fn is_incomplete(&self) -> bool {
+        self.offers.iter().any(|offer| offer.is_incomplete)
+    }
+
+    /// Gives the moment before which none of the candidates set out.
+    pub(super) fn earliest(&self) -> Option<Moment> {
+        let earliest = |offer: &Offer| match offer.pick.candidates.first() {
+            Some((_, entry)) => entry.earliest,
+            None => Moment::EARLIEST,
+        };
+        self.open().map(earliest).min()
+    }
+
+    pub(super) fn name(&self, twins: &Twins, publishes: &Publishes, suspects: &mut Suspects) {
+        for Offer { source, pick, assumes, is_incomplete } in &self.offers {
+            suspects.assume(*assumes);
+            let items = pick.candidates.iter().map(|(_, entry)| entry.item);
+            match source {
+                Source::Publishes(shape) => {
+                    let class = &twins.classes[shape];
+                    for publish in items.filter_map(|item| publishes.get(*class.feed.get(item)?)) {
+                        suspects.add(publish);
+                    }
+                    if pick.has_more {
+                        suspects.add_rest_of(class);
+                    }
+                }
+                Source::Departures(exit) => {
+                    for departure in items.filter_map(|item| twins.departures[exit].get(item)) {
+                        suspects.add_past(&departure.past);
+                    }
+                    if pick.has_more {
+                        suspects.add_rest();
+                    }
+                }
+            }
+            if *is_incomplete {
+                suspects.add_rest();
+            }
+        }
+    }
+
+    /// Tells the lines that the delivery has left, on these assumptions. With `has_others` it may be none of the
+    /// candidates. If `sent_by` is given, it is none that was sent later.
+    pub(super) fn take(
+        &self,
+        evidence: &Evidence<'_>,
+        assumes: Assumptions,
+        has_others: bool,
+        sent_by: Option<Moment>,
+        twins: &mut Twins,
+        publishes: &mut Publishes,
+    ) {
+        let stop = evidence.history.stop;
+        let is_only_source = !has_others && self.open().count() == 1;
+        let turn = Turn { until: sent_by.unwrap_or(self.turn.until), ..self.turn };
+        for Offer { source, pick, .. } in self.open() {
+            let chosen = match pick.candidates[..] {
+                [(place, entry)] if is_only_source && !pick.has_more => Some((place, entry)),
+                _ => None,
+            };
+            // A wrong assumption would leave any of the candidates in the queue.
+            let latest = |(_, entry): &(usize, Entry)| entry.latest;
+            let candidates_by = if pick.has_more { None } else { pick.candidates.iter().map(latest).max() };
+            let tell = |reader: &mut Reader| {
+                match chosen {
+                    Some((place, _)) => reader.line.take(place),
+                    None => reader.line.take_any(&turn, is_only_source),
+                }
+                let latest = candidates_by.filter(|&latest| latest != Moment::NEVER).unwrap_or(turn.until + PLACING);
+                reader.assume(assumes.when(is_only_source), evidence.arrived_by(latest));
+            };
+            let item = chosen.map(|(_, entry)| entry.item);
+            let (shrunk, taken) = match source {
+                Source::Publishes(shape) => {
+                    let Some(class) = twins.classes.get_mut(shape) else { continue };
+                    let publish = item.and_then(|item| publishes.get_mut(*class.feed.get(item)?));
+                    (class.feed.shorten(stop, tell), publish.map(|publish| &mut publish.taken))
+                }
+                Source::Departures(exit) => {
+                    let Some(feed) = twins.departures.get_mut(exit) else { continue };
+                    (
+                        feed.shorten(stop, tell),
+                        item.and_then(|item| feed.get_mut(item)).map(|departure| &mut departure.taken),
+                    )
+                }
+            };
+            if let Some(taken) = taken {
+                taken.add(stop, assumes);
+            }
+            twins.bytes -= shrunk;
+        }
+    }
 }

@@ -2,99 +2,140 @@
 
 use std::sync::Arc;
 
-use super::index::{Fate, Publish, Shape};
-use super::queue::Queue;
-use super::vhosts::{UNKNOWN_VHOST, VhostId};
-use super::{Linker, PLACING};
-use crate::model::{Client, MILLISECOND, Message, Moment, Outcome, Property, Routing, Trait};
+use super::broker::Broker;
+use super::contents::Arrival;
+use super::history::home;
+use super::publish::{Fate, Publish, Shape, Taken};
+use super::timing::PLACING;
+use crate::model::{Client, Id, Identity, MILLISECOND, Message, Moment, Nanos, Outcome, Property, Settled, Trait};
+use crate::topology::{UNKNOWN_VHOST, VhostId};
 
-pub(super) fn fate(outcome: Outcome) -> Fate {
-    match outcome {
-        Outcome::Confirmed | Outcome::Committed | Outcome::Sent => Fate::Entered,
-        Outcome::Returned | Outcome::RolledBack | Outcome::ChannelError => Fate::Refused,
-        _ => Fate::Maybe,
+/// A publish to more queues than this is counted only into those with a length limit.
+const MOST_COUNTED_QUEUES: usize = 16;
+
+fn fate(message: &Message) -> Fate {
+    match message.outcome {
+        _ if message.discarded => Fate::Refused,
+        // The confirm may have been for another publish.
+        Outcome::Confirmed | Outcome::Nacked if message.outcome_inferred => Fate::Unknown,
+        Outcome::Returned => Fate::of(Outcome::Returned, message.may_pass_despite_return()),
+        outcome => Fate::of(outcome, false),
     }
 }
 
-/// When a publish entered its queues, at the earliest and the latest.
+/// Gives the moments between which a publish entered its queues.
 fn placing(message: &Message, seen: Moment) -> (Moment, Moment) {
-    let sent = message.committed_from.unwrap_or(seen);
+    let earliest = message.committed_from.unwrap_or(seen);
     let answered = message.outcome_after.filter(|_| !message.outcome_inferred).map(|after| seen + after);
-    let is_unbounded = message.routing.as_ref().is_some_and(|routing| routing.erratic)
+    let is_unbounded = message.outcome == Outcome::Pending
+        || message.marks.delayed
+        || message.routing.as_ref().is_some_and(|routing| routing.erratic)
         || (message.transactional && message.outcome != Outcome::Committed);
-    (sent, if is_unbounded { Moment::NEVER } else { answered.unwrap_or(sent + PLACING) })
+    // One queue's nack does not wait for the others.
+    let latest = answered.filter(|_| message.outcome != Outcome::Nacked).unwrap_or(earliest + PLACING);
+    (earliest, if is_unbounded { Moment::NEVER } else { latest })
 }
 
-impl Linker {
-    pub(super) fn index(
+fn lifetime(message: &Message, identity: Identity) -> Option<Nanos> {
+    if identity.traits.0[Trait::Expiration as usize] == 0 {
+        return None;
+    }
+    let text = message.properties().get(Property::Expiration)?.text()?;
+    Some(str::from_utf8(text).ok()?.parse::<i64>().ok()?.saturating_mul(MILLISECOND))
+}
+
+impl Broker {
+    #[inline]
+    pub(super) fn publish(
         &mut self,
-        id: u64,
+        id: Id,
         client: &Arc<Client>,
         message: &mut Message,
-        realm_id: VhostId,
+        vhost_id: VhostId,
         seen: Moment,
     ) {
-        let realm = self.realms.get(realm_id);
-        if realm_id != UNKNOWN_VHOST && !message.discarded {
-            message.routing = realm.route(message, seen);
+        let vhost = self.vhosts.get(vhost_id);
+        if vhost_id != UNKNOWN_VHOST && !message.discarded {
+            message.routing = vhost.route(message, seen);
         }
-        // One queue may refuse what another takes.
-        let goes_nowhere = |routing: &Arc<Routing>| {
-            routing.complete
-                && matches!(&routing.queues[..], [only] if realm.queues.get(only).is_some_and(Queue::discards_refusals))
+        let fate = fate(message);
+        if fate == Fate::Refused {
+            return;
+        }
+        let (earliest, latest) = placing(message, seen);
+        if message.routing.as_ref().is_none_or(|routing| !routing.complete) {
+            self.unseen.unrouted_until = self.unseen.unrouted_until.max(Some(latest.min(earliest + PLACING)));
+        }
+        let Some(identity) = message.identity else {
+            self.unseen.miss_publish(message.body_size, earliest);
+            return;
         };
-        let is_refused = message.discarded
-            || (message.outcome == Outcome::Nacked && message.routing.as_ref().is_some_and(goes_nowhere));
-        let fate = if is_refused { Fate::Refused } else { fate(message.outcome) };
-        let Some(identity) = message.identity.filter(|_| fate != Fate::Refused) else { return };
-        let property = |tell: Trait, property| {
-            (identity.traits.0[tell as usize] != 0).then(|| message.properties().get(property))?
-        };
-        realm.has_priorities |=
-            property(Trait::Priority, Property::Priority).is_some_and(|value| value.integer() != Some(0));
-        let lifetime = property(Trait::Expiration, Property::Expiration)
-            .and_then(|value| str::from_utf8(value.text()?).ok()?.parse().ok());
-        let (sent, placed) = placing(message, seen);
+        let shape = Shape::of(message, identity, client, vhost_id);
+        vhost.has_priorities |= shape.priority() != 0
+            && message.properties().get(Property::Priority).is_some_and(|value| value.integer() != Some(0));
         self.index.insert(Publish {
             id,
             client: client.clone(),
             fingerprint: identity.fingerprint,
             seen,
-            sent,
-            placed,
-            expires: lifetime.map_or(Moment::NEVER, |millis: i64| sent + millis.saturating_mul(MILLISECOND)),
-            shape: Shape::of(message, identity, client, realm_id),
+            earliest,
+            latest,
+            lifetime: lifetime(message, identity).unwrap_or(Nanos::MAX),
+            shape,
             channel: message.channel,
             fate,
             has_bcc: message.marks.has_bcc,
-            may_come_back: false,
+            is_untracked: false,
             routing: message.routing.clone(),
-            takers: Default::default(),
+            taken: Taken::default(),
         });
     }
 
-    pub(super) fn arrive(&mut self, id: u64, client: &Client, message: &mut Message, realm: VhostId, now: Moment) {
-        let Some(identity) = message.identity else {
-            return self.blindness.miss_publishes(now);
-        };
-        // A shovel that publishes over the wire.
-        if client.role(None).is_some() {
-            message.crossing = self
-                .crossings
-                .find(identity.fingerprint, now, |_| true)
-                .inspect(|crossing| self.crossings.republish(id, crossing.clone(), now));
+    /// The outcome of a publish has come after its record.
+    pub(super) fn revise(&mut self, settled: &Settled, now: Moment) {
+        let Some(publish) = self.index.publishes.by_id(settled.of) else { return };
+        let is_erratic = publish.routing.as_ref().is_some_and(|routing| routing.erratic);
+        publish.fate = if settled.inferred { Fate::Unknown } else { Fate::of(settled.outcome, is_erratic) };
+        if publish.fate == Fate::Confirmed && !is_erratic {
+            // A publish that seemed to be placed may have been waiting for a commit.
+            publish.fate = if publish.latest < now { Fate::Unknown } else { Fate::Confirmed };
+            publish.latest = now;
         }
-        let realm = self.realms.get(realm);
-        if realm.has_bounded_queues && fate(message.outcome) == Fate::Entered {
-            let (sent, placed) = placing(message, now);
-            for name in message.routing.iter().flat_map(|routing| &routing.queues) {
-                realm
-                    .queues
-                    .get_mut(name)
-                    .filter(|queue| queue.is_bounded())
-                    .into_iter()
-                    .for_each(|queue| queue.arrive(sent, placed));
+    }
+
+    #[inline]
+    pub(super) fn arrive(&mut self, id: Id, client: &Client, message: &mut Message, vhost: VhostId, now: Moment) {
+        // A shovel may publish over the wire.
+        if let (Some(identity), Some(_)) = (message.identity, client.role(None)) {
+            message.crossing = self.crossings.find(identity.fingerprint, now, |_| true);
+            if let Some(crossing) = &message.crossing {
+                self.crossings.republish(id, crossing.clone(), now);
             }
+        }
+        let Some(routing) = &message.routing else { return };
+        let vhost = self.vhosts.get(vhost);
+        // A count can only help among twins.
+        let is_counted = !self.index.twins.is_empty() && routing.queues.len() <= MOST_COUNTED_QUEUES;
+        if !is_counted && !vhost.has_bounded_queues {
+            return;
+        }
+        let fate = fate(message);
+        let (earliest, latest) = placing(message, now);
+        for queue in routing.queues.iter().filter_map(|name| vhost.queues.get(name)) {
+            if fate == Fate::Refused || (!is_counted && queue.head_limit.is_none()) {
+                continue;
+            }
+            let may_be_elsewhere = routing.presumed
+                || [&queue.rebindings, &vhost.rebindings, &self.unseen.rebindings]
+                    .iter()
+                    .any(|periods| periods.overlap(now, latest));
+            let arrival = if fate == Fate::Confirmed && !may_be_elsewhere && message.route != 0 {
+                Arrival::Confirmed
+            } else {
+                Arrival::Possible
+            };
+            let contents = self.contents.entry(home(vhost.id, queue.id)).or_default();
+            contents.arrive(arrival, earliest - self.blur, latest + self.blur, queue, vhost.has_priorities);
         }
     }
 }

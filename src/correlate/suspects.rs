@@ -2,32 +2,16 @@
 
 use std::net::IpAddr;
 
-use super::index::Publish;
+use super::past::Past;
+use super::publish::Publish;
 use super::twins::Class;
-use crate::model::{Candidates, Link, Moment, Name, Publisher, Unlinked};
-
-/// A link that was made for an earlier delivery of the same message.
-#[derive(Clone, Debug)]
-pub(super) struct Past {
-    pub(super) link: Link,
-    pub(super) at: Moment,
-}
+use crate::model::{Assumptions, Candidates, Link, Moment, Name, Publisher, Unlinked};
 
 pub(super) struct Suspects {
     now: Moment,
     all: Candidates,
     is_empty: bool,
     first: Option<Publisher>,
-}
-
-impl Past {
-    pub(super) fn link_at(&self, now: Moment) -> Link {
-        let mut link = self.link.clone();
-        if let Link::Unique(publisher) | Link::Order(publisher) = &mut link {
-            publisher.latency = publisher.latency.saturating_add(now - self.at);
-        }
-        link
-    }
 }
 
 impl Suspects {
@@ -37,7 +21,8 @@ impl Suspects {
 
     fn agree(&mut self, user: Option<&Name>, ip: Option<IpAddr>) {
         if std::mem::take(&mut self.is_empty) {
-            (self.all.user, self.all.ip) = (user.cloned(), ip);
+            self.all.user = user.cloned();
+            self.all.ip = ip;
         }
         self.all.user.take_if(|own| Some(&*own) != user);
         self.all.ip.take_if(|own| Some(*own) != ip);
@@ -54,17 +39,20 @@ impl Suspects {
         }
     }
 
-    /// `None` is one that the index has forgotten.
-    pub(super) fn add(&mut self, publish: Option<&Publish>) {
-        let Some(publish) = publish else { return self.add_stranger() };
-        if self.is_empty {
-            self.first = Some(publish.publisher(self.now));
+    pub(super) fn assume(&mut self, assumes: Assumptions) {
+        self.all.assumes |= assumes;
+    }
+
+    pub(super) fn add(&mut self, publish: &Publish) {
+        if self.first.is_none() {
+            self.first = Some(publish.publisher(self.now, Assumptions::NONE));
         }
         self.agree(publish.client.user.as_ref(), Some(publish.client.address.ip()));
         self.list(publish.id);
     }
 
     pub(super) fn add_past(&mut self, past: &Past) {
+        self.assume(past.link.assumes());
         match past.link_at(self.now) {
             Link::Missing(_) => self.add_stranger(),
             Link::Unique(publisher) | Link::Order(publisher) => {
@@ -74,14 +62,16 @@ impl Suspects {
             }
             Link::Ambiguous(candidates) => {
                 self.agree(candidates.user.as_ref(), candidates.ip);
-                candidates.ids.iter().for_each(|&id| self.list(id));
+                for &id in &candidates.ids {
+                    self.list(id);
+                }
                 self.all.more |= candidates.more;
                 self.all.or_uncaptured |= candidates.or_uncaptured;
             }
         }
     }
 
-    /// Others of this class, which are not listed.
+    /// Adds others of this class, which are not listed.
     pub(super) fn add_rest_of(&mut self, class: &Class) {
         let client = &class.first_client;
         self.agree(
@@ -91,27 +81,25 @@ impl Suspects {
         self.all.more = true;
     }
 
-    /// Others, of which nothing is known.
+    /// Adds others, of which nothing is known.
     pub(super) fn add_rest(&mut self) {
         self.agree(None, None);
         self.all.more = true;
     }
 
-    /// A message whose publish was not captured.
+    /// Adds a message whose publish was not captured.
     pub(super) fn add_stranger(&mut self) {
         self.agree(None, None);
         self.all.or_uncaptured = true;
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.all.ids.is_empty()
     }
 
     /// `sole` makes the link if only one is left.
     pub(super) fn verdict(self, sole: fn(Publisher) -> Link) -> Link {
         match (self.all.ids.len(), self.first) {
             (0, _) => Link::Missing(Unlinked::NotCaptured),
-            (1, Some(publisher)) if !self.all.more && !self.all.or_uncaptured => sole(publisher),
+            (1, Some(publisher)) if !self.all.more && !self.all.or_uncaptured => {
+                sole(Publisher { assumes: self.all.assumes, ..publisher })
+            }
             _ => Link::Ambiguous(Box::new(self.all)),
         }
     }

@@ -1,34 +1,50 @@
-//! Publishes that share a fingerprint, in classes that no delivery can tell apart.
+//! All that is known of the messages with one fingerprint, when there are several.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::RACE;
-use super::index::{Publish, Serial, Shape, channel_key};
-use super::line::{Feed, Line, Slot};
-use super::vhosts::UNKNOWN_VHOST;
-use crate::model::{Client, HashMap, Moment, Nanos};
+use super::feed::Feed;
+use super::past::Past;
+use super::publish::{Publish, Serial, Shape, Stop, Taken};
+use super::rivals::{Leaving, Traffic};
+use crate::model::{Client, HashMap, Id, Moment, Nanos, Protocol, Trait};
+use crate::topology::UNKNOWN_VHOST;
 
-/// Per class. More are leftovers of temporary queues.
-const MOST_LINES: usize = 1024;
+/// This is what the index charges for a publish, in bytes.
+const PUBLISH_BYTES: usize = 768;
+/// These are the bytes of a set of twins, of a class and of a feed, with their tables.
+const TWINS_BYTES: usize = 6 * PUBLISH_BYTES;
+const PART_BYTES: usize = PUBLISH_BYTES;
+const DEPARTURE_BYTES: usize = 256;
+/// A retry loop makes new feeds with each round, and must not push all other publishes out.
+const MOST_FEEDS: usize = 1024;
+const MOST_DEPARTURES: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Twins {
+    /// Each holds publishes that no delivery can tell apart.
     pub(super) classes: HashMap<Shape, Class>,
     /// Some class may fit a delivery of another shape, so a lookup by shape is not enough.
     pub(super) has_vague_classes: bool,
-    /// By queue: recent deliveries, each with the number of its run of deliveries on one channel.
-    traffic: HashMap<u32, Traffic>,
+    /// Some have `CC` or `BCC`, so they need not all go the same way as dead letters.
+    pub(super) has_copies: bool,
+    pub(super) departures: HashMap<Exit, Feed<Departure>>,
+    /// These are the recent deliveries, by queue.
+    pub(super) traffic: HashMap<u32, Traffic>,
+    /// One that was sent by then may have been taken from any queue, by a consumer whose queue is unknown.
+    pub(super) doubted_until: Option<Moment>,
+    /// One that was sent by then may have been requeued or rejected without being among the departures.
+    pub(super) untracked_until: Option<Moment>,
+    /// The protocol of the deliveries so far. With several, their shapes cannot be compared.
+    pub(super) delivered_by: Option<Protocol>,
+    /// The lines and departures take this many bytes.
+    pub(super) bytes: usize,
+    charged: usize,
 }
 
 pub(super) struct Class {
     pub(super) feed: Feed<Serial>,
-    /// By queue, and for dead letters by their number of deaths.
-    lines: HashMap<(u32, i64), Watch>,
-    /// The longest that one of them took to be placed.
-    longest_placing: Nanos,
-    /// Lines were dropped then, and with them the knowledge of what had been delivered.
-    pub(super) doubt_before: Moment,
+    /// None of them took longer than this from the wire into its queues.
+    pub(super) longest_placing: Nanos,
     pub(super) first: Serial,
     pub(super) first_client: Arc<Client>,
     pub(super) has_one_user: bool,
@@ -36,31 +52,49 @@ pub(super) struct Class {
     pub(super) has_bcc: bool,
 }
 
-/// A line, and until when publishes that it never saw may have been sent.
-pub(super) struct Watch {
-    pub(super) line: Line<Serial>,
-    pub(super) blind_until: Option<Moment>,
+/// Where and how delivered messages went on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Exit {
+    pub(super) stop: Stop,
+    /// This is a hash of what a message shows at every stop of its way.
+    pub(super) likeness: u64,
+    /// They were rejected for good. Otherwise they were given back to their queue.
+    pub(super) is_rejection: bool,
 }
 
-#[derive(Default)]
-struct Traffic {
-    /// Time and run.
-    deliveries: VecDeque<(Moment, u64)>,
-    /// How many of them have been linked.
-    linked: usize,
-    last_channel: u64,
-    is_accounted: bool,
+/// A delivered message that was given back or rejected.
+#[derive(Debug)]
+pub(super) struct Departure {
+    /// This is the link of its delivery.
+    pub(super) past: Past,
+    /// The broker did as it was told between these two moments.
+    pub(super) earliest: Moment,
+    pub(super) latest: Moment,
+    pub(super) channel: u64,
+    /// A quorum queue had delivered it this many times before.
+    pub(super) attempts: i64,
+    pub(super) taken: Taken,
+}
+
+/// A delivery that becomes a [`Departure`] unless it is acked.
+pub(super) struct Undecided {
+    /// Its twins are found by this.
+    pub(super) key: u64,
+    pub(super) stop: Stop,
+    pub(super) likeness: u64,
+    pub(super) past: Past,
+    pub(super) channel: u64,
+    pub(super) attempts: i64,
 }
 
 impl Twins {
     pub(super) fn add(&mut self, serial: Serial, publish: &Publish) {
-        let Publish { shape, client, sent, placed, .. } = publish;
-        self.has_vague_classes |= shape.realm == UNKNOWN_VHOST || shape.route == 0 || shape.is_v10;
+        let Publish { shape, client, .. } = publish;
+        self.has_vague_classes |= shape.vhost == UNKNOWN_VHOST || shape.route == 0 || shape.protocol != Protocol::V091;
+        self.has_copies |= publish.has_bcc || shape.traits.0[Trait::CarbonCopies as usize] != 0;
         let class = self.classes.entry(shape.class()).or_insert_with(|| Class {
             feed: Feed::default(),
-            lines: HashMap::default(),
             longest_placing: 0,
-            doubt_before: Moment::EARLIEST,
             first: serial,
             first_client: client.clone(),
             has_one_user: true,
@@ -70,80 +104,63 @@ impl Twins {
         class.has_one_user &= class.first_client.user == client.user;
         class.has_one_address &= class.first_client.address.ip() == client.address.ip();
         class.has_bcc |= publish.has_bcc;
-        class.longest_placing = class.longest_placing.max(*placed - *sent);
-        let channel = channel_key(client, publish.channel);
-        class.feed.push(Slot { item: serial, sent: *sent, placed: *placed, channel, sure_until: publish.expires });
+        class.longest_placing = class.longest_placing.max(publish.latest - publish.seen);
+        class.feed.push(serial);
+        if publish.is_untracked {
+            self.lose_track(publish.earliest);
+        }
     }
 
-    /// Says whether none is left.
-    pub(super) fn forget(&mut self, publish: &Publish) -> bool {
+    pub(super) fn announce(&mut self, home: Stop, id: Id, leaving: Leaving) {
+        // Queues come and go, so before the table grows those with nothing to remember make room.
+        if self.traffic.len() == self.traffic.capacity() && !self.traffic.contains_key(&home) {
+            self.traffic.retain(|_, traffic| !traffic.is_idle(leaving.seen));
+            self.traffic.reserve(self.traffic.len());
+        }
+        self.traffic.entry(home).or_default().announce(id, leaving);
+    }
+
+    pub(super) fn lose_track(&mut self, until: Moment) {
+        self.untracked_until = self.untracked_until.max(Some(until));
+    }
+
+    pub(super) fn forget(&mut self, publish: &Publish) {
         let key = publish.shape.class();
-        if let Some(class) = self.classes.get_mut(&key) {
-            class.feed.drop_oldest();
-            if class.feed.len() == 0 {
-                self.classes.remove(&key);
+        let Some(class) = self.classes.get_mut(&key) else { return };
+        class.feed.drop_oldest(Some(publish.earliest));
+        if class.feed.items().is_empty() {
+            self.bytes -= class.feed.weight_of_lines();
+            self.classes.remove(&key);
+        }
+    }
+
+    pub(super) fn depart(&mut self, exit: Exit, departure: Departure) {
+        if self.departures.len() == MOST_FEEDS && !self.departures.contains_key(&exit) {
+            for (_, feed) in self.departures.drain() {
+                self.bytes -= feed.weight_of_lines() + feed.items().len() * DEPARTURE_BYTES;
             }
+            self.lose_track(departure.past.at);
         }
-        self.classes.is_empty()
+        let feed = self.departures.entry(exit).or_default();
+        // What was given back and has been delivered again can go nowhere else.
+        while let Some(oldest) = feed.items().front() {
+            let is_spent = !exit.is_rejection && oldest.taken.is_from(exit.stop) && oldest.taken.assumes.is_empty();
+            if !is_spent && feed.items().len() < MOST_DEPARTURES {
+                break;
+            }
+            feed.drop_oldest((!is_spent).then_some(oldest.latest));
+            self.bytes -= DEPARTURE_BYTES;
+        }
+        feed.push(departure);
+        self.bytes += DEPARTURE_BYTES;
     }
 
-    /// Notes a delivery ahead of its turn.
-    pub(super) fn announce(&mut self, queue: u32, channel: u64, at: Moment) {
-        if self.traffic.len() > MOST_LINES {
-            self.traffic.retain(|_, traffic| traffic.linked < traffic.deliveries.len());
-        }
-        let traffic = self.traffic.entry(queue).or_default();
-        let is_new_run = std::mem::replace(&mut traffic.last_channel, channel) != channel;
-        let (last, run) = traffic.deliveries.back().copied().unwrap_or((at, 0));
-        traffic.deliveries.push_back((at.max(last), run + u64::from(is_new_run)));
-    }
-
-    /// Notes whether the queue delivers exactly `routed` of them, the last by `until`.
-    pub(super) fn account(&mut self, queue: u32, routed: usize, until: Moment) {
-        if let Some(Traffic { deliveries, is_accounted, .. }) = self.traffic.get_mut(&queue) {
-            *is_accounted = deliveries.len() == routed && deliveries.back().is_some_and(|&(last, _)| last <= until);
-        }
-    }
-
-    pub(super) fn is_accounted(&self, queue: u32) -> bool {
-        self.traffic.get(&queue).is_some_and(|traffic| traffic.is_accounted)
-    }
-
-    /// For the next announced delivery: how many just before and after it may have left the queue in another order.
-    pub(super) fn rivals(&mut self, queue: u32) -> (usize, usize) {
-        let Some(Traffic { deliveries, linked, .. }) = self.traffic.get_mut(&queue) else { return (0, 0) };
-        let Some(&(now, run)) = deliveries.get(*linked) else { return (0, 0) };
-        while deliveries.front().is_some_and(|(at, _)| *at < now - RACE) {
-            deliveries.pop_front();
-            *linked -= 1;
-        }
-        let place = *linked;
-        *linked += 1;
-        if deliveries[0].1 == deliveries[deliveries.len() - 1].1 {
-            return (0, 0);
-        }
-        let last = deliveries.partition_point(|&(at, _)| at <= now + RACE) - 1;
-        (if deliveries[0].1 == run { 0 } else { place }, if deliveries[last].1 == run { 0 } else { last - place })
-    }
-}
-
-impl Class {
-    pub(super) fn watch(
-        &mut self,
-        key: (u32, i64),
-        gone_before: Moment,
-        now: Moment,
-        forgotten: Option<Moment>,
-    ) -> (&mut Watch, &Feed<Serial>) {
-        if self.lines.len() == MOST_LINES && !self.lines.contains_key(&key) {
-            self.lines.clear();
-            self.doubt_before = now;
-        }
-        let new = || Watch { line: Line::new(&self.feed, gone_before - self.longest_placing), blind_until: forgotten };
-        let watch = self.lines.entry(key).or_insert_with(new);
-        if forgotten.is_some_and(|until| watch.line.forget(&self.feed, until)) {
-            watch.blind_until = forgotten;
-        }
-        (watch, &self.feed)
+    /// Brings the index's total up to date with what these twins cost now, counted in publishes.
+    pub(super) fn charge(&mut self, total: &mut usize) {
+        let parts = self.classes.len() + self.departures.len() + self.traffic.len();
+        let bytes = if self.classes.is_empty() { 0 } else { TWINS_BYTES + parts * PART_BYTES + self.bytes };
+        *total -= self.charged;
+        self.charged = bytes / PUBLISH_BYTES;
+        *total += self.charged;
     }
 }

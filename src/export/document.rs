@@ -1,6 +1,8 @@
 //! Joins rendered batches into one document.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use super::{Format, Options, fields};
 

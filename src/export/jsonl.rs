@@ -8,7 +8,8 @@ use super::options::Options;
 use crate::correlate::fingerprint;
 use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson, Verbatim, eight_digits};
 use crate::model::{
-    Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Timestamp, Value,
+    Assumptions, Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Timestamp,
+    Value,
 };
 
 /// The values of these keys depend on how much of a body is kept.
@@ -125,7 +126,10 @@ impl Jsonl {
             Event::Outcome(settled) => {
                 object.put("of", settled.of).put("outcome", settled.outcome.known());
                 object.put_some("outcome_us", settled.after.map(micros));
-                object.put_if("outcome_inferred", settled.inferred).put_some("reason", settled.reason.as_ref());
+                object
+                    .put_if("outcome_inferred", settled.inferred)
+                    .put_if("still_open", settled.is_still_open)
+                    .put_some("reason", settled.reason.as_ref());
             }
             Event::Command(command) => {
                 object.put_some("channel", command.channel);
@@ -159,7 +163,13 @@ impl Jsonl {
                 .put_some("message_count", message.message_count),
         };
         object.put("properties", message.known_properties()).put("body_size", message.body_size);
-        object.put_some("decoded_size", message.decoded_size.filter(|_| message.form == Form::AsSent));
+        object.put_some(
+            "decoded_size",
+            message
+                .decoded_size
+                .filter(|_| message.form == Form::AsSent)
+                .map(|size| Some(size).filter(|&size| size != Message::TOO_LARGE)),
+        );
         object.put_some("amqp10", Some(message.extras()).filter(|extras| !extras.0.is_empty()).map(Value::Table));
         object.put_if("body_redacted", message.form == Form::Redacted);
         if let Some(reason) = message.withheld() {
@@ -180,6 +190,7 @@ impl Jsonl {
             .put("outcome", message.outcome.known())
             .put_some("outcome_us", message.outcome_after.map(micros))
             .put_if("outcome_inferred", message.outcome_inferred)
+            .put_if("still_open", message.is_still_open)
             .put_some("reason", message.reason.as_ref())
             .put_if("discarded", message.discarded);
         if message.kind != Kind::Publish {
@@ -196,6 +207,7 @@ impl Jsonl {
 
     #[inline(always)]
     fn link(&mut self, key: &str, link: &Link, object: &mut impl Put) {
+        let assumes = Some(link.assumes()).filter(|assumes| !assumes.is_empty());
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
             Link::Unique(publisher) | Link::Order(publisher) => {
@@ -203,7 +215,7 @@ impl Jsonl {
                 let how = if matches!(link, Link::Unique(_)) { "unique" } else { "order" };
                 let entries = Entries(|object| {
                     object.put("id", publisher.id).put("match", how).put_rendered(client);
-                    object.put("latency_us", micros(publisher.latency));
+                    object.put("latency_us", micros(publisher.latency)).put_some("assumes", assumes);
                 });
                 object.put(key, entries)
             }
@@ -213,6 +225,7 @@ impl Jsonl {
                     object.put("client_ip", candidates.ip.map(Shown)).put("client_port", None::<u8>);
                     object.put("user", &candidates.user).put("candidates", List(candidates.ids.iter()));
                     object.put_if("more_candidates", candidates.more).put_if("or_uncaptured", candidates.or_uncaptured);
+                    object.put_some("assumes", assumes);
                 });
                 object.put(key, entries)
             }
@@ -229,6 +242,12 @@ impl ToJson for Fingerprint {
         let start = out.len() + DIGITS_AT;
         out.extend_from_slice(&text);
         let _ = const_hex::encode_to_slice(self.bits().to_be_bytes(), &mut out[start..start + 32]);
+    }
+}
+
+impl ToJson for Assumptions {
+    fn write(&self, out: &mut Vec<u8>) {
+        List(self.names()).write(out);
     }
 }
 

@@ -51,7 +51,11 @@ impl LineWriter<'_> {
         }
     }
 
-    fn outcome(&mut self, outcome: Outcome) {
+    fn outcome(&mut self, outcome: Outcome, is_still_open: bool) {
+        if is_still_open {
+            self.cell(Style::new(), 10, "still open");
+            return;
+        }
         let style = match outcome {
             _ if outcome.is_failure() => BAD,
             Outcome::Unacked | Outcome::Pending | Outcome::Unknown => DOUBT,
@@ -76,15 +80,17 @@ impl LineWriter<'_> {
             None => message.body_size.map_or("?".into(), size),
         };
         self.cell(DIM, 0, &format!("{measure:>8}"));
-        self.outcome(message.outcome);
+        self.outcome(message.outcome, message.is_still_open);
         if message.outcome == Outcome::Pending {
             self.cell(DIM, 0, &format!("#{}", record.id));
         }
         match &message.link {
             _ if message.kind == Kind::Publish => {}
-            Link::Unique(publisher) => self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1]),
+            Link::Unique(publisher) if publisher.assumes.is_empty() => {
+                self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1])
+            }
             link => {
-                let style = if link.publisher().is_some() { Style::new() } else { DOUBT };
+                let style = if link.publisher().is_some() && link.assumes().is_empty() { Style::new() } else { DOUBT };
                 self.cell(style, 0, &format!("from {}", PublishedBy(link)));
             }
         }
@@ -182,7 +188,7 @@ impl Text<'_> {
             Event::Outcome(settled) => {
                 line.cell(Style::new(), 24, &format!("of #{}", settled.of));
                 line.cell(DIM, 0, &format!("{:>8}", settled.after.map(duration).unwrap_or_default()));
-                line.outcome(settled.outcome);
+                line.outcome(settled.outcome, settled.is_still_open);
                 if let Some(reason) = &settled.reason {
                     line.cell(BAD, 0, &format!("[{reason}]"));
                 }

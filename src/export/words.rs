@@ -1,10 +1,12 @@
 //! How times, sizes, names and counts are put for people, in every format and view.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
 use crate::model::rabbitmq::{exchange_label, generated_family};
-use crate::model::{Client, Link, Nanos, printable};
+use crate::model::{Assumptions, Client, Link, Nanos, printable};
 
 /// Formats a duration to two or three figures.
 pub(crate) fn duration(nanos: Nanos) -> String {
@@ -53,24 +55,24 @@ pub(crate) struct PublishedBy<'a>(pub(crate) &'a Link);
 impl Display for PublishedBy<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Link::Missing(_) => out.write_str("?"),
-            Link::Unique(publisher) | Link::Order(publisher) => {
-                out.write_str(&party(&publisher.client))?;
-                out.write_str(if matches!(self.0, Link::Order(_)) { " (by order)" } else { "" })
-            }
+            Link::Missing(_) => out.write_str("?")?,
+            Link::Unique(publisher) => out.write_str(&party(&publisher.client))?,
+            Link::Order(publisher) => write!(out, "{} (by order)", party(&publisher.client))?,
             Link::Ambiguous(candidates) => {
                 let ip = candidates.ip.map_or("?".into(), |ip| ip.to_string());
                 let more = if candidates.more { "+" } else { "" };
                 let uncaptured = if candidates.or_uncaptured { ", or one not captured" } else { "" };
-                write!(
-                    out,
-                    "{} (one of {}{more}{uncaptured})",
-                    user_at(candidates.user.as_deref(), ip),
-                    candidates.ids.len()
-                )
+                let who = user_at(candidates.user.as_deref(), ip);
+                write!(out, "{who} (one of {}{more}{uncaptured})", candidates.ids.len())?;
             }
         }
+        out.write_str(&assuming(self.0.assumes()))
     }
+}
+
+/// Gives the words that follow a link which assumes something.
+pub(crate) fn assuming(assumes: Assumptions) -> String {
+    if assumes.is_empty() { String::new() } else { format!(" [assumes {assumes}]") }
 }
 
 /// Formats a count with its noun, as in `1 gap` and `2 gaps`.

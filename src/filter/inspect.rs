@@ -89,7 +89,7 @@ impl Inspection {
             return;
         }
         health.reached(Limit::KeptBody, (unpacked.len() > limit).into());
-        message.decoded_size = Some(unpacked.len() as u64);
+        message.decoded_size = Some(if unpacked.len() > limit { Message::TOO_LARGE } else { unpacked.len() as u64 });
         message.replace_body(&unpacked[..unpacked.len().min(limit)]);
     }
 }

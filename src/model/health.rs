@@ -85,6 +85,8 @@ health! {
     /// These connections use TLS on an AMQP port, and no key opens them.
     encrypted_connections,
     unsupported_connections,
+    /// These connections are encrypted or speak another protocol, and may have carried messages.
+    unread_connections,
     amqp_connections,
     joined_late,
     /// The user of these AMQP connections is unknown.
@@ -92,6 +94,8 @@ health! {
     one_way_connections,
     /// These connections lead from a proxy to the broker, and repeat a client's connection.
     paired_legs,
+    /// These connections were captured both before and after the translation of their addresses.
+    translated_connections,
     /// These connections greet the broker and never log in.
     health_checks,
     gaps,

@@ -32,10 +32,10 @@ pub(crate) use self::properties::{Properties, Property};
 pub(crate) use self::protocol::{Peer, Protocol};
 pub(crate) use self::recent::Recent;
 pub(crate) use self::record::{
-    Action, BindingArguments, Body, Candidates, Category, Client, Close, Command, Consume, Counts, Coverage, Crossing,
-    Declaration, ErrorCode, Event, Field, Fields, Fingerprint, Form, Frame, HangUp, Hop, Id, Identity, Kind, Link,
-    Marks, Message, Names, OWN_NAME, Outcome, Publisher, Record, Role, Routing, Seen, Settled, Span, Trait, Traits,
-    Unlinked, Withholding, deaths, first_death, prefetched,
+    Action, Assumption, Assumptions, BindingArguments, Body, Candidates, Category, Client, Close, Command, Consume,
+    Counts, Coverage, Crossing, Death, Declaration, ErrorCode, Event, Field, Fields, Fingerprint, Form, Frame, HangUp,
+    Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Publisher, Record, Role, Routing,
+    Seen, Settled, Span, Trait, Traits, Unlinked, Withholding, deaths, first_death, prefetched,
 };
 #[cfg(test)]
 pub(crate) use self::seeded::seeded;

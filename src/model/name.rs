@@ -1,7 +1,9 @@
 //! Strings from the wire. They stay bytes until they are printed.
 
 use std::borrow::{Borrow, Cow};
-use std::fmt::{self, Write};
+use std::fmt::{
+    Write, {self},
+};
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::path::Path;

@@ -23,7 +23,7 @@ impl Peer {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Protocol {
     V08,
     V091,
@@ -37,5 +37,10 @@ impl Protocol {
             Protocol::V091 => "0-9-1",
             Protocol::V10 => "1.0",
         }
+    }
+
+    /// Takes 0-8 for 0-9-1, as their messages are the same.
+    pub(crate) fn usual_version(self) -> Protocol {
+        if self == Protocol::V08 { Protocol::V091 } else { self }
     }
 }

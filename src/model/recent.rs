@@ -24,6 +24,26 @@ impl<K: Hash + Eq, V> Recent<K, V> {
         self.generations[0].insert(key, value);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.generations.iter().all(HashMap::is_empty)
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) {
+        for generation in &mut self.generations {
+            generation.remove(key);
+        }
+    }
+
+    /// Works as [`Recent::get`], and makes the entry one of the latest again.
+    pub(crate) fn renew(&mut self, key: &K) -> Option<&V> {
+        if let Some((key, value)) = self.generations[1].remove_entry(key)
+            && !self.generations[0].contains_key(&key)
+        {
+            self.insert(key, value);
+        }
+        self.generations[0].get(key)
+    }
+
     pub(crate) fn get(&self, key: &K) -> Option<&V> {
         self.generations.iter().find_map(|generation| generation.get(key))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::hold::{HoldQueue, Ticket};
 use crate::model::{
-    Action, Client, Command, Event, Fields, Health, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
+    Action, Client, Command, Event, Fields, Health, Hint, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
     Outcome, Record, SECOND, Settled, Stamp,
 };
 use crate::topology::Roster;
@@ -25,6 +25,10 @@ pub(crate) struct Journal {
     /// These channels are to be called back, in order of time.
     pub(crate) alarms: VecDeque<(Moment, Slot, u16)>,
     pub(crate) roster: Roster,
+    /// A binding, a queue or an exchange may last have gone at this moment.
+    pub(crate) unbound_at: Moment,
+    /// The connection in hand is given up while it is still open.
+    pub(crate) is_cutting_off: bool,
     patience: Nanos,
     last_id: Id,
     unsettled: usize,
@@ -69,6 +73,8 @@ impl Journal {
             health: Health::default(),
             alarms: VecDeque::new(),
             roster,
+            unbound_at: Moment::EARLIEST,
+            is_cutting_off: false,
             patience,
             last_id: 0,
             unsettled: 0,
@@ -100,7 +106,11 @@ impl Recorder<'_> {
 
     #[inline(always)]
     pub(crate) fn write(&mut self, event: Event, until: Moment) -> Ticket {
-        let is_numbered = matches!(event, Event::Message(_) | Event::Command(_));
+        let is_numbered = match &event {
+            Event::Message(_) => true,
+            Event::Command(command) => !matches!(command.action, Action::Hint(_)),
+            Event::Outcome(_) | Event::Frame(_) => false,
+        };
         self.journal.last_id += Id::from(is_numbered);
         let id = if is_numbered { self.journal.last_id } else { 0 };
         let record = Record {
@@ -118,7 +128,14 @@ impl Recorder<'_> {
         self.report(Command::new(action, channel, self.moment(), fields));
     }
 
+    pub(crate) fn hint(&mut self, hint: Hint) {
+        self.command(Action::Hint(hint), None, Fields::default());
+    }
+
     pub(crate) fn report(&mut self, command: Command) {
+        if command.action.may_unbind() {
+            self.journal.unbound_at = self.moment();
+        }
         self.write(Event::Command(Box::new(command)), Moment::EARLIEST);
     }
 
@@ -172,10 +189,12 @@ impl Recorder<'_> {
         let Ending { outcome, at, inferred, reason } = ending;
         let after = at.map(|at| (at - receipt.at).max(0));
         let now = self.moment();
+        let is_still_open = outcome == Outcome::Unacked && self.journal.is_cutting_off;
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {
             message.outcome = outcome;
             message.outcome_after = after;
             message.outcome_inferred = inferred;
+            message.is_still_open = is_still_open;
             message.reason = reason;
             message.settled_at = Some(now);
             message.left_early = false;
@@ -185,7 +204,7 @@ impl Recorder<'_> {
         // "Sent" was true when it was written, and doubt that came later does not undo it.
         let is_only_doubt = receipt.provisional == Outcome::Sent && outcome == Outcome::Unknown;
         if outcome != receipt.provisional && !is_only_doubt {
-            let settled = Settled { of: receipt.id, outcome, after, inferred, reason };
+            let settled = Settled { of: receipt.id, outcome, after, inferred, is_still_open, reason };
             self.write(Event::Outcome(Box::new(settled)), Moment::EARLIEST);
         }
     }

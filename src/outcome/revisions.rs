@@ -113,6 +113,7 @@ impl Revisions {
             message.outcome = settled.outcome;
             message.outcome_after = settled.after;
             message.outcome_inferred = settled.inferred;
+            message.is_still_open = settled.is_still_open;
             message.reason = settled.reason.clone();
             message.settled_at = Some(at);
         }

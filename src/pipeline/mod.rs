@@ -77,7 +77,9 @@ pub(crate) fn run<C: Consumer>(
     threads: usize,
     mut consumer: C,
 ) -> io::Result<(Health, C)> {
-    if threads > 1 {
+    // How far a file has been read when the count is reached must not depend on the threads.
+    let stops_early = plan.selection.count.is_some() && !plan.linking.is_live;
+    if threads > 1 && !stops_early {
         return parallel::run(source, plan, threads, consumer);
     }
     let mut serial = Serial::new(source, plan);

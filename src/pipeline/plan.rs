@@ -36,9 +36,13 @@ impl Plan {
     pub(crate) const PATIENCE: Nanos = 30 * SECOND;
 
     /// Makes a plan that selects every record and renders none.
-    pub(crate) fn new(inspection: Inspection, lists: Lists, pace: Pace) -> Plan {
+    pub(crate) fn new(inspection: Inspection, mut lists: Lists, pace: Pace) -> Plan {
         let limits = inspection.limits;
         let is_live = pace == Pace::Live;
+        // A queue that was bound when a file was captured may have gone by the time that the bindings are fetched.
+        for definitions in &mut lists.definitions {
+            definitions.has_all_bindings &= is_live;
+        }
         let patience = if is_live { 700 * MILLISECOND } else { Plan::PATIENCE };
         Plan {
             framing: FramingOptions { limits, kept_body_bytes: inspection.needed_bytes(), ..Default::default() },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::item::{Notice, Obstacle, Opening};
 use super::session::ConnectionState;
 use super::table::{Decoded, Session};
-use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Moment, Peer, Timestamp};
+use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Peer, Timestamp};
 use crate::outcome::{Journal, Recorder};
 use crate::transport::tcp::{Cause, Gap, Slot};
 
@@ -49,9 +49,15 @@ fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Clien
     }
 }
 
-pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacle, journal: &mut Journal) {
+/// Gives the client, unless it can do nothing.
+pub(super) fn report_unreadable(
+    number: u64,
+    opening: Opening,
+    obstacle: Obstacle,
+    journal: &mut Journal,
+) -> Option<Arc<Client>> {
     let (action, fields) = match obstacle {
-        Obstacle::Unsupported(name) => {
+        Obstacle::Unsupported(name) | Obstacle::OtherProtocol(name) => {
             journal.health.unsupported_connections += 1;
             (Action::Unsupported { reason: name }, Fields::default().with("reason", name))
         }
@@ -62,8 +68,15 @@ pub(super) fn report_unreadable(number: u64, opening: Opening, obstacle: Obstacl
             (Action::Encrypted { reason: why, server_name }, fields)
         }
     };
-    let client = &mut Arc::new(client_of(number, &opening, journal.stamp.time));
-    Recorder { client, journal, slot: 0 }.command(action, None, fields);
+    let mut client = Arc::new(client_of(number, &opening, journal.stamp.time));
+    let mut recorder = Recorder { client: &mut client, journal, slot: 0 };
+    recorder.command(action, None, fields);
+    if matches!(obstacle, Obstacle::Unsupported(_)) {
+        return None;
+    }
+    recorder.journal.health.unread_connections += 1;
+    recorder.hint(Hint::UnreadBegins);
+    Some(client)
 }
 
 impl Connection {
@@ -79,13 +92,7 @@ impl Connection {
         Connection {
             slot,
             client,
-            state: ConnectionState {
-                unheard: opening.unheard,
-                client_stalled: false,
-                opened_at: now,
-                client_heard_at: now,
-                ended: false,
-            },
+            state: ConnectionState { unheard: opening.unheard, opened_at: now, client_heard_at: now, ended: false },
             session: Session::new(opening.protocol, opening.wrapping.tls, consumers),
             has_spoken: opening.joined_late,
             has_greeted: opening.client_greeted,
@@ -117,7 +124,7 @@ impl Connection {
         if !std::mem::replace(&mut self.warned_of_malformed, true) {
             let fields = Fields::default().with("from", from.name()).with("reason", reason);
             let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
-            recorder.command(Action::Malformed { from }, None, fields);
+            recorder.command(Action::Malformed, None, fields);
         }
     }
 
@@ -132,12 +139,14 @@ impl Connection {
                 self.report_malformed(from, reason, journal);
                 if hides_frames {
                     let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+                    recorder.hint(Hint::FramesLost { from });
                     self.session.lose_frames(from, recorder);
                 }
             }
             Notice::Gap { from, gap, hides_frames } => {
-                report_gap(from, gap, recorder);
-                if hides_frames && gap.cause != Cause::Ended {
+                let hides_frames = hides_frames && gap.cause != Cause::Ended;
+                report_gap(from, gap, hides_frames, recorder);
+                if hides_frames {
                     session.lose_frames(from, recorder);
                 }
             }
@@ -145,7 +154,7 @@ impl Connection {
                 state.unheard = None;
                 session.hear_both(recorder);
             }
-            Notice::Window { peer, closed } => state.client_stalled |= closed && peer == Peer::Client,
+            Notice::Window { peer, closed } => recorder.hint(Hint::Window { peer, is_closed: closed }),
             Notice::Relayed(ends) => recorder.learn(|client| relay(client, ends.map(|ends| *ends))),
             // This was a health check. A client that the broker turns away after its greeting is not one.
             Notice::Closed { by, .. }
@@ -172,8 +181,10 @@ impl Connection {
     }
 
     pub(super) fn forget(mut self, journal: &mut Journal) {
+        journal.is_cutting_off = !self.state.ended;
         let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
         self.session.finish(&self.state, recorder);
+        journal.is_cutting_off = false;
         let health = &mut journal.health;
         if self.state.ended && !self.has_spoken && !self.session.was_used() {
             health.health_checks += 1;
@@ -186,7 +197,7 @@ impl Connection {
     }
 }
 
-fn report_gap(from: Peer, gap: Gap, recorder: &mut Recorder<'_>) {
+fn report_gap(from: Peer, gap: Gap, hides_frames: bool, recorder: &mut Recorder<'_>) {
     let cause = match gap.cause {
         // The rest of a frame that began before the capture is no loss.
         Cause::Joining => return,
@@ -199,5 +210,5 @@ fn report_gap(from: Peer, gap: Gap, recorder: &mut Recorder<'_>) {
     recorder.journal.health.gaps += 1;
     recorder.journal.health.gap_bytes = recorder.journal.health.gap_bytes.saturating_add(gap.len);
     let fields = Fields::default().with("from", from.name()).with("bytes", gap.len).with("cause", cause);
-    recorder.command(Action::Gap { from, is_at_end: gap.cause == Cause::Ended }, None, fields);
+    recorder.command(Action::Gap { from, hides_frames }, None, fields);
 }

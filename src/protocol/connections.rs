@@ -1,13 +1,17 @@
 //! Follows each connection as the broker does: who is logged in, what is consumed from where, and what
 //! becomes of each message. Records leave in capture order, once their outcome is known.
 
+use std::sync::Arc;
+
 use super::connection;
 use super::connection::Connection;
 use super::decode::DecodedBatch;
 use super::item::{Item, Notice, What};
 use super::table::Decoded;
-use crate::model::{Health, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, prefetch, prefetch_start};
-use crate::outcome::Journal;
+use crate::model::{
+    Client, HashMap, Health, Hint, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, prefetch, prefetch_start,
+};
+use crate::outcome::{Journal, Recorder};
 use crate::topology::Roster;
 use crate::transport::tcp::Slot;
 
@@ -21,6 +25,8 @@ pub(crate) struct ConnectionOptions {
 
 pub(crate) struct Connections {
     by_slot: Vec<Option<Box<Connection>>>,
+    /// The clients of these connections cannot be read, and are still there.
+    unread: HashMap<Slot, Arc<Client>>,
     opened: u64,
     journal: Journal,
 }
@@ -43,6 +49,7 @@ impl Connections {
     pub(crate) fn new(options: ConnectionOptions) -> Connections {
         Connections {
             by_slot: Vec::new(),
+            unread: HashMap::default(),
             opened: 0,
             journal: Journal::new(options.limits, options.patience, options.roster),
         }
@@ -98,9 +105,14 @@ impl Connections {
             }
             Notice::Unreadable(opening, obstacle) => {
                 self.opened += 1;
-                connection::report_unreadable(self.opened, *opening, obstacle, journal);
+                if let Some(client) = connection::report_unreadable(self.opened, *opening, obstacle, journal) {
+                    self.unread.insert(slot, client);
+                }
             }
             Notice::Forgotten => {
+                if let Some(client) = &mut self.unread.remove(&slot) {
+                    Recorder { client, journal, slot }.hint(Hint::UnreadEnds);
+                }
                 if let Some(connection) = self.by_slot.get_mut(slot).and_then(Option::take) {
                     connection.forget(journal);
                 }

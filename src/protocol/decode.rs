@@ -2,7 +2,9 @@
 
 use super::decoding::{Decoding, Fault};
 use super::item::{Item, Notice, What};
-use super::table::{self, Decoded, RawBatch};
+use super::table::{
+    Decoded, RawBatch, {self},
+};
 use crate::filter::Inspection;
 use crate::model::{Health, PREFETCH_DISTANCE};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::item::{Item, Items, Notice, What};
 use crate::model::{Frame, Peer, Protocol};
-use crate::transport::tcp::{Arrival, Cause, Gap, Slot};
+use crate::transport::tcp::{Arrival, Gap, Slot};
 
 /// Cuts one direction of a connection into frames, and joins those of a message.
 pub(crate) trait Framer {
@@ -142,8 +142,7 @@ impl<R> Output<'_, R> {
 
     /// Reports bytes that are no frame. They may have swallowed good ones, so the search starts right after the first.
     fn fall_out_of_step(&mut self, reason: &'static str, gathered: &[u8], unread: &[u8]) -> OutOfStep {
-        self.malformed(reason);
-        self.gap(Gap { len: 0, cause: Cause::Unreadable }, true);
+        self.batch.push_notice(&self.origin, Notice::Malformed { from: self.origin.from, reason, hides_frames: true });
         OutOfStep { rest: gathered.iter().chain(unread).skip(1).copied().collect() }
     }
 }

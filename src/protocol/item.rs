@@ -29,7 +29,7 @@ pub(crate) enum What<F> {
 pub(crate) enum Notice {
     /// A connection begins with this item.
     Opened(Box<Opening>),
-    /// A connection that cannot be read has only this item.
+    /// A connection that cannot be read has only this item, and [`Notice::Forgotten`] if its client may be at work.
     Unreadable(Box<Opening>, Obstacle),
     /// The capture has both directions after all.
     TwoWay,
@@ -79,8 +79,10 @@ pub(crate) struct Opening {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
-    /// The connection speaks this protocol, which is not supported.
+    /// The client asks for this version of AMQP, which RabbitMQ refuses as well.
     Unsupported(&'static str),
+    /// The connection speaks this protocol, by which messages come and go unseen.
+    OtherProtocol(&'static str),
     /// The connection cannot be decrypted, for this reason.
     Encrypted(&'static str),
 }

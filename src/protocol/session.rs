@@ -32,8 +32,7 @@ pub(crate) trait Session {
 pub(crate) struct ConnectionState {
     /// The capture has nothing from this peer.
     pub(super) unheard: Option<Peer>,
-    /// The client has at some time stopped reading.
-    pub(super) client_stalled: bool,
+
     pub(super) opened_at: Moment,
     pub(super) client_heard_at: Moment,
     /// The connection's end has been dealt with: it has its record, or was only a health check.

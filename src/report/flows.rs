@@ -11,7 +11,9 @@ use super::party::Party;
 use super::rows::{Rows, hash};
 use super::sheet::table;
 use crate::export::words::{counted, folded, or_unknown, route};
-use crate::model::{Form, HashMap, Id, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record};
+use crate::model::{
+    Assumption, Assumptions, Form, HashMap, Id, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record, Unlinked,
+};
 use crate::outcome::Observer;
 
 const MOST_TALLIES: usize = 1 << 13;
@@ -31,6 +33,12 @@ pub(super) struct Flows {
     pub(super) matched: [u64; 2],
     pub(super) linked: u64,
     ambiguous: u64,
+    /// This counts the deliveries whose publish may have been forgotten, and those where it may not have been read.
+    maybe_forgotten: u64,
+    maybe_unread: u64,
+    /// This counts the links that assume something, and those that make each assumption.
+    pub(super) assuming: u64,
+    assumptions: [u64; Assumptions::ALL.len()],
 }
 
 pub(super) struct Flow {
@@ -63,6 +71,10 @@ impl Flows {
             matched: [0; 2],
             linked: 0,
             ambiguous: 0,
+            maybe_forgotten: 0,
+            maybe_unread: 0,
+            assuming: 0,
+            assumptions: Default::default(),
         }
     }
 
@@ -70,7 +82,11 @@ impl Flows {
         let own = &*record.client;
         let source = message.link.publisher();
         self.linked += u64::from(source.is_some());
-        self.ambiguous += u64::from(matches!(message.link, Link::Ambiguous(_)));
+        match &message.link {
+            Link::Unique(publisher) if publisher.assumes.is_empty() => {}
+            _ if message.kind == Kind::Publish => {}
+            link => self.count_doubt(link),
+        }
         let is_publish = message.kind == Kind::Publish;
         // Without a publisher, a stand-in keeps publishes apart from deliveries.
         let stand_in = if is_publish { u64::MAX } else { 0 };
@@ -89,6 +105,26 @@ impl Flows {
             let flow = &mut self.rows.all[place];
             flow.first = flow.first.min(record.id);
         }
+    }
+
+    fn count_doubt(&mut self, link: &Link) {
+        self.ambiguous += u64::from(matches!(link, Link::Ambiguous(_)));
+        self.maybe_forgotten += u64::from(matches!(link, Link::Missing(Unlinked::MaybeForgotten)));
+        self.maybe_unread += u64::from(matches!(link, Link::Missing(Unlinked::MaybeUnread)));
+        self.assuming += u64::from(!link.assumes().is_empty());
+        for place in link.assumes().places() {
+            self.assumptions[place] += 1;
+        }
+    }
+
+    /// Gives a sentence for each assumption that some link makes, with its remedy.
+    pub(super) fn assumed(&self) -> Vec<String> {
+        let made = Assumptions::ALL.iter().zip(self.assumptions).filter(|(_, count)| *count > 0);
+        let sentence = |(Assumption { name, meaning, remedy }, count): (&Assumption, u64)| {
+            let verb = if count == 1 { "assumes" } else { "assume" };
+            format!("{} {verb} that {meaning} ({name}).\n  {remedy}", counted(count, "link"))
+        };
+        made.map(sentence).collect()
     }
 
     /// Adds the waiting tallies to their rows. It must be called before the rows are read.
@@ -176,7 +212,12 @@ impl Flows {
         if deliveries > 0 {
             let others = [
                 (self.ambiguous, "ambiguous"),
-                (deliveries - self.linked - self.ambiguous, "without a captured publish"),
+                (self.maybe_forgotten, "whose publish may have been forgotten"),
+                (self.maybe_unread, "whose publish may be in traffic that was not read"),
+                (
+                    deliveries - self.linked - self.ambiguous - self.maybe_forgotten - self.maybe_unread,
+                    "without a captured publish",
+                ),
             ];
             let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
             line += &format!(" Deliveries: {} tied to their publish{}.", self.linked, others.collect::<String>());

@@ -175,7 +175,8 @@ impl Reports {
         health.reached(Limit::LateOutcomes, self.revisions.missed);
         health.reached(Limit::ReportRows, flows.rows.left_out + detectors.left_out() + self.left_out + sheet.left_out);
 
-        let notes = trust.sentences(health);
+        let mut notes = trust.sentences(health);
+        notes.extend(flows.assumed());
         let headline = flows.headline(filter.is_narrow());
         let mut brief: String = notes.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
         if let Some(inventory) = inventory {
@@ -194,6 +195,7 @@ impl Reports {
                 "publishes": flows.matched[0],
                 "deliveries": flows.matched[1],
                 "linked": flows.linked,
+                "assuming": flows.assuming,
                 "gaps": health.gaps,
                 "dropped_packets": health.dropped_packets,
                 "damaged": health.is_damaged(),
@@ -216,9 +218,10 @@ impl Reports {
             Show::Findings => {
                 sheet.text = findings.iter().map(|finding| finding.text(command)).collect::<Vec<_>>().join("\n");
                 sheet.rows = finding_rows();
-                brief + if findings.is_empty() { "No findings.\n" } else { "" }
+                brief + if findings.is_empty() { "No findings.\n" } else { "" } + &detectors.unchecked(health)
             }
             _ if self.has_rows || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,
+            _ if filter.is_narrow() => brief + "Nothing in this view matches the filters.\n",
             Show::Federation => {
                 brief + "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n"
             }

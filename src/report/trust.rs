@@ -1,6 +1,6 @@
 //! How far to trust the capture: a sentence for each thing that it lacks, with the remedy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::export::words::{counted, size};
@@ -11,7 +11,8 @@ const NAMED_AT_MOST: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Trust {
-    unsupported: BTreeSet<&'static str>,
+    /// This counts the connections of each protocol that is not read.
+    unsupported: BTreeMap<&'static str, u64>,
     encrypted: BTreeSet<String>,
     obstacles: BTreeSet<&'static str>,
     /// This broker has a connection whose login was not seen.
@@ -24,7 +25,7 @@ impl Trust {
 
         match &command.action {
             Action::Unsupported { reason } => {
-                self.unsupported.insert(reason);
+                *self.unsupported.entry(reason).or_default() += 1;
             }
             Action::Encrypted { reason, server_name } => {
                 let name = server_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
@@ -82,8 +83,7 @@ impl Trust {
             "captured in one direction only, so outcomes are unknown. Capture both.",
         );
         say(health.encrypted_connections, "connection", &self.key_advice());
-        let protocols = self.unsupported.iter().copied().collect::<Vec<_>>().join(", ");
-        say(health.unsupported_connections, "connection", &format!("left out as unsupported: {protocols}."));
+        say(health.unsupported_connections, "connection", &self.unsupported_advice(health));
         say(health.unnamed_connections, "connection", &self.unnamed_advice());
         say(health.undecodable_bodies, "message", "could not be unpacked by content_encoding, and searched as sent.");
         say(
@@ -107,6 +107,7 @@ impl Trust {
         }
         let left_out = [
             (health.paired_legs, "connection", "from a proxy to a broker left out, as each repeats a client's."),
+            (health.translated_connections, "connection", "captured before and after NAT, and counted once."),
             (health.health_checks, "health check", "left out: they connect and never log in."),
             (
                 health.other_tls_connections * health.amqp_connections.min(1),
@@ -128,6 +129,13 @@ impl Trust {
             }
         }
         lines
+    }
+
+    fn unsupported_advice(&self, health: &Health) -> String {
+        let protocols: Vec<String> = self.unsupported.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+        let has_carried_messages = health.unread_connections > health.encrypted_connections;
+        let cost = if has_carried_messages { " Messages that they sent or took are not shown." } else { "" };
+        format!("left out as unsupported: {}.{cost} --show connections lists the clients.", protocols.join(", "))
     }
 
     fn key_advice(&self) -> String {

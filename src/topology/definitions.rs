@@ -25,6 +25,7 @@ pub(crate) struct Defined {
     pub(crate) vhost: Option<Name>,
     pub(crate) name: Name,
     pub(crate) kind: Name,
+    pub(crate) auto_delete: bool,
     /// An encoded field table, as on the wire.
     pub(crate) arguments: Name,
 }
@@ -60,7 +61,13 @@ impl Definitions {
         let vhost = |row: &Json| name(&row["vhost"]).or(name(&document["original_vhost_name"]));
         let declaration = |row: &Json| {
             let kind = name(&row["type"]).unwrap_or_default();
-            Some(Defined { vhost: vhost(row), name: name(&row["name"])?, kind, arguments: table(&row["arguments"]) })
+            Some(Defined {
+                vhost: vhost(row),
+                name: name(&row["name"])?,
+                kind,
+                auto_delete: row["auto_delete"] == true,
+                arguments: table(&row["arguments"]),
+            })
         };
         let policies = list("policies").map(|row| (vhost(row), Policy::parse(row, false)));
         let by_operator = list("parameters").filter(|row| row["component"] == "operator_policy");

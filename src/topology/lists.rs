@@ -74,13 +74,23 @@ impl Lists {
         }
         match topic {
             Topic::Connections => self.roster.add_connections(&rows)?,
-            Topic::Consumers => self.roster.add_consumers(&rows)?,
+            Topic::Consumers => {
+                let left_out = self.roster.add_consumers(&rows)?;
+                if left_out > 0 {
+                    let why = "it does not say whose they are, and their tags are not random. /api/consumers does";
+                    self.remarks.push(format!("{origin}: {left_out} of its consumers are not used, as {why}."));
+                }
+            }
             Topic::Definitions => {
                 for document in &documents {
                     self.definitions.push(Definitions::parse(document)?);
                 }
             }
-            Topic::Bindings => self.definitions.last_mut().into_iter().for_each(|last| last.replace_bindings(&rows)),
+            Topic::Bindings => {
+                if let Some(last) = self.definitions.last_mut() {
+                    last.replace_bindings(&rows);
+                }
+            }
         }
         Ok(())
     }

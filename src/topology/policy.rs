@@ -20,6 +20,57 @@ pub(crate) struct Policy {
 /// priorities tie, as the broker then picks any, or a pattern cannot be read.
 pub(crate) struct InForce([Vec<Name>; 2]);
 
+/// The broker skips a whole policy for a queue whose type lacks one of its keys (`rabbit_queue_type:is_policy_applicable`).
+fn unsupported_keys(kind: &[u8]) -> &'static [&'static str] {
+    match kind {
+        b"classic" => &[
+            "dead-letter-strategy",
+            "delivery-limit",
+            "initial-cluster-size",
+            "max-age",
+            "max-in-memory-bytes",
+            "max-in-memory-length",
+            "stream-max-segment-size-bytes",
+            "target-group-size",
+        ],
+        b"quorum" => &[
+            "ha-mode",
+            "ha-params",
+            "ha-promote-on-failure",
+            "ha-promote-on-shutdown",
+            "ha-sync-mode",
+            "initial-cluster-size",
+            "max-age",
+            "max-priority",
+            "queue-master-locator",
+            "queue-mode",
+            "stream-max-segment-size-bytes",
+        ],
+        b"stream" => &[
+            "dead-letter-exchange",
+            "dead-letter-routing-key",
+            "dead-letter-strategy",
+            "delivery-limit",
+            "expires",
+            "ha-mode",
+            "ha-params",
+            "ha-promote-on-failure",
+            "ha-promote-on-shutdown",
+            "ha-sync-mode",
+            "max-in-memory-bytes",
+            "max-in-memory-length",
+            "max-length",
+            "max-priority",
+            "message-ttl",
+            "overflow",
+            "queue-master-locator",
+            "queue-mode",
+            "target-group-size",
+        ],
+        _ => &[],
+    }
+}
+
 impl Policy {
     pub(super) fn parse(row: &Json, by_operator: bool) -> Policy {
         Policy {
@@ -38,7 +89,8 @@ impl Policy {
             b"queues" => kind != b"exchanges",
             other => other.starts_with(kind),
         };
-        Some(applies && self.pattern.as_ref()?.is_match(str::from_utf8(name).ok()?).ok()?)
+        let is_skipped = unsupported_keys(kind).iter().any(|key| Table(&self.definition).get(key.as_bytes()).is_some());
+        Some(applies && !is_skipped && self.pattern.as_ref()?.is_match(str::from_utf8(name).ok()?).ok()?)
     }
 }
 

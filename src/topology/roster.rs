@@ -14,7 +14,7 @@ const CLOCK_TOLERANCE: Nanos = 2 * SECOND;
 pub(crate) struct Roster {
     connections: HashMap<SocketAddr, Vec<ListedConnection>>,
     consumers: HashMap<SocketAddr, Vec<ListedConsumer>>,
-    /// From `rabbitmqctl`, which does not say whose they are. `None` where a tag stands for several queues.
+    /// `rabbitmqctl` does not say whose these are, so only random tags are kept. One that is listed twice has `None`.
     consumers_by_tag: HashMap<Name, Option<ListedConsumer>>,
     nodes: HashMap<SocketAddr, Name>,
 }
@@ -63,6 +63,13 @@ fn ends(connection_name: &Value) -> Option<(SocketAddr, SocketAddr)> {
     Some((client.parse().ok()?, server.parse().ok()?))
 }
 
+/// Says whether the broker made a tag up, or a client did from a UUID. Any other may be in use in many vhosts.
+fn is_random(tag: &[u8]) -> bool {
+    let hex_digits = |run: &[u8]| run.iter().filter(|byte| byte.is_ascii_hexdigit()).count();
+    tag.starts_with(b"amq.ctag-")
+        || tag.split(|&byte| !byte.is_ascii_hexdigit() && byte != b'-').any(|run| hex_digits(run) >= 32)
+}
+
 impl Roster {
     pub(super) fn add_connections(&mut self, rows: &[&Value]) -> Result<(), String> {
         let mut usable = 0;
@@ -81,14 +88,16 @@ impl Roster {
             self.connections.entry(peer).or_default().push(listed);
             usable += 1;
         }
-        match usable == 0 && !rows.is_empty() {
-            true => Err("no entry has peer_host and peer_port; it should be what /api/connections gives".into()),
-            false => Ok(()),
+        if usable == 0 && !rows.is_empty() {
+            return Err("no entry has peer_host and peer_port; it should be what /api/connections gives".into());
         }
+        Ok(())
     }
 
-    pub(super) fn add_consumers(&mut self, rows: &[&Value]) -> Result<(), String> {
+    /// Gives the number of consumers that are left out, as their tag may be anyone's.
+    pub(super) fn add_consumers(&mut self, rows: &[&Value]) -> Result<u64, String> {
         let mut usable = 0;
+        let mut chosen_tags = 0;
         for row in rows {
             let queue = name(&row["queue"]["name"]).or(name(&row["queue_name"]));
             let Some((tag, queue)) = name(&row["consumer_tag"]).zip(queue) else { continue };
@@ -106,6 +115,7 @@ impl Roster {
                 address(details, "peer_host", "peer_port").or(ends(&details["connection_name"]).map(|ends| ends.0));
             match peer.filter(|_| channel.is_some()) {
                 Some(peer) => self.consumers.entry(peer).or_default().push(listed),
+                None if !is_random(&listed.tag) => chosen_tags += 1,
                 None => {
                     let known = self.consumers_by_tag.entry(listed.tag.clone()).or_insert(Some(listed.clone()));
                     known.take_if(|known| *known != listed);
@@ -113,10 +123,10 @@ impl Roster {
             }
             usable += 1;
         }
-        match usable == 0 && !rows.is_empty() {
-            true => Err("no entry has a consumer_tag and a queue; it should be what /api/consumers gives".into()),
-            false => Ok(()),
+        if usable == 0 && !rows.is_empty() {
+            return Err("no entry has a consumer_tag and a queue; it should be what /api/consumers gives".into());
         }
+        Ok(chosen_tags)
     }
 
     /// Fills in what the lists say of a connection first seen at `seen`, and gives its consumers.

@@ -59,7 +59,8 @@ impl Rule {
 struct Exchange {
     rule: Rule,
     alternate: Option<Name>,
-    /// By key.
+    auto_delete: bool,
+    /// These are sorted by key.
     bindings: BTreeMap<Name, Vec<Binding>>,
     wildcard_keys: BTreeSet<Name>,
     coverage: Coverage,
@@ -74,6 +75,8 @@ pub(crate) struct Router {
     queues: HashSet<Name>,
     /// Queues whose present bindings are distrusted already.
     distrusted: HashSet<Name>,
+    /// These auto-delete exchanges have lost their last binding.
+    emptied: Vec<Name>,
     cache: HashMap<u64, Option<Arc<Routing>>>,
     pub(crate) coverage: Coverage,
     pub(crate) bindings: usize,
@@ -98,10 +101,13 @@ impl Router {
         }
     }
 
-    pub(crate) fn declare_exchange(&mut self, name: &Name, kind: &[u8], alternate: Option<Name>) {
+    pub(crate) fn declare_exchange(&mut self, name: &Name, kind: &[u8], alternate: Option<Name>, auto_delete: bool) {
         let coverage = self.coverage;
         let exchange = self.change(name);
-        (exchange.rule, exchange.alternate, exchange.coverage) = (Rule::of(kind), alternate, coverage);
+        exchange.rule = Rule::of(kind);
+        exchange.alternate = alternate;
+        exchange.coverage = coverage;
+        exchange.auto_delete = auto_delete;
     }
 
     pub(crate) fn declare_queue(&mut self, name: &Name) {
@@ -118,8 +124,23 @@ impl Router {
         if is_exchange {
             bindings.extend(self.exchanges.get(name).iter().flat_map(|gone| gone.bindings.values().flatten().cloned()));
         }
-        bindings.iter().for_each(|binding| self.unbind(binding));
-        _ = if is_exchange { self.exchanges.remove(name).is_some() } else { self.queues.remove(name) };
+        for binding in &bindings {
+            self.unbind(binding);
+        }
+        if is_exchange {
+            self.exchanges.remove(name);
+        } else {
+            self.queues.remove(name);
+        }
+    }
+
+    /// Deletes the auto-delete exchanges that have lost their last binding. Says whether there were any.
+    pub(crate) fn delete_emptied(&mut self) -> bool {
+        let has_any = !self.emptied.is_empty();
+        while let Some(name) = self.emptied.pop() {
+            self.delete(&name, true);
+        }
+        has_any
     }
 
     pub(crate) fn bind(&mut self, binding: Binding) {
@@ -150,6 +171,9 @@ impl Router {
         if same_key.is_empty() {
             exchange.bindings.remove(&binding.key);
             exchange.wildcard_keys.remove(&binding.key);
+        }
+        if removed > 0 && exchange.auto_delete && exchange.bindings.is_empty() {
+            self.emptied.push(binding.source.clone());
         }
         self.bindings -= removed;
         if let Some(own) = self.by_destination.get_mut(&(binding.destination.clone(), binding.to_exchange)) {

@@ -32,6 +32,7 @@ pub(crate) enum Verdict {
 /// A connection that is young enough to be paired.
 struct Leg {
     ends: [SocketAddr; 2],
+    is_redirected: bool,
     began: Moment,
     /// The bytes so far are indexed by the [`Peer`] that sent them.
     said: [Vec<u8>; 2],
@@ -67,9 +68,20 @@ impl Legs {
     }
 
     /// Starts to follow a connection. It is called before the client's first bytes.
-    pub(crate) fn begin(&mut self, slot: Slot, ends: [SocketAddr; 2], proxied_client: Option<SocketAddr>, now: Moment) {
+    pub(crate) fn begin(
+        &mut self,
+        slot: Slot,
+        ends: [SocketAddr; 2],
+        is_redirected: bool,
+        proxied_client: Option<SocketAddr>,
+        now: Moment,
+    ) {
         let may_lead = |front: &Leg| {
-            front.ends[1] != ends[1]
+            // Only a sidecar has the same server on both of its legs.
+            let may_be_sidecar = front.is_redirected
+                || (ends[0].ip().is_loopback() && !ends[1].ip().is_loopback() && !front.ends[0].ip().is_loopback());
+            (front.ends[1] != ends[1] || may_be_sidecar)
+                && !is_redirected
                 && now - front.began < DIALLING
                 && proxied_client.is_none_or(|client| client == front.ends[0])
         };
@@ -82,6 +94,7 @@ impl Legs {
         }
         let leg = Leg {
             ends,
+            is_redirected,
             began: now,
             said: Default::default(),
             turns: 0,

@@ -2,7 +2,9 @@
 
 use super::stored::StoredChunk;
 use super::tcp::{Arrival, Cause, Chunk, Gap, Side};
-use super::tls::{self, Decryptor, Vault};
+use super::tls::{
+    Decryptor, Vault, {self},
+};
 use crate::model::{Nanos, Peer, SECOND};
 
 /// A connection waits this long for its key to appear in a key log that is still being written.

@@ -5,9 +5,13 @@
 
 use std::net::SocketAddr;
 
-use super::proxy_header::{self, ProxyStart};
+use super::proxy_header::{
+    ProxyStart, {self},
+};
 use super::tcp::{Arrival, Cause, Chunk, Side};
-use super::tls::{self, Vault};
+use super::tls::{
+    Vault, {self},
+};
 use super::tls_layer::{Cleartext, TlsLayer};
 
 /// What the wrappings have told of a connection.

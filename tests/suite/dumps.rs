@@ -10,9 +10,13 @@ use crate::talk::frames::GREETING;
 
 /// 10.0.1.1:40001 was consuming before the capture began.
 fn joined() -> Talk {
+    joined_as("amq.ctag-x")
+}
+
+fn joined_as(tag: &str) -> Talk {
     let mut talk = Talk::default();
-    let billing = talk.unseen(|talk| talk.login("billing").consume("tag").id);
-    talk.on(billing).deliver("tag", "x", "k", "1").hang_up();
+    let billing = talk.unseen(|talk| talk.login("billing").consume(tag).id);
+    talk.on(billing).deliver(tag, "x", "k", "1").hang_up();
     talk
 }
 
@@ -60,9 +64,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_list_of_consumers_gives_queue_and_ack_mode() {
     let details = json!({"peer_host": "10.0.1.1", "peer_port": 40001, "number": 1});
-    let from_api =
-        json!([{"consumer_tag": "tag", "ack_required": false, "queue": {"name": "q"}, "channel_details": details}]);
-    let from_rabbitmqctl = json!([{"consumer_tag": "tag", "ack_required": false, "queue_name": "q"}]);
+    let from_api = json!([{"consumer_tag": "amq.ctag-x", "ack_required": false, "queue": {"name": "q"}, "channel_details": details}]);
+    let from_rabbitmqctl = json!([{"consumer_tag": "amq.ctag-x", "ack_required": false, "queue_name": "q"}]);
     for list in [from_api, from_rabbitmqctl] {
         let rows =
             with_dump(&joined(), "--consumers", list.to_string().as_bytes()).trace().pick("deliver", "queue outcome");
@@ -100,4 +103,12 @@ fn a_file_that_is_no_list_is_refused_with_the_cause() {
 fn missing_pages_are_pointed_out() {
     let page = json!({"filtered_count": 250, "items": [listed()]}).to_string();
     assert_has(&with_dump(&joined(), "--connections", page.as_bytes()).stderr, "holds 1 of 250 entries");
+}
+
+#[test]
+fn a_tag_that_may_be_in_use_in_any_vhost_names_no_queue() {
+    let list = json!([{"consumer_tag": "worker", "ack_required": false, "queue_name": "q"}]).to_string();
+    let output = with_dump(&joined_as("worker"), "--consumers", list.as_bytes());
+    assert_eq!(output.trace().pick("deliver", "queue outcome"), json!([[null, null]]));
+    assert_has(&output.stderr, "1 of its consumers are not used");
 }

@@ -124,8 +124,7 @@ fn modules_depend_one_way() {
 
 #[test]
 fn files_form_no_cycle() {
-    let mut cycles = Sources::of_crate().cycles();
-    cycles.retain(|cycle| !cycle.starts_with("correlate"));
+    let cycles = Sources::of_crate().cycles();
     assert!(cycles.is_empty(), "{}", cycles.join("\n"));
 }
 

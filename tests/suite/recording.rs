@@ -61,6 +61,24 @@ impl Recording {
         }
     }
 
+    /// A link must be decided unless the log calls it `optional`, and must never be wrong. Gives the number of links
+    /// that are wrong and have said what they assume.
+    #[track_caller]
+    pub(crate) fn count_wrong_assumptions(&self) -> usize {
+        let mut wrong = 0;
+        for (logged, record) in self.messages.iter().filter(|(logged, _)| logged.get("of").is_some()) {
+            let link = &record["publish"];
+            let is_right = match logged["of"].as_str().map(|name| self.publish(name)) {
+                Some(publish) if logged["optional"] == true => allows(link, publish) || link["more_candidates"] == true,
+                Some(publish) => link["id"] == publish["id"],
+                None => link.is_null() || link["or_uncaptured"] == true,
+            };
+            assert!(is_right || link["assumes"].is_array() && link["id"].is_number(), "{record}\nis {logged}");
+            wrong += usize::from(!is_right);
+        }
+        wrong
+    }
+
     /// Use this where identical messages came from several channels, so that doubt is fair but a wrong answer is not.
     #[track_caller]
     pub(crate) fn assert_links_are_sound(&self) {
@@ -86,7 +104,12 @@ fn pair(log: Trace, trace: &Trace) -> Vec<(Value, Value)> {
         let place = unpaired.iter().position(is_alike).unwrap_or_else(|| panic!("No record shows {logged}"));
         let record = unpaired.remove(place);
         for key in ["user", "vhost", "exchange", "routing_key", "queue", "body_size", "outcome"] {
-            assert!(logged.get(key).is_none_or(|value| *value == record[key]), "{key} of {record}\nis not {logged}");
+            let may_be_unknown =
+                record[key].is_null() && logged["hidden"].as_array().is_some_and(|keys| keys.contains(&json!(key)));
+            assert!(
+                may_be_unknown || logged.get(key).is_none_or(|value| *value == record[key]),
+                "{key} of {record}\nis not {logged}"
+            );
         }
         (logged, record)
     };

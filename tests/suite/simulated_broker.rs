@@ -127,7 +127,13 @@ impl Broker {
                 let Some(message) = self.queues[queue].pop_front() else { return };
                 let route = (EXCHANGES[message.exchange].0, KEYS[message.key]);
                 let content = content(1, NO_PROPERTIES, BODIES[message.body].as_bytes());
-                let turn = self.talk.on(*client).deliver_content(QUEUES[queue], route, message.redelivered, &content);
+                // A real broker does not leave a free consumer waiting, so this one asks for more first.
+                let turn = self.talk.on(*client).prefetch(100).deliver_content(
+                    QUEUES[queue],
+                    route,
+                    message.redelivered,
+                    &content,
+                );
                 unacked.push_back((turn.last_tag(), message));
                 self.truth.push(message.number);
             }

@@ -95,6 +95,12 @@ impl<'a> Span<'a> {
             ("amqp.outcome", word(message.outcome.name())),
             ("amqp.redelivered", message.redelivered.filter(|&again| again).map(Tag::Flag)),
             ("amqp.publish.match", certainty),
+            (
+                "amqp.publish.assumes",
+                Some(message.link.assumes())
+                    .filter(|assumes| !assumes.is_empty())
+                    .and_then(|assumes| shown(assumes.to_string())),
+            ),
         ];
         tags.into_iter().filter_map(|(key, tag)| Some((key, tag?)))
     }

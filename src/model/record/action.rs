@@ -65,14 +65,12 @@ pub(crate) enum Action {
     TxSelect,
     TxCommit,
     TxRollback,
-    /// `is_at_end` is set if the capture or the connection merely ends inside a frame.
+    /// `hides_frames` is set unless the gap lies within one message's content, or at the end of the capture.
     Gap {
         from: Peer,
-        is_at_end: bool,
+        hides_frames: bool,
     },
-    Malformed {
-        from: Peer,
-    },
+    Malformed,
     Encrypted {
         reason: &'static str,
         server_name: Option<Name>,
@@ -80,6 +78,26 @@ pub(crate) enum Action {
     Unsupported {
         reason: &'static str,
     },
+    Hint(Hint),
+}
+
+/// What only the linker needs to know. Its record has no id, and goes no further.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Hint {
+    /// This peer's receive window has closed, or opened again.
+    Window {
+        peer: Peer,
+        is_closed: bool,
+    },
+    /// Frames of this peer could not be read, and no other record says so.
+    FramesLost {
+        from: Peer,
+    },
+    /// A client may have requeued or rejected a delivery from before the capture.
+    OldDeliveryGivenUp,
+    /// A client that cannot be read has connected, or has gone.
+    UnreadBegins,
+    UnreadEnds,
 }
 
 /// The options of a queue or an exchange.
@@ -194,8 +212,9 @@ impl Action {
             Action::ConnectionRefused(_) => ("connection.refused", Category::Problem),
             Action::Blocked { .. } => ("connection.blocked", Category::Problem),
             Action::Unblocked => ("connection.unblocked", Category::Problem),
+            Action::Hint(_) => ("hint", Category::Command),
             Action::Gap { .. } => ("capture.gap", Category::Problem),
-            Action::Malformed { .. } => ("capture.malformed", Category::Problem),
+            Action::Malformed => ("capture.malformed", Category::Problem),
             Action::Encrypted { .. } => ("capture.encrypted", Category::Problem),
             Action::Unsupported { .. } => ("capture.unsupported", Category::Problem),
         }
@@ -203,6 +222,21 @@ impl Action {
 
     pub(super) fn category(&self) -> Category {
         self.event().1
+    }
+
+    /// Says whether a binding may go with it. An exclusive or auto-delete queue goes with its user.
+    pub(crate) fn may_unbind(&self) -> bool {
+        use Action::{Cancel, ChannelClose, ConnectionClose, ExchangeDelete, ExchangeUnbind, QueueDelete, QueueUnbind};
+        matches!(
+            self,
+            QueueUnbind(_)
+                | ExchangeUnbind(_)
+                | QueueDelete(_)
+                | ExchangeDelete
+                | Cancel { .. }
+                | ChannelClose(_)
+                | ConnectionClose(_)
+        )
     }
 
     /// Gives its name in the protocol's own words.

@@ -32,10 +32,6 @@ impl<'a> Death<'a> {
         self.0.text(b"reason").unwrap_or_default()
     }
 
-    pub(crate) fn is_rejection(self) -> bool {
-        self.reason() == b"rejected"
-    }
-
     pub(crate) fn count(self) -> i64 {
         self.0.integer(b"count").unwrap_or(1)
     }

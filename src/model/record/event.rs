@@ -42,6 +42,8 @@ pub(crate) struct Settled {
     pub(crate) after: Option<Nanos>,
     /// See [`Message::outcome_inferred`].
     pub(crate) inferred: bool,
+    /// See [`Message::is_still_open`].
+    pub(crate) is_still_open: bool,
     pub(crate) reason: Option<Name>,
 }
 

@@ -54,6 +54,10 @@ pub(crate) struct Marks {
     pub(crate) shovelled: bool,
     /// The broker's interceptor set the timestamp.
     pub(crate) restamped: bool,
+    /// It has a `message_id` or a `correlation_id`.
+    pub(crate) has_id: bool,
+    /// It asks the delayed-message exchange to hold it back.
+    pub(crate) delayed: bool,
     pub(crate) has_cc: bool,
     pub(crate) has_bcc: bool,
     /// This tool has published it, or it is Firehose's copy of such a message.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Client, Id, Role};
+use super::{Assumptions, Client, Id, Role};
 use crate::model::{Name, Nanos};
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub(crate) enum Unlinked {
     NotCaptured,
     /// It may have been among the publishes that the index had no room for.
     MaybeForgotten,
+    /// It may have come from a client whose traffic was not read.
+    MaybeUnread,
     /// The delivery itself is not whole.
     Incomplete,
 }
@@ -31,6 +33,7 @@ pub(crate) struct Publisher {
     pub(crate) client: Arc<Client>,
     /// From the publish to the delivery.
     pub(crate) latency: Nanos,
+    pub(crate) assumes: Assumptions,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -44,6 +47,7 @@ pub(crate) struct Candidates {
     /// Set only where all candidates agree.
     pub(crate) user: Option<Name>,
     pub(crate) ip: Option<IpAddr>,
+    pub(crate) assumes: Assumptions,
 }
 
 impl Link {
@@ -55,6 +59,14 @@ impl Link {
             _ => None,
         }
     }
+
+    pub(crate) fn assumes(&self) -> Assumptions {
+        match self {
+            Link::Unique(publisher) | Link::Order(publisher) => publisher.assumes,
+            Link::Ambiguous(candidates) => candidates.assumes,
+            Link::Missing(_) => Assumptions::NONE,
+        }
+    }
 }
 
 impl Unlinked {
@@ -62,6 +74,7 @@ impl Unlinked {
         match self {
             Unlinked::NotCaptured => "not-captured",
             Unlinked::MaybeForgotten => "maybe-forgotten",
+            Unlinked::MaybeUnread => "maybe-unread",
             Unlinked::Incomplete => "incomplete",
         }
     }

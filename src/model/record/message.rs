@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Crossing, Form, Identity, Link, Marks, Outcome, Routing, Unlinked};
+use crate::model::rabbitmq::DIRECT_REPLY_TO;
 use crate::model::{Moment, Name, Nanos, Properties, Property, Table, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,22 +96,30 @@ pub(crate) struct Message {
     pub(crate) committed_from: Option<Moment>,
     /// The outcome rests on confirm numbers that were worked out, not counted from the channel's start.
     pub(crate) outcome_inferred: bool,
+    /// It is unacked only because the capture has ended, not its channel.
+    pub(crate) is_still_open: bool,
     /// The broker gave these words for a failure.
     pub(crate) reason: Option<Name>,
     /// The publish waits for `tx.commit`.
     pub(crate) transactional: bool,
     /// The publish came after a channel error, so the broker throws it away.
     pub(crate) discarded: bool,
-    /// The consumer had long been free to take this delivery, which shows that the queue was empty.
-    pub(crate) to_idle_consumer: bool,
+    /// The get or the consume was asked for at this moment, which is `EARLIEST` if that was not captured.
+    pub(crate) asked: Moment,
+    /// The channel of a deliver had been quiet since this moment, which is `NEVER` if that is not known.
+    pub(crate) quiet_since: Moment,
 
     // Filled in by the linker.
     pub(crate) link: Link,
     pub(crate) crossing: Option<Arc<Crossing>>,
+    /// A publish went this way. A delivery has one if it is its last within the delivery limit of its queue.
     pub(crate) routing: Option<Arc<Routing>>,
 }
 
 impl Message {
+    /// This is the `decoded_size` of a body that was unpacked only in part.
+    pub(crate) const TOO_LARGE: u64 = u64::MAX;
+
     pub(crate) fn new(kind: Kind, channel: u16, bytes: Vec<u8>) -> Message {
         Message {
             kind,
@@ -144,10 +153,12 @@ impl Message {
             settled_at: None,
             committed_from: None,
             outcome_inferred: false,
+            is_still_open: false,
             reason: None,
             transactional: false,
             discarded: false,
-            to_idle_consumer: false,
+            asked: Moment::EARLIEST,
+            quiet_since: Moment::NEVER,
             link: Link::Missing(Unlinked::NotCaptured),
             crossing: None,
             routing: None,
@@ -200,6 +211,14 @@ impl Message {
         self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
     }
 
+    /// Says whether the broker may deliver this publish although it returns it. The delayed-message exchange returns
+    /// all that it holds back, and before RabbitMQ 4.2 a direct reply was returned as well as delivered.
+    pub(crate) fn may_pass_despite_return(&self) -> bool {
+        let is_direct_reply =
+            || self.exchange() == Some(b"") && self.routing_key().is_some_and(|key| key.starts_with(DIRECT_REPLY_TO));
+        self.marks.delayed || is_direct_reply()
+    }
+
     pub(crate) fn is_incomplete(&self) -> bool {
         self.identity.is_none() || self.lacks_method
     }
@@ -219,6 +238,10 @@ impl Message {
 
     pub(crate) fn reply_text(&self) -> Option<&[u8]> {
         self.reply_text.of(&self.bytes)
+    }
+
+    pub(crate) fn encoded_properties(&self) -> Option<&[u8]> {
+        self.properties.of(&self.bytes)
     }
 
     /// Gives the properties, or `None` if they were not captured.

@@ -1,6 +1,7 @@
 //! What a trace consists of. Records are the same for every protocol, compact, and decoded only when printed.
 
 mod action;
+mod assumptions;
 mod body;
 mod client;
 mod command;
@@ -15,12 +16,13 @@ mod message;
 mod outcome;
 
 pub(crate) use self::action::{
-    Action, BindingArguments, Category, Close, Consume, Counts, Declaration, ErrorCode, HangUp,
+    Action, BindingArguments, Category, Close, Consume, Counts, Declaration, ErrorCode, HangUp, Hint,
 };
+pub(crate) use self::assumptions::{Assumption, Assumptions};
 pub(crate) use self::body::Body;
 pub(crate) use self::client::{Client, OWN_NAME, Role};
 pub(crate) use self::command::{Command, Names, Seen};
-pub(crate) use self::deaths::{deaths, first_death};
+pub(crate) use self::deaths::{Death, deaths, first_death};
 pub(crate) use self::event::{Event, Frame, Record, Settled, prefetched};
 pub(crate) use self::fields::{Field, Fields};
 pub(crate) use self::form::{Form, Withholding};

@@ -65,6 +65,7 @@ impl Cleartext {
                 legs.begin(
                     context.slot,
                     [opening.client, opening.server],
+                    self.conversation.flow.is_redirected,
                     opening.wrapping.proxied_client,
                     arrival.stamp.moment,
                 );

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use super::chains::{Chain, ChainFinder};
 use super::context::{Context, is_amqp_port};
 use super::search::Search;
+use super::unread;
 use crate::model::{Peer, Protocol};
 use crate::protocol::framer::OutOfStep;
 use crate::protocol::item::{Notice, Obstacle, Opening};
@@ -26,11 +27,15 @@ pub(super) struct Conversation {
     greeted: bool,
     /// The connection is not read: it is not AMQP, cannot be decrypted or understood, or repeats a proxy's other leg.
     pub(super) foreign: bool,
+    /// Its client may send and take messages unseen, until it ends.
+    pub(super) is_unread: bool,
     positions: [Position; 2],
     /// The framers exist from the first frame on, which is when the connection is announced.
     framers: Option<Box<[Framer; 2]>>,
     search: Option<Box<Search>>,
     searched_bytes: u64,
+    /// Each side has had this many bytes since its last frame that are no frame.
+    unreadable_bytes: [u64; 2],
     /// Gaps before the first frame are kept by side, and reported if the connection turns out to be AMQP.
     early_gaps: [Option<Gap>; 2],
 }
@@ -61,10 +66,12 @@ impl Conversation {
             protocol: None,
             greeted: false,
             foreign: false,
+            is_unread: false,
             positions: [Position::Start(Vec::new()), Position::Start(Vec::new())],
             framers: None,
             search: None,
             searched_bytes: 0,
+            unreadable_bytes: [0; 2],
             early_gaps: [None; 2],
         }
     }
@@ -103,6 +110,7 @@ impl Conversation {
             Chunk::Bytes { data, pushed } => self.bytes(side, data, pushed, arrival, context),
             Chunk::Gap(gap) => {
                 self.end_search(context);
+                self.report_unreadable(side, arrival, context);
                 self.gap(side, gap, arrival, context);
             }
         }
@@ -119,6 +127,7 @@ impl Conversation {
             Position::InStep => {
                 if let Err(OutOfStep { rest }) = self.frames(side, data, arrival, context) {
                     self.positions[side as usize] = Position::Lost(0);
+                    self.unreadable_bytes[side as usize] = 1;
                     self.begin_search(side, &rest, pushed, arrival, context);
                 }
             }
@@ -170,6 +179,13 @@ impl Conversation {
             }
             None if from_start && is_client => {
                 self.foreign = true;
+                let port = self.flow.ends[side.other() as usize].port();
+                if let Some(protocol) = unread::by_greeting(&[&seen, rest].concat(), port) {
+                    self.leave_unread(Obstacle::OtherProtocol(protocol), arrival, context);
+                }
+                return;
+            }
+            None if !from_start && self.protocol.is_none() && self.leave_unread_by_port(data, arrival, context) => {
                 return;
             }
             None | Some(Greeting::Unfinished) => {
@@ -184,6 +200,31 @@ impl Conversation {
     fn refuse(&mut self, protocol: &'static str, arrival: &Arrival, context: &mut Context<'_>) {
         self.foreign = true;
         context.notice(arrival, Notice::Unreadable(self.opening(), Obstacle::Unsupported(protocol)));
+    }
+
+    pub(super) fn leave_unread(&mut self, obstacle: Obstacle, arrival: &Arrival, context: &mut Context<'_>) {
+        self.foreign = true;
+        self.is_unread = true;
+        context.notice(arrival, Notice::Unreadable(self.opening(), obstacle));
+    }
+
+    /// Goes by the ports of a connection whose start is not captured, unless its bytes look like AMQP.
+    pub(super) fn leave_unread_by_port(&mut self, data: &[u8], arrival: &Arrival, context: &mut Context<'_>) -> bool {
+        let port = |side: Side| self.flow.ends[side as usize].port();
+        let may_be_client = |side: &Side| self.flow.caller.is_none_or(|caller| caller == *side);
+        let found = Side::BOTH
+            .into_iter()
+            .filter(may_be_client)
+            .find_map(|client| Some((client, unread::by_ports(port(client.other()), port(client))?)));
+        let is_amqp = || {
+            table::USUAL_VERSIONS.iter().any(|&protocol| {
+                matches!(table::probe(protocol, data), Probe::Frame { .. } | Probe::Partial { distinctive: true })
+            })
+        };
+        let Some((client, protocol)) = found.filter(|_| !is_amqp()) else { return false };
+        self.client = Some(client);
+        self.leave_unread(Obstacle::OtherProtocol(protocol), arrival, context);
+        true
     }
 
     pub(super) fn opening(&self) -> Box<Opening> {
@@ -211,6 +252,13 @@ impl Conversation {
             if let Some(gap) = self.early_gaps[side as usize] {
                 context.gap(self.peer(side), gap, arrival);
             }
+        }
+    }
+
+    fn report_unreadable(&mut self, side: Side, arrival: &Arrival, context: &mut Context<'_>) {
+        let len = std::mem::take(&mut self.unreadable_bytes[side as usize]);
+        if len > 0 {
+            context.gap(self.peer(side), Gap { len, cause: Cause::Unreadable }, arrival);
         }
     }
 
@@ -253,6 +301,7 @@ impl Conversation {
     pub(super) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, context: &mut Context<'_>) {
         self.end_search(context);
         for side in Side::BOTH {
+            self.report_unreadable(side, arrival, context);
             let origin = context.origin(self.peer(side), arrival);
             if let Some(framers) = self.framers.as_mut() {
                 let framer = &mut framers[side as usize];
@@ -316,8 +365,12 @@ impl Conversation {
             let Chunk::Bytes { data, pushed } = stored.chunk() else { continue };
             let skipped = if side == searched { skip.min(data.len()) } else { 0 };
             skip -= skipped;
+            if self.unreadable_bytes[side as usize] > 0 {
+                self.unreadable_bytes[side as usize] += skipped as u64;
+            }
             if side == searched && skipped < data.len() && !std::mem::replace(&mut resumed, true) {
                 self.announce(&arrival, context);
+                self.report_unreadable(side, &arrival, context);
                 self.positions[side as usize] = Position::InStep;
                 if let Some(framers) = &mut self.framers {
                     framers[side as usize].resume();

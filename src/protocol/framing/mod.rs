@@ -8,6 +8,7 @@ mod conversation;
 mod reader;
 mod readers;
 mod search;
+mod unread;
 
 pub(crate) use self::context::FramingOptions;
 use self::readers::Readers;

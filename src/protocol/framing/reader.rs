@@ -54,9 +54,14 @@ impl Reader {
     ) -> Interest {
         let conversation = &mut self.cleartext.conversation;
         let announced = conversation.is_announced();
+        let has_ended = matches!(event, Event::Closed(_) | Event::Forgotten);
         match event {
             Event::Data(side, chunk) if announced => self.feed(side, chunk, arrival, shared, context),
             Event::Data(side, chunk) => self.feed_unknown(side, chunk, arrival, shared, context),
+            Event::Translated { ends, is_redirected } if !announced => {
+                conversation.flow.ends = ends;
+                conversation.flow.is_redirected |= is_redirected;
+            }
             Event::TwoWay => {
                 conversation.two_way = true;
                 if announced {
@@ -78,7 +83,10 @@ impl Reader {
                     context.notice(arrival, Notice::Forgotten);
                 }
             }
-            Event::Opened(_) | Event::Window { .. } => {}
+            Event::Opened(_) | Event::Translated { .. } | Event::Window { .. } => {}
+        }
+        if has_ended && std::mem::take(&mut self.cleartext.conversation.is_unread) {
+            context.notice(arrival, Notice::Forgotten);
         }
         if self.cleartext.conversation.foreign { Interest::Ignore } else { Interest::Keep }
     }
@@ -140,8 +148,8 @@ impl Reader {
         conversation.wrapping = self.wrappings.wrapping();
         let opening = conversation.opening();
         if is_amqp_port(opening.server.port()) || shared.tls_brokers.get(&opening.server).is_some() {
-            context.notice(arrival, Notice::Unreadable(opening, Obstacle::Encrypted(why)));
-        } else {
+            conversation.leave_unread(Obstacle::Encrypted(why), arrival, context);
+        } else if !conversation.leave_unread_by_port(b"TLS", arrival, context) {
             shared.other_tls_connections += 1;
         }
     }

@@ -9,6 +9,11 @@ pub(super) trait Detector: Observer {
     /// Adds what it has found so far. This changes nothing, so it can be asked at any time during a run.
     fn poll(&self, health: &Health, findings: &mut Vec<Finding>);
 
+    /// Says which of its checks the capture did not allow, if any.
+    fn unchecked(&self, _health: &Health) -> Option<String> {
+        None
+    }
+
     /// Counts the records that it had no room for.
     fn left_out(&self) -> u64;
 }

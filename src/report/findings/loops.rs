@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::detector::Detector;
 use super::finding::{Evidence, Finding, FindingKind, flag};
-use crate::export::words::{counted, or_unknown};
-use crate::model::{HashMap, Health, Limits, Link, Message, Name, Outcome, Record, deaths};
+use crate::export::words::{assuming, counted, or_unknown};
+use crate::model::{Assumptions, HashMap, Health, Limits, Link, Message, Moment, Name, Outcome, Record, deaths};
 use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::hash;
@@ -14,10 +14,11 @@ use crate::report::rows::hash;
 /// policies commonly allow.
 const LOOP: u64 = 10;
 const NAMED_AT_MOST: usize = 4;
+const MOST_GIVEN_BACK: usize = 256;
 const MOST_REQUEUERS: usize = 64;
 
 pub(super) struct Loops {
-    /// The key is a hash of the queue and the publish, or the fingerprint where the publish is unknown.
+    /// The key is a hash of the queue and the publish, or the fingerprint where the publish is not proved.
     suspects: HashMap<u64, Suspect>,
     capacity: usize,
     left_out: u64,
@@ -26,12 +27,15 @@ pub(super) struct Loops {
 struct Suspect {
     /// The evidence counts the message's deliveries. Its party is the publisher, if that is known.
     evidence: Evidence,
-    has_publisher: bool,
+    /// The link to that publisher assumes this. It is `None` if the publisher is unknown.
+    assumes: Option<Assumptions>,
     queue: Option<Name>,
     exchange: Option<Name>,
     /// Identical messages cannot always be told apart. There were at least as many as began, or ended.
     began: u64,
     ended: u64,
+    /// These are the moments at which it was given back, and has not been delivered since.
+    given_back: Vec<Moment>,
     holder: Option<Party>,
     requeues: BTreeMap<Party, u64>,
 }
@@ -52,7 +56,8 @@ impl Loops {
         let is_back = message.redelivered == Some(true) || (message.marks.dead_lettered && has_died_here());
         let Some(identity) = message.identity.filter(|_| is_back || message.outcome.is_failure()) else { return };
         let source = message.link.publisher();
-        let key = hash((source.map_or(identity.fingerprint.bits(), |source| source.id.into()), &message.queue));
+        let proved = source.filter(|source| source.assumes.is_empty());
+        let key = hash((proved.map_or(identity.fingerprint.bits(), |source| source.id.into()), &message.queue));
         if self.suspects.len() == self.capacity {
             // Nearly all were given back once or twice, and are of no interest.
             self.suspects.retain(|_, suspect| suspect.evidence.count >= LOOP / 2);
@@ -67,18 +72,30 @@ impl Loops {
             };
             let own = Evidence::of(record);
             Suspect {
-                has_publisher: agreed.is_some(),
+                assumes: agreed.as_ref().map(|_| message.link.assumes()),
                 evidence: Evidence { party: agreed.unwrap_or(own.party.clone()), ..own },
                 queue: message.queue.clone(),
                 exchange: message.exchange().map(Name::from),
                 began: 0,
                 ended: 0,
+                given_back: Vec::new(),
                 holder: None,
                 requeues: BTreeMap::new(),
             }
         });
         suspect.evidence.add(record.stamp);
-        suspect.began += u64::from(!is_back);
+        // Without a proved link, the flag may be on another message, which was delivered before the capture.
+        let awaited = suspect.given_back.iter().position(|&at| is_back && at <= record.stamp.moment);
+        suspect.began += u64::from(!is_back || (proved.is_none() && awaited.is_none()));
+        if let Some(place) = awaited {
+            suspect.given_back.swap_remove(place);
+        }
+        if matches!(message.outcome, Outcome::Requeued | Outcome::Rejected | Outcome::Unacked)
+            && suspect.given_back.len() < MOST_GIVEN_BACK
+        {
+            let answered = message.outcome_after.map(|after| record.stamp.moment + after);
+            suspect.given_back.extend(answered.or(message.settled_at));
+        }
         suspect.ended += u64::from(matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked));
         let earlier = suspect.holder.replace(Party::of(&record.client)).filter(|_| is_back);
         if let Some(party) = earlier
@@ -117,10 +134,10 @@ impl Detector for Loops {
                 requeues.iter().take(NAMED_AT_MOST).map(|(party, count)| format!("{party} ({count})")).collect();
             let more = if requeues.len() > NAMED_AT_MOST { " and others" } else { "" };
             let count = loops.iter().map(|own| own.evidence.count).sum();
-            let publisher = if worst.has_publisher {
-                format!("Published by {}.", worst.evidence.party)
+            let publisher = if let Some(assumes) = worst.assumes {
+                format!("Published by {}{}.", worst.evidence.party, assuming(assumes))
             } else {
-                "The capture does not show the publisher.".into()
+                "The publisher is not known.".into()
             };
             let text = format!(
                 "{} on {} delivered {count} times; given back by {}{more}. {publisher}",

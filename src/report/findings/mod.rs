@@ -52,6 +52,15 @@ impl Detectors {
         findings
     }
 
+    /// Gives a line for each check that could not be made.
+    pub(crate) fn unchecked(&self, health: &Health) -> String {
+        self.0
+            .iter()
+            .filter_map(|detector| detector.unchecked(health))
+            .map(|what| format!("Not checked: {what}\n"))
+            .collect()
+    }
+
     pub(crate) fn left_out(&self) -> u64 {
         self.0.iter().map(|detector| detector.left_out()).sum()
     }

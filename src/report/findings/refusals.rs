@@ -36,11 +36,20 @@ fn classify(action: &Action) -> Option<(FindingKind, &'static str, &Close)> {
     };
     let kind = match close.error.filter(|_| close.by == Peer::Broker)? {
         // A passive declaration is how clients ask whether something exists.
-        ErrorCode::NotFound if close.refuses_declaration => return None,
+        ErrorCode::NotFound if close.refuses_declaration && !is_down(close) => return None,
         ErrorCode::AccessRefused if !matches!(action, Action::ConnectionClose(_)) => FindingKind::AccessRefused,
         _ => FindingKind::BrokerError,
     };
     Some((kind, what, close))
+}
+
+/// A queue whose node is down or whose process has stopped is "not found" as well (`rabbit_amqqueue:absent/2`).
+fn is_down(close: &Close) -> bool {
+    close
+        .reason
+        .as_deref()
+        .and_then(|reason| reason.strip_prefix(b"NOT_FOUND - "))
+        .is_some_and(|why| !why.starts_with(b"no "))
 }
 
 impl Refusals {

@@ -98,8 +98,9 @@ impl Stalls {
         // RabbitMQ says nothing when heartbeats fail. A healthy client speaks twice in each interval.
         let silence = close.hang_up.filter(|_| close.by == Peer::Broker).map(|hang_up| hang_up.client_silence);
         let heartbeat = close.heartbeat.filter(|&seconds| seconds > 0);
-        let Some((silence, heartbeat)) =
-            silence.zip(heartbeat).filter(|&(silence, seconds)| silence >= seconds as Nanos * SECOND)
+        let Some((silence, heartbeat)) = silence
+            .zip(heartbeat)
+            .filter(|&(silence, seconds)| silence >= (seconds.min(u32::MAX.into()) as Nanos) * SECOND)
         else {
             return;
         };

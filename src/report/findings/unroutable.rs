@@ -18,6 +18,8 @@ pub(super) struct Unroutable {
     /// Something was delivered by each of these routes. The set is `None` once there were too many to remember.
     delivered: Option<HashSet<u64>>,
     capacity: usize,
+    /// This counts, by route, the publishes whose queues are unknown and that would be dropped without a word.
+    unknown: Rows<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,7 +46,7 @@ struct Route {
 
 fn proof(message: &Message) -> Option<Proof> {
     if message.outcome == Outcome::Returned {
-        return Some(Proof::Returned);
+        return (!message.may_pass_despite_return()).then_some(Proof::Returned);
     }
     let routing = message.routing.as_ref().filter(|routing| routing.complete && routing.queues.is_empty())?;
     // With `mandatory`, the lack of a return shows that it was routed.
@@ -56,7 +58,12 @@ fn proof(message: &Message) -> Option<Proof> {
 impl Unroutable {
     pub(super) fn new(limits: Limits) -> Unroutable {
         let capacity = limits.unsettled_messages();
-        Unroutable { routes: Rows::new(limits.report_rows()), delivered: Some(HashSet::default()), capacity }
+        Unroutable {
+            routes: Rows::new(limits.report_rows()),
+            delivered: Some(HashSet::default()),
+            capacity,
+            unknown: Rows::new(limits.report_rows()),
+        }
     }
 
     fn delivery(&mut self, message: &Message) {
@@ -86,6 +93,16 @@ impl Unroutable {
             {
                 route.evidence.add(record.stamp);
             }
+        } else if message.mandatory == Some(false)
+            && message.routing.as_ref().is_none_or(|routing| routing.queues.is_empty())
+        {
+            let is_delivered = self.delivered.as_ref().is_some_and(|delivered| delivered.contains(&message.route));
+            if !is_delivered
+                && !message.outcome.is_failure()
+                && let Some((_, (_, count))) = self.unknown.entry(message.route, || (message.route, 0))
+            {
+                *count += 1;
+            }
         }
     }
 }
@@ -100,7 +117,7 @@ impl Route {
                 "matched no binding of the definitions, and none was delivered. \
                  Without `mandatory` the broker drops them, and still confirms.",
                 "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
-                 Definitions lack exclusive queues; to be sure, use --management URL.",
+                 Definitions lack exclusive queues; to be sure, watch live with --management URL.",
             ),
             Proof::Unmatched(Coverage::Whole) => (
                 "matched none of the broker's bindings. Without `mandatory` the broker drops them, and still confirms.",
@@ -111,7 +128,7 @@ impl Route {
                 "matched no binding seen, and none was delivered. \
                  Without `mandatory` the broker drops them, and still confirms.",
                 "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
-                 To be sure, add --management URL or --definitions FILE.",
+                 To be surer, add --management URL or --definitions FILE.",
             ),
         };
         let nearest = self.nearest.as_ref().map(|key| format!(" Nearest binding: {key}")).unwrap_or_default();
@@ -148,7 +165,10 @@ impl Detector for Unroutable {
             health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
         let is_undelivered = |route: &Route| match &self.delivered {
             _ if route.proof == Proof::Returned => true,
-            Some(delivered) => !delivered.contains(&route.route) && (sees_all_consumers || route.proof.is_certain()),
+            Some(delivered) => {
+                !delivered.contains(&route.route)
+                    && (sees_all_consumers || (route.proof.is_certain() && health.unread_connections == 0))
+            }
             None => false,
         };
         let mut by_exchange = BTreeMap::<_, Vec<&Route>>::new();
@@ -163,6 +183,25 @@ impl Detector for Unroutable {
                 findings.push(worst.finding(count, alike().count() as u64 - 1));
             }
         }
+    }
+
+    fn unchecked(&self, health: &Health) -> Option<String> {
+        let is_undelivered = |route: u64| self.delivered.as_ref().is_none_or(|delivered| !delivered.contains(&route));
+        let unmatched =
+            self.routes.all.iter().filter(|route| route.proof != Proof::Returned && health.unread_connections > 0);
+        let counts = self.unknown.all.iter().copied().chain(unmatched.map(|route| (route.route, route.evidence.count)));
+        let count: u64 = counts.filter(|&(route, _)| is_undelivered(route)).map(|(_, count)| count).sum();
+        let remedy = if health.unread_connections > 0 {
+            "Clients whose traffic was not read may have bound queues for them."
+        } else {
+            "Add --management URL or --definitions FILE."
+        };
+        (count > 0).then(|| {
+            format!(
+                "whether {} reached a queue. None was seen delivered, and the bindings are not all known.\n  {remedy}",
+                counted(count, "publish")
+            )
+        })
     }
 
     fn left_out(&self) -> u64 {

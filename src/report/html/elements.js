@@ -51,7 +51,7 @@ const exchangeName = (exchange) => (exchange === "" ? "amq.default" : (exchange 
 /** @type {(outcome: string | null) => "good" | "doubt" | "bad" | "quiet"} */
 function tone(outcome) {
   if (["confirmed", "committed", "acked", "auto-acked"].includes(outcome ?? "")) return "good";
-  if (outcome === "sent") return "quiet";
+  if (outcome === "sent" || outcome === "still open") return "quiet";
   return ["unacked", "pending", "unknown", null].includes(outcome) ? "doubt" : "bad";
 }
 

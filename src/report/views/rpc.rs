@@ -1,7 +1,7 @@
 //! Request and reply: where the time of each call is spent.
 //!
 //! A request is a message with `reply_to`. Its reply is the next publish by the same client with that
-//! routing key and the same `correlation_id`.
+//! routing key and the same `correlation_id`. A call is answered when that reply has been delivered.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -46,6 +46,8 @@ struct CallStats {
     key: u64,
     is_selected: bool,
     calls: u64,
+    /// The caller has got the reply to this many.
+    answered: u64,
     total: Latencies,
     in_queue: Latencies,
     in_server: Latencies,
@@ -60,6 +62,7 @@ impl CallStats {
             return;
         }
         self.calls += other.calls;
+        self.answered += other.answered;
         self.total.absorb(&other.total);
         self.in_queue.absorb(&other.in_queue);
         self.in_server.absorb(&other.in_server);
@@ -111,19 +114,22 @@ impl Calls {
 
     fn deliver(&mut self, record: &Record, message: &Message, reply_to: Option<&[u8]>) {
         let source = message.link.publisher();
-        if let Some((source, call)) = source.and_then(|source| Some((source, self.answered.remove(source.id)?))) {
+        // Among identical requests or replies it does not matter which one is struck off.
+        let twins = if let Link::Ambiguous(candidates) = &message.link { &candidates.ids[..] } else { &[] };
+        let mut publishes = source.map(|source| &source.id).into_iter().chain(twins);
+        if let Some(call) = publishes.clone().find_map(|id| self.answered.remove(*id)) {
             let server = &mut self.servers.all[call.place];
-            server.reply.add(source.latency);
-            if let Some(wait) = call.in_queue {
+            server.answered += 1;
+            if let Some(source) = source {
+                server.reply.add(source.latency);
+            }
+            if let Some(wait) = call.in_queue.filter(|_| source.is_some()) {
                 server.total.add(wait + (record.stamp.moment - call.delivered));
             }
             return;
         }
         let Some(reply_to) = reply_to else { return };
-        // Among identical requests it does not matter which one is struck off.
-        let twins = if let Link::Ambiguous(candidates) = &message.link { &candidates.ids[..] } else { &[] };
-        let mut requests = source.map(|source| &source.id).into_iter().chain(twins);
-        if let Some(place) = requests.find_map(|id| self.undelivered.remove(*id)) {
+        if let Some(place) = publishes.find_map(|id| self.undelivered.remove(*id)) {
             self.servers.all[place].calls -= 1;
         }
         if !record.may_be_selected() {
@@ -183,7 +189,7 @@ impl View for Calls {
         let cells = |own: &&CallStats| {
             let party = own.party.as_ref().map_or("(no delivery seen)".into(), Party::to_string);
             let mut cells = vec![or_unknown(own.queue.as_deref()).into(), party];
-            cells.extend([own.calls, own.calls - own.in_server.len].map(|count| count.to_string()));
+            cells.extend([own.calls, own.calls - own.answered].map(|count| count.to_string()));
             cells.extend([&own.total, &own.in_queue, &own.in_server, &own.reply].map(|times| times.shown(50)));
             cells.push(own.total.shown(99));
             cells
@@ -196,7 +202,8 @@ impl View for Calls {
                 "client_ip": own.party.as_ref().map(|party| party.ip),
                 "user": own.party.as_ref().map(|party| &party.user),
                 "calls": own.calls,
-                "no_reply": own.calls - own.in_server.len,
+                "no_reply": own.calls - own.answered,
+                "replies_not_delivered": own.in_server.len - own.answered,
                 "total_p50_us": own.total.micros(50),
                 "total_p99_us": own.total.micros(99),
                 "in_queue_p50_us": own.in_queue.micros(50),

@@ -30,6 +30,10 @@ impl Endpoint {
     pub(crate) fn socket(self) -> SocketAddr {
         SocketAddr::new(Ipv6Addr::from_bits(self.address).to_canonical(), self.port)
     }
+
+    pub(crate) fn is_loopback(self) -> bool {
+        self.socket().ip().is_loopback()
+    }
 }
 
 impl PartialEq for Endpoint {
@@ -57,8 +61,18 @@ pub(crate) struct Segment {
     pub(crate) rst: bool,
     pub(crate) pushed: bool,
     pub(crate) window_closed: bool,
+    /// This is the packet's time to live, which each router lowers.
+    pub(crate) hops_left: u8,
+    /// This is the identification of an IPv4 packet, or 0.
+    pub(crate) packet_id: u16,
     /// The snap length cut off this many bytes of the payload.
     pub(crate) missing: u32,
+}
+
+impl Segment {
+    pub(crate) fn ends(&self) -> [Endpoint; 2] {
+        [self.source, self.destination]
+    }
 }
 
 #[derive(Default)]
@@ -71,6 +85,8 @@ pub(crate) struct Unwrapper {
 struct Datagram<'a> {
     source: u128,
     destination: u128,
+    hops_left: u8,
+    packet_id: u16,
     protocol: IpNumber,
     payload: &'a [u8],
     missing: usize,
@@ -138,6 +154,11 @@ impl Unwrapper {
         let datagram = Datagram {
             source,
             destination,
+            hops_left: match &ip {
+                LaxIpSlice::Ipv4(ip) => ip.header().ttl(),
+                LaxIpSlice::Ipv6(ip) => ip.header().hop_limit(),
+            },
+            packet_id: ip.ipv4().map_or(0, |ip| ip.header().identification()),
             protocol: ip.payload().ip_number,
             payload: ip.payload().payload,
             // Segmentation offload leaves the length at 0.
@@ -168,6 +189,8 @@ impl Unwrapper {
             rst: tcp.rst(),
             pushed: tcp.psh() || tcp.fin(),
             window_closed: tcp.window_size() == 0 && !tcp.rst(),
+            hops_left: datagram.hops_left,
+            packet_id: datagram.packet_id,
             missing: datagram.missing as u32,
         };
         (walk.found)(&segment, tcp.payload());

@@ -1,6 +1,7 @@
 //! The two streams of a connection, and its beginning and end.
 
 use super::stream::{Piece, Stream};
+use super::translation::TrueEnds;
 use super::{Arrival, Cause, Chunk, Close, Event, Flow, Interest, Listener, Side, Slot};
 use crate::model::{Moment, Nanos, SECOND};
 use crate::transport::packet::{Endpoint, Segment};
@@ -9,6 +10,9 @@ use crate::transport::packet::{Endpoint, Segment};
 const FAR: i64 = 16 << 20;
 /// Bytes sent this soon after the first captured packet may be older than the capture.
 const JOINING: Nanos = SECOND;
+
+/// The first copy of a segment may be from just before the capture, or be lost, so this many are examined.
+const YOUNG: u8 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ConnectionState {
@@ -30,6 +34,8 @@ pub(super) struct Connection {
     pub(super) ignored: bool,
     pub(super) state: ConnectionState,
     first_seen: Moment,
+    /// This counts its segments, up to a few.
+    segments: u8,
     pub(super) last_seen: Moment,
 }
 
@@ -37,7 +43,7 @@ impl Connection {
     pub(super) fn open(slot: Slot, number: u64, first: &Segment, now: &Arrival, out: &mut impl Listener) -> Connection {
         let caller = first.syn.then_some(if first.ack.is_some() { Side::Second } else { Side::First });
         let ends = [first.source, first.destination];
-        out(slot, now, Event::Opened(Flow { ends: ends.map(Endpoint::socket), caller, number }));
+        out(slot, now, Event::Opened(Flow { ends: ends.map(Endpoint::socket), caller, number, is_redirected: false }));
         Connection {
             ends,
             slot,
@@ -49,6 +55,7 @@ impl Connection {
             ignored: false,
             state: ConnectionState::Open,
             first_seen: now.stamp.moment,
+            segments: 0,
             last_seen: now.stamp.moment,
         }
     }
@@ -68,6 +75,24 @@ impl Connection {
 
     pub(super) fn held_bytes(&self) -> usize {
         self.streams[0].held_bytes + self.streams[1].held_bytes
+    }
+
+    /// Says whether it is new enough for the capture to begin to show it under other addresses as well.
+    pub(super) fn is_young(&self) -> bool {
+        self.segments < YOUNG || self.is_joining()
+    }
+
+    /// Says whether it is older than the capture, and none of its bytes has been passed on.
+    pub(super) fn is_joining(&self) -> bool {
+        !self.saw_handshake && self.streams.iter().all(Stream::is_untouched)
+    }
+
+    pub(super) fn translate(&self, truth: TrueEnds, now: &Arrival, out: &mut impl Listener) {
+        out(
+            self.slot,
+            now,
+            Event::Translated { ends: truth.ends.map(Endpoint::socket), is_redirected: truth.is_redirected },
+        );
     }
 
     pub(super) fn carried_data(&self) -> bool {
@@ -122,6 +147,7 @@ impl Connection {
     #[inline(always)]
     pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
         self.last_seen = now.stamp.moment;
+        self.segments = self.segments.saturating_add(1);
         if self.state == ConnectionState::Forgotten {
             return;
         }
@@ -173,8 +199,9 @@ impl Connection {
             out(self.slot, now, Event::TwoWay);
         }
         let stream = &mut self.streams[side as usize];
-        let earlier_start = |at: i64| at < 0 && has_data && !self.saw_handshake && stream.is_untouched();
-        if stream.offset(seq).is_none_or(earlier_start) {
+        // A keep-alive has a sequence number that is one too low.
+        let is_true_start = |at: i64| (at < 0 || at == 1) && has_data && !self.saw_handshake && stream.is_untouched();
+        if stream.offset(seq).is_none_or(is_true_start) {
             stream.start_at(seq);
         }
         let at = stream.offset(seq).unwrap_or(0);

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::connection::Connection;
 use super::table::ConnectionTable;
+use super::translation::Translations;
 use super::{Arrival, Listener, Slot};
 use crate::model::{Health, Limits, MILLISECOND, Moment, Nanos, Stamp};
 use crate::transport::packet::Segment;
@@ -19,6 +20,7 @@ const MOST_PACKETS: usize = 512;
 
 pub(crate) struct Reassembler {
     table: ConnectionTable,
+    translations: Translations,
     delayed: VecDeque<Delayed>,
     last: Arrival,
 }
@@ -27,22 +29,99 @@ struct Delayed {
     segment: Segment,
     data: Box<[u8]>,
     arrival: Arrival,
-    /// The segment has already been passed on, ahead of its turn.
+    /// The segment has already been passed on, ahead of its turn, or is left out.
     pulled: bool,
 }
 
 impl Reassembler {
     pub(crate) fn new(limits: Limits) -> Reassembler {
-        Reassembler { table: ConnectionTable::new(limits), delayed: VecDeque::new(), last: Arrival::default() }
+        Reassembler {
+            table: ConnectionTable::new(limits),
+            translations: Translations::new(limits.connections()),
+            delayed: VecDeque::new(),
+            last: Arrival::default(),
+        }
     }
 
     pub(crate) fn receive(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
-        let slot = if self.delayed.is_empty() { Some(self.table.locate(segment, arrival, out)) } else { None };
-        match slot {
-            Some(slot) if !self.is_surprising(slot, segment, data) => self.pass(slot, segment, data, arrival, out),
-            _ => self.delay(segment, data, arrival, out),
+        let known = self
+            .table
+            .find(segment)
+            .filter(|(_, connection)| !connection.is_young() && !connection.is_superseded_by(segment));
+        match known {
+            Some((slot, _)) if self.delayed.is_empty() && !self.is_surprising(slot, segment, data) => {
+                self.pass(slot, segment, data, arrival, out)
+            }
+            Some(_) => self.delay(segment, data, arrival, out),
+            None => self.receive_unfamiliar(segment, data, arrival, out),
         }
         self.last = *arrival;
+    }
+
+    /// Receives a segment of a new connection, or of a known one under other addresses.
+    #[inline(never)]
+    fn receive_unfamiliar(&mut self, captured: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
+        let mut translated = self.translations.apply(captured);
+        let is_repeated =
+            |segment: Segment| self.table.find(&segment).is_some_and(|(_, old)| !old.is_superseded_by(&segment));
+        if captured.syn && captured.ack.is_none() && !translated.is_some_and(is_repeated) {
+            self.translations.forget(captured.ends());
+            translated = Some(*captured);
+        }
+        let Some(mut segment) = translated else { return };
+        if segment.ends() == captured.ends() && self.translations.examine(captured, data, arrival.stamp.moment) {
+            // Wireshark counts the alias as a stream, and the numbers of later ones must agree with it.
+            self.table.health.tcp_connections += u64::from(self.table.find(captured).is_none());
+            self.table.health.translated_connections += 1;
+            segment = self.translations.apply(captured).unwrap_or(segment);
+            self.translate_delayed();
+            if let Some((slot, _)) = self.table.find(&segment) {
+                self.tell_true_ends(slot, arrival, out);
+            }
+        }
+        let slot = self.delayed.is_empty().then(|| self.table.locate(&segment, arrival, out));
+        match slot {
+            Some(slot) if !self.is_surprising(slot, &segment, data) => self.pass(slot, &segment, data, arrival, out),
+            _ => self.delay(&segment, data, arrival, out),
+        }
+    }
+
+    fn translate_delayed(&mut self) {
+        for delayed in &mut self.delayed {
+            match self.translations.apply(&delayed.segment) {
+                Some(segment) => delayed.segment = segment,
+                None => delayed.pulled = true,
+            }
+        }
+    }
+
+    fn tell_true_ends(&self, slot: Slot, now: &Arrival, out: &mut impl Listener) {
+        if let Some(connection) = self.table.get(slot)
+            && let Some(truth) = self.translations.true_ends(connection.ends)
+        {
+            connection.translate(truth, now, out);
+        }
+    }
+
+    /// A sidecar's own connection has sequence numbers of its own, so one that is older than the capture is known
+    /// only by its addresses, and by repeating the first bytes of the other. Says whether `first` is left out.
+    fn leave_out_sidecar(&mut self, first: &Delayed) -> bool {
+        let own = first.segment.ends();
+        let repeats = |other: &&Delayed| {
+            !other.data.is_empty() && (other.data.starts_with(&first.data) || first.data.starts_with(&other.data))
+        };
+        let back_leg = |other: &Delayed| {
+            let ends = other.segment.ends();
+            [(own, ends), (ends, own)]
+                .into_iter()
+                .find(|&(front, back)| self.translations.may_be_sidecars(front, back))
+                .map(|(_, back)| back)
+        };
+        let Some(back) = self.delayed.iter().filter(repeats).find_map(back_leg) else { return false };
+        self.table.health.paired_legs += 1;
+        self.translations.leave_out(back);
+        self.translate_delayed();
+        back == own
     }
 
     #[cold]
@@ -93,9 +172,18 @@ impl Reassembler {
             }
             let Delayed { segment, data, arrival, .. } = &first;
             let slot = self.table.locate(segment, arrival, out);
+            if !self.translations.is_empty() && self.table.get(slot).is_some_and(Connection::is_young) {
+                self.tell_true_ends(slot, arrival, out);
+            }
             if !self.is_surprising(slot, segment, data) {
                 self.pass(slot, segment, data, arrival, out);
             } else if has_seen_enough(self.delayed.len(), arrival.stamp.moment) {
+                if !data.is_empty()
+                    && self.table.get(slot).is_some_and(Connection::is_joining)
+                    && self.leave_out_sidecar(&first)
+                {
+                    continue;
+                }
                 let later = &mut self.delayed;
                 self.table.update(slot, |connection| repair(connection, &first, later, out));
                 self.table.expire(arrival, out);

@@ -5,6 +5,7 @@ mod connection;
 mod lookahead;
 mod stream;
 mod table;
+mod translation;
 
 use std::net::SocketAddr;
 
@@ -71,6 +72,8 @@ pub(crate) struct Flow {
     pub(crate) caller: Option<Side>,
     /// Connections are numbered from 0, as Wireshark's `tcp.stream` is.
     pub(crate) number: u64,
+    /// The client's host has redirected it to a sidecar, which poses as the server.
+    pub(crate) is_redirected: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +92,11 @@ pub(crate) struct Arrival {
 #[derive(Debug)]
 pub(crate) enum Event<'a> {
     Opened(Flow),
+    /// Its addresses are translated on the way, and these are the ones at its two hosts.
+    Translated {
+        ends: [SocketAddr; 2],
+        is_redirected: bool,
+    },
     /// The second side has sent its first packet, so the capture has both directions.
     TwoWay,
     Data(Side, Chunk<'a>),

@@ -58,19 +58,23 @@ impl ConnectionTable {
         self.connections[slot].as_ref()
     }
 
-    /// Finds the segment's connection, and opens it if it is new.
+    /// Finds the latest connection between the segment's ends.
     #[inline(always)]
-    pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
-        let hash = hash(&self.hasher, [segment.source, segment.destination]);
+    pub(super) fn find(&self, segment: &Segment) -> Option<(Slot, &Connection)> {
         let has_same_ends =
             |&(_, slot): &(u64, Slot)| self.get(slot).is_some_and(|connection| connection.joins_ends_of(segment));
-        if let Some(&(_, slot)) = self.slots.find(hash, has_same_ends) {
-            if self.get(slot).is_some_and(|connection| !connection.is_superseded_by(segment)) {
-                return slot;
-            }
-            self.remove(slot, now, out);
+        let &(_, slot) = self.slots.find(hash(&self.hasher, segment.ends()), has_same_ends)?;
+        Some((slot, self.get(slot)?))
+    }
+
+    /// Finds the segment's connection, and opens it if it is new.
+    pub(super) fn locate(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) -> Slot {
+        match self.find(segment) {
+            Some((slot, connection)) if !connection.is_superseded_by(segment) => return slot,
+            Some((slot, _)) => self.remove(slot, now, out),
+            None => {}
         }
-        self.open(hash, segment, now, out)
+        self.open(hash(&self.hasher, segment.ends()), segment, now, out)
     }
 
     #[cold]

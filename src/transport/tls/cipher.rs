@@ -2,7 +2,9 @@
 
 use aes::cipher::block_padding::NoPadding;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
-use ring::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
+use ring::aead::{
+    Aad, LessSafeKey, Nonce, UnboundKey, {self},
+};
 use ring::{hkdf, hmac};
 
 use crate::model::Peer;

@@ -12,6 +12,7 @@ use crate::model::{Limits, Name, Peer, Recent};
 
 pub(crate) const NO_HANDSHAKE: &str = "its TLS handshake is not in the capture";
 pub(crate) const NOT_IN_LOG: &str = "the key log has no key for it";
+const EARLY_DATA: &str = "it begins with early data (TLS 1.3, 0-RTT), which is not decrypted";
 const NO_LOG: &str = "no key log was given";
 const OLD_VERSION: &str = "its TLS is older than 1.2";
 const OTHER_SUITE: &str = "its cipher is none of AES-GCM, AES-CBC and ChaCha20";
@@ -35,6 +36,7 @@ pub(super) struct Resumable {
 pub(super) struct Handshake {
     pub(super) facts: Facts,
     client_random: Option<Random>,
+    sends_early_data: bool,
     /// The client offers these earlier sessions, the first for TLS 1.2 and the second for 1.3.
     offered: [Option<Resumable>; 2],
     agreed: Option<Agreement>,
@@ -56,6 +58,11 @@ impl Handshake {
         self.agreed.as_ref().is_some_and(|agreed| agreed.version == TLS_1_3)
     }
 
+    /// Says why data has come before any keys were agreed.
+    pub(super) fn why_too_early(&self) -> &'static str {
+        if self.sends_early_data { EARLY_DATA } else { NO_HANDSHAKE }
+    }
+
     /// Reads one handshake message. Says whether both directions are encrypted from here on, as they are after the
     /// ServerHello of TLS 1.3.
     pub(super) fn read_message(&mut self, from: Peer, kind: u8, body: &[u8], vault: &mut Vault) -> Option<bool> {
@@ -67,6 +74,7 @@ impl Handshake {
                 };
                 self.offered = [hello.ticket_and_id.into_iter().find_map(find), hello.identity.and_then(find)];
                 self.client_random = Some(hello.random);
+                self.sends_early_data = hello.sends_early_data;
                 self.facts.server_name = hello.server_name.map(Name::from);
             }
             (Peer::Broker, messages::SERVER_HELLO) => {

@@ -25,6 +25,7 @@ const SERVER_NAME: u16 = 0;
 const ENCRYPT_THEN_MAC: u16 = 22;
 const SESSION_TICKET: u16 = 35;
 const PRE_SHARED_KEY: u16 = 41;
+const EARLY_DATA: u16 = 42;
 const SUPPORTED_VERSIONS: u16 = 43;
 
 fn vector8(input: &[u8]) -> Parsed<'_, &[u8]> {
@@ -59,6 +60,7 @@ pub(super) struct ClientHello<'a> {
     pub(super) ticket_and_id: [&'a [u8]; 2],
     /// The client offers to resume this session in TLS 1.3. Clients offer only one.
     pub(super) identity: Option<&'a [u8]>,
+    pub(super) sends_early_data: bool,
 }
 
 pub(super) fn client_hello(body: &[u8]) -> Option<ClientHello<'_>> {
@@ -71,6 +73,7 @@ pub(super) fn client_hello(body: &[u8]) -> Option<ClientHello<'_>> {
         server_name: server_name.map(|(.., name)| name),
         ticket_and_id: [extension(extensions, SESSION_TICKET).unwrap_or_default(), session_id],
         identity: identity.map(|(_, identity)| identity),
+        sends_early_data: extension(extensions, EARLY_DATA).is_some(),
     })
 }
 

@@ -198,7 +198,7 @@ impl Decryptor {
         let kind = record[0];
         let is_v13 = self.handshake.is_v13();
         let obstacle = match &mut direction.keys {
-            None if kind == APPLICATION_DATA => NO_HANDSHAKE,
+            None if kind == APPLICATION_DATA => self.handshake.why_too_early(),
             Some(_) if is_v13 && kind != APPLICATION_DATA => return !direction.is_lost,
             None if direction.is_lost && kind != CHANGE_CIPHER_SPEC => return false,
             None => {

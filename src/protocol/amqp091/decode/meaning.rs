@@ -56,6 +56,10 @@ impl<'a> Given<'a> {
     }
 }
 
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\r' | b'\n')
+}
+
 fn product_of(properties: Table<'_>) -> Option<Name> {
     product(properties.text(b"product"), properties.text(b"version"))
 }
@@ -203,6 +207,15 @@ fn request(from: Peer, method: Method, values: &Values<'_>) -> Option<Request> {
         Method::TxRollback => (Action::TxRollback, absent),
         _ => return None,
     };
+    // The broker strips line ends from the names in a declaration, a deletion or a binding.
+    if !matches!(action, Action::Consume(_) | Action::QueuePurge(_)) {
+        let Names { queue, exchange, source, destination, .. } = &mut names;
+        for name in
+            [queue, exchange, source, destination].into_iter().flatten().filter(|name| name.iter().any(is_line_end))
+        {
+            *name = name.iter().copied().filter(|byte| !is_line_end(byte)).collect::<Vec<u8>>()[..].into();
+        }
+    }
     Some(Request { action, names, nowait: nowait.flag(), no_ack: false })
 }
 

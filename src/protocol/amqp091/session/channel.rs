@@ -70,6 +70,7 @@ impl Channel {
             Kind::Get => {
                 let request = self.answered(Method::BasicGet, recorder);
                 message.queue = request.as_ref().and_then(|request| request.command.names.queue.clone());
+                message.asked = request.as_ref().map_or(Moment::EARLIEST, |request| request.command.asked);
                 self.deliveries.get(message, request.map(|request| request.no_ack), state, recorder);
             }
         }
@@ -130,6 +131,7 @@ impl Channel {
             self.requests.give_up(recorder);
         }
         self.request_in_doubt = false;
+        self.deliveries.stir(recorder.moment());
         let Request { action, names, nowait, no_ack } = request;
         let mut command = Command { names, ..Command::new(action, Some(self.number), recorder.moment(), fields) };
         self.fill_in_last_declared(&mut command);
@@ -164,7 +166,9 @@ impl Channel {
         if matches!(command.action, Action::QueueDeclare(..)) || !is_empty(&command.names.queue) {
             return;
         }
-        if matches!(command.action, Action::QueueBind(_)) && is_empty(&command.names.routing_key) {
+        if matches!(command.action, Action::QueueBind(_) | Action::QueueUnbind(_))
+            && is_empty(&command.names.routing_key)
+        {
             command.set_routing_key(self.last_declared.clone());
         }
         command.set_queue(self.last_declared.clone());

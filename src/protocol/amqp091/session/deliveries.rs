@@ -3,15 +3,13 @@
 use memchr::memmem;
 
 use super::publishes::Mode;
-use crate::model::{Action, Command, HashMap, Message, Moment, Name, Nanos, Outcome, Peer, SECOND, Seen};
+use crate::model::{Action, Command, HashMap, Hint, Message, Moment, Name, Outcome, Peer, Seen};
 use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
 use crate::protocol::amqp091::decoded::CloseReason;
 use crate::protocol::amqp091::wire::method::{Decision, Settlement};
 use crate::protocol::session::ConnectionState;
 use crate::topology::ListedConsumer;
 
-/// A broker that has a message for a free consumer sends it well within this time.
-const IDLE: Nanos = SECOND;
 /// A channel remembers this many consumers. Any more are leftovers whose cancellation was not captured.
 const MOST_CONSUMERS: usize = 1 << 16;
 
@@ -24,8 +22,8 @@ pub(super) struct Deliveries {
     last_tag: u64,
     /// Deliveries up to this tag may have been settled in a gap.
     doubted: u64,
-    /// Since this moment, no delivery has come or been unsettled.
-    idle_since: Option<Moment>,
+    /// Since this moment the channel has had no delivery, and has done nothing that could set one off.
+    quiet_since: Option<Moment>,
     /// These settlements take effect at the next commit.
     uncommitted: Vec<TxSettlement>,
     /// These settlements belong to the transaction that is ending.
@@ -50,6 +48,7 @@ enum UnknownTag {
 struct Consumer {
     queue: Option<Name>,
     auto_ack: Option<bool>,
+    asked: Moment,
 }
 
 struct Delivery {
@@ -67,17 +66,19 @@ struct TxSettlement {
 
 impl Deliveries {
     pub(super) fn list(&mut self, listed: ListedConsumer) {
-        self.consumers.insert(listed.tag, Consumer { queue: Some(listed.queue), auto_ack: listed.auto_ack });
+        self.consumers.insert(
+            listed.tag,
+            Consumer { queue: Some(listed.queue), auto_ack: listed.auto_ack, asked: Moment::EARLIEST },
+        );
     }
 
     pub(super) fn consume(&mut self, command: &Command, now: Moment) {
         let Action::Consume(consume) = &command.action else { return };
         let Some(tag) = consume.tag.clone().filter(|tag| !tag.is_empty()) else { return };
         let auto_ack = (command.seen != Seen::AnswerOnly).then_some(consume.auto_ack);
-        self.remember(tag, Consumer { queue: command.names.queue.clone(), auto_ack });
-        if self.idle_since.is_some() || self.unsettled.len() == 0 {
-            self.idle_since = Some(now);
-        }
+        let asked = if auto_ack.is_some() { command.asked } else { Moment::EARLIEST };
+        self.remember(tag, Consumer { queue: command.names.queue.clone(), auto_ack, asked });
+        self.stir(now);
     }
 
     fn remember(&mut self, tag: Name, consumer: Consumer) {
@@ -102,9 +103,8 @@ impl Deliveries {
         let consumer = message.consumer_tag().and_then(|tag| self.consumers.get(tag));
         let auto_ack = consumer.and_then(|consumer| consumer.auto_ack);
         message.queue = consumer.and_then(|consumer| consumer.queue.clone());
-        message.to_idle_consumer = auto_ack.is_some()
-            && !state.client_stalled
-            && self.idle_since.is_some_and(|since| recorder.moment() - since >= IDLE);
+        message.asked = consumer.map_or(Moment::EARLIEST, |consumer| consumer.asked);
+        message.quiet_since = self.quiet_since.filter(|_| state.unheard.is_none()).unwrap_or(Moment::NEVER);
         self.get(message, auto_ack, state, recorder);
     }
 
@@ -115,7 +115,7 @@ impl Deliveries {
         state: &ConnectionState,
         recorder: &mut Recorder<'_>,
     ) {
-        self.idle_since = None;
+        self.stir(recorder.moment());
         let Some(tag) = message.delivery_tag else {
             self.accounted_from = None;
             recorder.finished(message, Outcome::Unknown);
@@ -132,7 +132,6 @@ impl Deliveries {
         self.last_tag = tag;
         self.accounted_from.get_or_insert(tag);
         if auto_ack == Some(true) {
-            self.note_if_idle(recorder.moment());
             recorder.finished(message, Outcome::AutoAcked);
             return;
         }
@@ -151,11 +150,13 @@ impl Deliveries {
         }
     }
 
-    fn note_if_idle(&mut self, now: Moment) {
-        self.idle_since = (self.unsettled.len() == 0 && self.uncommitted.is_empty()).then_some(now);
+    /// Notes something that may set a delivery off.
+    pub(super) fn stir(&mut self, now: Moment) {
+        self.quiet_since = Some(now);
     }
 
     pub(super) fn settle(&mut self, settlement: Settlement, mode: Mode, recorder: &mut Recorder<'_>) {
+        self.stir(recorder.moment());
         self.apply_held_if_due(recorder);
         let Settlement { tag, .. } = settlement;
         let is_accounted =
@@ -196,9 +197,12 @@ impl Deliveries {
             Decision::Discard => Outcome::Rejected,
         };
         let named = self.unsettled.take(settlement.tag);
+        if outcome != Outcome::Acked && recorder.client.joined_late && (named.is_none() || settlement.multiple) {
+            recorder.hint(Hint::OldDeliveryGivenUp);
+        }
         if let Some(tag) = named.as_ref().and_then(|named| named.unsure_of.clone()).filter(|tag| !tag.is_empty()) {
             let queue = self.consumers.remove(&tag).and_then(|consumer| consumer.queue);
-            self.remember(tag, Consumer { queue, auto_ack: Some(false) });
+            self.remember(tag, Consumer { queue, auto_ack: Some(false), asked: Moment::EARLIEST });
         }
         if settlement.multiple {
             let limit = if settlement.tag == 0 { u64::MAX } else { settlement.tag };
@@ -210,7 +214,6 @@ impl Deliveries {
         if let Some(delivery) = named {
             self.answer(settlement.tag, delivery, (outcome, at), mode, recorder);
         }
-        self.note_if_idle(recorder.moment());
     }
 
     fn is_surely_open(&self, tag: u64, delivery: &Delivery) -> bool {
@@ -268,11 +271,11 @@ impl Deliveries {
 
     pub(super) fn lose_client_frames(&mut self) {
         self.doubted = self.last_tag;
-        self.idle_since = None;
+        self.quiet_since = None;
     }
 
     pub(super) fn lose_broker_frames(&mut self) {
-        self.idle_since = None;
+        self.quiet_since = None;
         self.accounted_from = None;
         // The broker's close may have been in the gap.
         if matches!(self.unknown_tag, UnknownTag::Held(_)) {

@@ -5,6 +5,8 @@ mod channel;
 mod deliveries;
 mod publishes;
 mod requests;
+mod returns;
+mod sent;
 
 use std::collections::BTreeMap;
 

@@ -6,18 +6,16 @@
 
 use super::blame;
 use super::blame::CloseCause;
-use crate::model::{Link, Message, Moment, Nanos, Outcome, Peer, Publisher, SECOND, Unlinked};
-use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Receipt, Recorder};
+use super::returns::Returns;
+use super::sent::{Sent, digest};
+use crate::model::{Message, Moment, Nanos, Outcome, Peer, SECOND};
+use crate::outcome::{Ending, Ledger, REFUSAL_TIME, Recorder};
 use crate::protocol::amqp091::decoded::CloseReason;
 use crate::protocol::amqp091::wire::method::{Decision, Settlement};
 use crate::protocol::session::ConnectionState;
 
 /// A publish is remembered for this long on a channel that is not known to answer.
 const MEMORY: Nanos = 5 * REFUSAL_TIME;
-/// An identical message is looked for this far past a returned one.
-const TWIN_DISTANCE: usize = 64;
-/// After a return that had no publish, the next is searched for only this far, so that many such cost little.
-const SHORT_SEARCH: usize = 1024;
 /// Only the newest runs are kept.
 const MOST_RUNS: usize = 64;
 const MOST_GUESSED_CONFIRMS: usize = 4096;
@@ -42,9 +40,7 @@ pub(super) struct Publishes {
     guessed: Vec<(Settlement, Moment)>,
     /// Publishes up to this count may have had their answer in a gap.
     doubted: u64,
-    /// Returns come in order: the next is of a later publish than this.
-    last_returned: u64,
-    return_missed: bool,
+    returns: Returns,
     /// One bit is set for each exchange, by hash, that has taken a publish from this channel.
     accepting: u64,
     /// The broker has closed the channel and ignores what still comes.
@@ -60,14 +56,6 @@ struct Run {
     exact: bool,
 }
 
-struct Sent {
-    receipt: Receipt,
-    /// The digest covers the fingerprint and the route. It is 0 for an incomplete message.
-    digest: u64,
-    exchange_bit: u8,
-    returnable: bool,
-}
-
 /// An open publish that the broker's close may be about.
 struct Suspect {
     count: u64,
@@ -75,10 +63,6 @@ struct Suspect {
     surely_fits: bool,
     /// Its exchange has taken other publishes.
     was_accepting: bool,
-}
-
-fn digest(message: &Message) -> u64 {
-    message.identity.map_or(0, |identity| (identity.fingerprint.key() ^ message.route) | 1)
 }
 
 impl Publishes {
@@ -91,8 +75,7 @@ impl Publishes {
             runs: vec![Run { first: 1, shift: None, exact: false }],
             guessed: Vec::new(),
             doubted: 0,
-            last_returned: 0,
-            return_missed: false,
+            returns: Returns::default(),
             accepting: 0,
             refused: false,
         }
@@ -130,7 +113,10 @@ impl Publishes {
         let is_unanswerable = provisional == Outcome::Sent && self.mode == Mode::Plain && !returnable;
         let receipt =
             if is_unanswerable { recorder.unanswerable(message) } else { recorder.unfinished(message, provisional) };
-        self.open.insert(self.count, Sent { receipt, digest, exchange_bit: exchange_bit % 64, returnable });
+        self.open.insert(
+            self.count,
+            Sent { receipt, digest, exchange_bit: exchange_bit % 64, returnable, may_be_returned: false },
+        );
         while let Some((count, oldest)) = self.open.first() {
             let is_stale =
                 oldest.receipt.provisional != Outcome::Pending && recorder.moment() - oldest.receipt.at > MEMORY;
@@ -247,8 +233,13 @@ impl Publishes {
             while let Some(count) = self.next_covered(first..=last.min(named), named, multiple) {
                 let Some(sent) = self.open.take(count) else { break };
                 // In a gap it may have been returned; or nacked, which a later range does not undo.
-                let is_sure = is_trusted && (count > self.doubted || (count == named && !sent.returnable));
+                let is_sure = is_trusted
+                    && !sent.may_be_returned
+                    && (count > self.doubted || (count == named && !sent.returnable));
                 self.accepting |= 1 << sent.exchange_bit;
+                if exact {
+                    self.returns.pass(count);
+                }
                 let ending = Ending { inferred: !exact, ..Ending::answered(outcome, at) };
                 recorder.settle(sent.receipt, if is_sure { ending } else { Ending::unanswered(Outcome::Unknown) });
             }
@@ -265,34 +256,7 @@ impl Publishes {
 
     /// Ties a `basic.return` to its publish, and writes its record.
     pub(super) fn handle_return(&mut self, mut message: Box<Message>, recorder: &mut Recorder<'_>) {
-        let wanted = digest(&message);
-        let reach = if self.return_missed { SHORT_SEARCH } else { usize::MAX };
-        let fits = |(_, sent): &(u64, &Sent)| sent.returnable && sent.digest == wanted && wanted != 0;
-        let found = self.open.onward(self.last_returned + 1).take(reach).find(fits).map(|(count, _)| count);
-        self.return_missed = found.is_none();
-        if let Some((count, sent)) = found.and_then(|count| Some((count, self.open.take(count)?))) {
-            self.last_returned = count;
-            let has_twin = self.open.onward(count).take(TWIN_DISTANCE).any(|other| fits(&other));
-            let publisher = Publisher {
-                id: sent.receipt.id,
-                client: recorder.client.clone(),
-                latency: recorder.moment() - sent.receipt.at,
-            };
-            message.link = if has_twin { Link::Order(publisher) } else { Link::Unique(publisher) };
-            let reason = message.reply_text().map(Into::into);
-            recorder.settle(sent.receipt, Ending { reason, ..Ending::answered(Outcome::Returned, recorder.moment()) });
-        } else {
-            if wanted == 0 {
-                message.link = Link::Missing(Unlinked::Incomplete);
-            }
-            // It may be of any publish that it cannot be compared with.
-            let maybe = |(_, sent): &(u64, &Sent)| sent.returnable && (wanted == 0 || sent.digest == 0);
-            let suspects: Vec<u64> =
-                self.open.onward(0).take(SHORT_SEARCH).filter(maybe).map(|(count, _)| count).collect();
-            for sent in suspects.into_iter().filter_map(|count| self.open.take(count)) {
-                recorder.settle(sent.receipt, Ending::unanswered(Outcome::Unknown));
-            }
-        }
+        message.link = self.returns.link(&message, &mut self.open, recorder);
         recorder.finished(message, Outcome::Returned);
     }
 
@@ -338,6 +302,10 @@ impl Publishes {
             [Suspect { count, surely_fits: true, .. }, ..]
                 if cause == CloseCause::Publish && !went_away && blame::has_clue(text) =>
             {
+                Some(count)
+            }
+            // With no packet missing, the first that is unfinished was sent so.
+            [Suspect { count, .. }, ..] if cause == CloseCause::Unfinished && recorder.journal.health.gaps == 0 => {
                 Some(count)
             }
             _ => None,
@@ -399,6 +367,7 @@ impl Publishes {
             _ => true,
         };
         let outcome = |count: u64, sent: &Sent| match sent.receipt.provisional {
+            _ if sent.may_be_returned => Outcome::Unknown,
             Outcome::Pending if count > doubted && state.unheard.is_none() && is_followed(count) => Outcome::Sent,
             Outcome::Pending => Outcome::Unknown,
             provisional => provisional,

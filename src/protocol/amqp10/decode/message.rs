@@ -67,8 +67,12 @@ pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Deco
     let (sections, body) = bytes.split_at(body_start);
     let sections = Sections::parse(sections);
     let (properties, mut extras) = sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
-    let (identity, marks, _) =
-        fingerprint::identify(body_hash.unwrap_or(0), Properties::new(&properties), &mut decoding.scratch);
+    let as_broker = sections.as_broker();
+    let (identity, marks, _) = fingerprint::identify(
+        body_hash.unwrap_or(0),
+        Properties::new(as_broker.as_ref().unwrap_or(&properties)),
+        &mut decoding.scratch,
+    );
 
     let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
     let mut message = decoding.boxed(Message::new(kind, channel, properties));

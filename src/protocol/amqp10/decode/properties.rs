@@ -3,6 +3,7 @@
 
 use super::tables;
 use super::tables::{put, put_some};
+use crate::correlate::fingerprint::MASKED_TOKEN;
 use crate::model;
 use crate::model::{Property, Table};
 use crate::protocol::amqp10::wire::address;
@@ -10,8 +11,10 @@ use crate::protocol::amqp10::wire::address::Node;
 use crate::protocol::amqp10::wire::spec::Composite;
 use crate::protocol::amqp10::wire::value::{Item, Value};
 
+const LONGEST_NAME: usize = u8::MAX as usize;
+
 /// The sections of a message other than its body. Each is null if the message lacks it.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Sections<'a> {
     pub(super) header: Item<'a>,
     pub(super) annotations: Item<'a>,
@@ -19,6 +22,8 @@ pub(super) struct Sections<'a> {
     application: Item<'a>,
     delivery_annotations: Item<'a>,
     footer: Item<'a>,
+    /// The conversion loses what the broker's does, rather than keep it for the record.
+    is_as_broker: bool,
 }
 
 struct Encoder {
@@ -76,20 +81,39 @@ impl<'a> Sections<'a> {
         sections
     }
 
+    /// Gives the properties as the broker converts them, if that differs from the record's: it drops a header with a
+    /// long name, and lets a large `ulong` wrap around.
+    pub(super) fn as_broker(&self) -> Option<Vec<u8>> {
+        let is_changed = |(key, item): (Item<'_>, Item<'_>)| {
+            key.text().is_some_and(|name| name.len() > LONGEST_NAME)
+                || matches!(item.value, Value::Unsigned(number) if number > i64::MAX as u64)
+        };
+        self.application
+            .entries()
+            .any(is_changed)
+            .then(|| Sections { is_as_broker: true, ..*self }.convert(Vec::new()).0)
+    }
+
     /// Appends the entries of the headers table, and gives the message's type.
     fn write_headers(&self, Encoder { bytes: headers, extras, .. }: &mut Encoder) -> Option<&'a [u8]> {
         let mut kind = None;
         let mut others = Vec::new();
         for (key, item) in self.application.entries() {
             match key.text().unwrap_or_default() {
-                name @ b"security_token" => model::Value::Text(b"(masked)").write_entry(name, headers),
-                name => put(headers, name, item),
+                name @ b"security_token" => model::Value::Text(MASKED_TOKEN).write_entry(name, headers),
+                name if self.is_as_broker && name.len() > LONGEST_NAME => {}
+                name => match item.value {
+                    Value::Unsigned(number) if self.is_as_broker => {
+                        model::Value::from(number as i64).write_entry(name, headers)
+                    }
+                    _ => put(headers, name, item),
+                },
             }
         }
         for (key, item) in self.annotations.entries() {
             match key.text().unwrap_or_default() {
                 b"x-exchange" | b"x-routing-key" => {}
-                b"x-basic-type" => kind = item.text(),
+                b"x-basic-type" => kind = kind.or(item.text()),
                 b"x-cc" => put(headers, b"CC", item),
                 b"x-opt-deaths" => put(headers, b"x-death", item),
                 b"x-opt-rabbitmq-received-time" => {

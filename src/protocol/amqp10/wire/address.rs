@@ -15,22 +15,33 @@ pub(crate) fn unescape(part: &[u8]) -> Name {
     percent_decode(part).collect::<Vec<u8>>()[..].into()
 }
 
+/// Of all escapes, the older addresses have only that of the slash (`rabbit_routing_parser:unescape/1`).
+fn unescape_old(mut part: &[u8]) -> Name {
+    let mut name = Vec::new();
+    while let Some(place) = memchr::memmem::find(part, b"%2F") {
+        name.extend_from_slice(&part[..place]);
+        name.push(b'/');
+        part = &part[place + 3..];
+    }
+    [&name, part].concat()[..].into()
+}
+
 /// Parses an address. The older forms include any bare name, so they are read only if the broker is RabbitMQ.
 pub(crate) fn node(address: &[u8], is_rabbitmq: bool) -> Option<Node> {
     let parts: Vec<&[u8]> = address.splitn(5, |&byte| byte == b'/').collect();
-    let exchange = |name: &[u8], key: Option<&[u8]>| {
-        Node::Exchange(if name == b"amq.default" { Name::default() } else { unescape(name) }, key.map(unescape))
+    let exchange = |name: Name, key: Option<Name>| {
+        Node::Exchange(if *name == *b"amq.default" { Name::default() } else { name }, key)
     };
     Some(match parts[..] {
         [b"", b"queues", queue] => Node::Queue(unescape(queue)),
-        [b"", b"exchanges", name] => exchange(name, Some(b"")),
-        [b"", b"exchanges", name, key] => exchange(name, Some(key)),
+        [b"", b"exchanges", name] => exchange(unescape(name), Some(Name::default())),
+        [b"", b"exchanges", name, key] => exchange(unescape(name), Some(unescape(key))),
         _ if !is_rabbitmq => return None,
-        [b"", b"exchange", name] => exchange(name, None),
-        [b"", b"exchange", name, key] => exchange(name, Some(key)),
-        [b"", b"topic", key] => exchange(b"amq.topic", Some(key)),
-        [b"", b"queue"] => exchange(b"", None),
-        [b"", b"queue", queue] | [b"", b"amq", b"queue", queue] | [queue @ [_, ..]] => Node::Queue(unescape(queue)),
+        [b"", b"exchange", name] | [b"", b"exchange", name, b""] => exchange(unescape_old(name), None),
+        [b"", b"exchange", name, key] => exchange(unescape_old(name), Some(unescape_old(key))),
+        [b"", b"topic", key] => exchange("amq.topic".into(), Some(unescape_old(key))),
+        [b"", b"queue"] => exchange(Name::default(), None),
+        [b"", b"queue", queue] | [b"", b"amq", b"queue", queue] | [queue @ [_, ..]] => Node::Queue(unescape_old(queue)),
         _ => return None,
     })
 }
@@ -43,6 +54,11 @@ mod tests {
     fn an_address_is_split_before_it_is_unescaped() {
         let expected = Node::Exchange("a/b".into(), Some("c d".into()));
         assert_eq!(node(b"/exchanges/a%2Fb/c%20d", false), Some(expected));
+    }
+
+    #[test]
+    fn an_old_address_has_only_the_slash_unescaped() {
+        assert_eq!(node(b"/queue/a%20b%2Fc%2f", true), Some(Node::Queue("a%20b/c%2f".into())));
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub(super) struct Publish {
 
 /// One federation link or shovel: whoever consumes its upstream queue.
 pub(super) struct FederationLink {
+    /// Some record of it passes the filters.
+    pub(super) is_selected: bool,
     pub(super) role: Role,
     pub(super) queue: Name,
     pub(super) vhost: Option<Name>,

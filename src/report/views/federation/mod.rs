@@ -16,6 +16,9 @@ use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
 use crate::report::sheet::Sheet;
 
+/// A link that keeps reconnecting is shown with this many of its latest connections.
+const MOST_CONNECTIONS: usize = 1024;
+
 pub(crate) struct Audit {
     links: Rows<FederationLink>,
     /// The broker took these upstream publishes.
@@ -38,6 +41,7 @@ impl Audit {
         let client = &record.client;
         let role = client.role(Some(queue))?;
         let new = || FederationLink {
+            is_selected: false,
             role,
             queue: queue.clone(),
             vhost: client.vhost.clone(),
@@ -50,7 +54,12 @@ impl Audit {
             unattributed: 0,
         };
         let (_, link) = self.links.entry((queue, &client.vhost), new)?;
+        link.is_selected |= record.selected;
         if link.connections.iter().rev().take(8).all(|connection| connection.client.connection != client.connection) {
+            if link.connections.len() == MOST_CONNECTIONS {
+                link.connections.remove(0);
+                self.forgotten += 1;
+            }
             let began = record.stamp;
             let lag = Latencies::default();
             link.connections.push(LinkConnection {
@@ -138,6 +147,9 @@ impl Observer for Audit {
         if !message.left_early {
             return;
         }
+        if let Some(link) = message.queue.as_ref().and_then(|queue| self.links.find((queue, &record.client.vhost))) {
+            link.is_selected |= record.selected;
+        }
         if message.kind == Kind::Publish && message.outcome.is_failure() {
             self.publishes.remove(record.id);
         } else if message.kind == Kind::Publish
@@ -157,7 +169,7 @@ impl Observer for Audit {
 impl View for Audit {
     fn finish(self: Box<Self>) -> Sheet {
         let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
-        for link in &self.links.all {
+        for link in self.links.all.iter().filter(|link| link.is_selected) {
             let summary = link.summarise(&self.publishes);
             sheet.text += &link.text(&summary);
             sheet.rows.push(link.json(&summary));

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp, Timestamp, deaths,
+    Assumptions, Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp,
+    Timestamp, deaths,
 };
 
 /// A fanout to more consumers than this is only counted.
@@ -38,6 +39,7 @@ pub(super) struct MessageEvent {
     pub(super) outcome: Outcome,
     pub(super) after: Option<Nanos>,
     pub(super) is_inferred: bool,
+    pub(super) is_still_open: bool,
     pub(super) reason: Option<Name>,
 }
 
@@ -50,6 +52,7 @@ impl MessageEvent {
             outcome: message.outcome,
             after: message.outcome_after,
             is_inferred: message.outcome_inferred,
+            is_still_open: message.is_still_open,
             reason: message.reason.clone(),
         }
     }
@@ -60,9 +63,12 @@ pub(super) struct Step {
     pub(super) queue: Option<Name>,
     pub(super) latency: Option<Nanos>,
     pub(super) is_by_order: bool,
+    pub(super) assumes: Assumptions,
     pub(super) is_redelivery: bool,
     /// The message was dead-lettered for this reason, in this queue.
     pub(super) death: Option<(Name, Name)>,
+    /// If this delivery is given back, its queue's delivery limit sends it this way.
+    pub(super) past_limit: Option<Arc<Routing>>,
     pub(super) via: Vec<Role>,
     /// The step was repeated this often, as a loop is folded into one step.
     pub(super) times: u64,
@@ -75,9 +81,11 @@ impl Step {
             queue: message.queue.clone(),
             latency: link.publisher().map(|publisher| publisher.latency),
             is_by_order: matches!(link, Link::Order(_)),
+            assumes: link.assumes(),
             is_redelivery: message.redelivered == Some(true),
             death: deaths(message).next().map(|death| (death.reason().into(), death.queue().into())),
             via: message.crossing.iter().flat_map(|crossing| &crossing.hops).map(|hop| hop.role).collect(),
+            past_limit: message.routing.clone(),
             times: 1,
         }
     }
@@ -129,19 +137,26 @@ impl Journey {
         2 * size_of::<Journey>() + self.body.as_ref().map_or(0, String::len) + self.steps.len() * 2 * size_of::<Step>()
     }
 
-    pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+    fn events(&self) -> impl Iterator<Item = &MessageEvent> {
         let publish = if let Start::Publish(event, _) = &self.start { Some(event) } else { None };
-        publish.into_iter().chain(self.steps.iter().map(|step| &step.event)).map(|event| event.outcome)
+        publish.into_iter().chain(self.steps.iter().map(|step| &step.event))
+    }
+
+    pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        self.events().map(|event| event.outcome)
     }
 
     pub(crate) fn has_trouble(&self) -> bool {
-        self.outcomes().any(|outcome| outcome.is_failure() || outcome == Outcome::Unacked)
+        self.events()
+            .any(|event| event.outcome.is_failure() || (event.outcome == Outcome::Unacked && !event.is_still_open))
             || self.steps.iter().any(|step| step.death.is_some())
     }
 
     pub(super) fn add(&mut self, step: Step) {
         if let Some(earlier) = self.steps.iter_mut().find(|earlier| step.repeats(earlier)) {
             earlier.times += 1;
+            earlier.past_limit = earlier.past_limit.take().or(step.past_limit);
+            earlier.assumes |= step.assumes;
         } else if self.steps.len() == MOST_STEPS {
             self.unlisted_steps += 1;
         } else {

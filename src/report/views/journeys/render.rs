@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::journey::{Journey, MessageEvent, Start, Step};
-use crate::export::words::{PublishedBy, counted, duration, or_unknown, route};
-use crate::model::{Link, Outcome, printable};
+use crate::export::words::{PublishedBy, assuming, counted, duration, or_unknown, route};
+use crate::model::{Link, Outcome, Routing, Unlinked, printable};
 use crate::report::party::Party;
 
 const SHOWN_BODY_CHARACTERS: usize = 110;
@@ -18,6 +18,7 @@ impl MessageEvent {
         let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         match self.outcome {
             Outcome::Unknown => "outcome unknown".into(),
+            _ if self.is_still_open => "still open when the capture ends".into(),
             outcome if outcome.is_failure() || outcome == Outcome::Unacked => {
                 format!("{}{after}{doubt} (packet {}){reason}", outcome.name().to_uppercase(), self.stamp.packet)
             }
@@ -38,6 +39,9 @@ impl MessageEvent {
         });
         if self.is_inferred {
             event["outcome_inferred"] = true.into();
+        }
+        if self.is_still_open {
+            event["still_open"] = true.into();
         }
         if let Some(reason) = &self.reason {
             event["reason"] = json!(reason);
@@ -61,7 +65,7 @@ impl Step {
         let doubt = if self.is_by_order { " (tied by order)" } else { "" };
         let queue = or_unknown(self.queue.as_deref());
         let consumer = Party::of(&self.event.client);
-        format!("{line}{queue} -> {consumer}{again}{times}, {}{doubt}\n", self.event.result())
+        format!("{line}{queue} -> {consumer}{again}{times}, {}{doubt}{}\n", self.event.result(), assuming(self.assumes))
     }
 
     fn json(&self) -> Value {
@@ -70,6 +74,9 @@ impl Step {
         step["latency_us"] = json!(self.latency.map(|latency| latency / 1000));
         if self.is_by_order {
             step["by_order"] = json!(true);
+        }
+        if !self.assumes.is_empty() {
+            step["assumes"] = self.assumes.names().collect();
         }
         if self.is_redelivery {
             step["redelivered"] = json!(true);
@@ -100,6 +107,28 @@ impl Journey {
         routing.queues.iter().filter(|queue| is_relevant && !has_left(queue)).map(ToString::to_string).collect()
     }
 
+    /// Gives the steps that the delivery limit has ended, with the way that it sent them, unless a later step shows that.
+    fn ends_by_limit(&self) -> impl Iterator<Item = (&Step, &Routing)> {
+        let is_given_back = |step: &&Step| {
+            matches!(step.event.outcome, Outcome::Requeued | Outcome::Unacked) && !step.event.is_still_open
+        };
+        let has_gone_on = |step: &Step| {
+            self.steps.iter().any(|other| {
+                other.death.as_ref().map(|death| &death.1) == step.queue.as_ref()
+                    || (other.queue == step.queue && other.event.outcome == Outcome::Acked)
+            })
+        };
+        self.steps
+            .iter()
+            .filter(is_given_back)
+            .filter(move |step| !has_gone_on(step))
+            .filter_map(|step| Some((step, step.past_limit.as_deref()?)))
+    }
+
+    fn unlinked(&self) -> Option<Unlinked> {
+        if let Start::Elsewhere(Link::Missing(reason)) = self.start { Some(reason) } else { None }
+    }
+
     pub(super) fn text(&self) -> String {
         let time = self.first.time.time_of_day();
         let route = route(self.exchange.as_deref(), self.routing_key.as_deref());
@@ -107,7 +136,15 @@ impl Journey {
             Start::Publish(event, _) => {
                 format!("{time} {} published {route}, {}\n", Party::of(&event.client), event.result())
             }
-            Start::Elsewhere(Link::Missing(_)) => format!("{time} {route}, its publish is not in the capture\n"),
+            Start::Elsewhere(Link::Missing(reason)) => {
+                let why = match reason {
+                    Unlinked::NotCaptured => "its publish is not in the capture",
+                    Unlinked::MaybeForgotten => "its publish may have been forgotten (raise --memory)",
+                    Unlinked::MaybeUnread => "its publish may be in traffic that was not read",
+                    Unlinked::Incomplete => "it was captured only in part, so its publish is unknown",
+                };
+                format!("{time} {route}, {why}\n")
+            }
             Start::Elsewhere(link) => format!("{time} {route}, published earlier by {}\n", PublishedBy(link)),
         };
         if let Some(body) = self.body.as_ref().filter(|body| !body.is_empty()) {
@@ -117,6 +154,16 @@ impl Journey {
         }
         for step in &self.steps {
             text += &step.text();
+        }
+        for (step, routing) in self.ends_by_limit() {
+            let fate = match routing.known_queues() {
+                Some([]) => "dropped it".into(),
+                Some(queues) => {
+                    format!("sent it to {}", queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+                }
+                None => "dead-lettered or dropped it".into(),
+            };
+            let _ = writeln!(text, "  then the delivery limit of {} {fate}", or_unknown(step.queue.as_deref()));
         }
         if self.unlisted_steps > 0 {
             let _ = writeln!(text, "  and {} more", counted(self.unlisted_steps, "delivery"));
@@ -143,7 +190,13 @@ impl Journey {
                 )
             }
             Start::Elsewhere(Link::Ambiguous(any)) => {
-                (None, json!({"id": null, "client_ip": any.ip, "user": any.user, "candidates": any.ids}))
+                let mut publish = json!({"id": null, "client_ip": any.ip, "user": any.user, "candidates": any.ids});
+                for (key, holds) in [("more_candidates", any.more), ("or_uncaptured", any.or_uncaptured)] {
+                    if holds {
+                        publish[key] = true.into();
+                    }
+                }
+                (None, publish)
             }
         };
         let client = client.or(self.steps.first().map(|step| &step.event.client));
@@ -157,7 +210,12 @@ impl Journey {
             "publish": publish,
             "deliveries": self.steps.iter().map(Step::json).collect::<Value>(),
         });
+        let by_limit =
+            |(step, routing): (&Step, &Routing)| json!({"queue": step.queue, "routed_queues": routing.known_queues()});
+        let limits: Vec<Value> = self.ends_by_limit().map(by_limit).collect();
         let extras = [
+            ("delivery_limits", json!(Some(limits).filter(|limits| !limits.is_empty()))),
+            ("unlinked", json!(self.unlinked().map(Unlinked::name))),
             ("address", json!(self.routing_key.as_ref().filter(|_| self.exchange.is_none()))),
             ("message_id", json!(self.message_id)),
             ("correlation_id", json!(self.correlation_id)),

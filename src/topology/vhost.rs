@@ -2,54 +2,72 @@
 
 use std::sync::Arc;
 
-use super::queue::{Queue, Rebindings};
+use super::definitions::{Binding, Definitions};
+use super::periods::Periods;
+use super::policy::{InForce, Policy};
+use super::queue::Queue;
 use super::queues::Queues;
+use super::routing::{BUILT_IN, Router};
 use crate::model::{
-    Action, BindingArguments, Command, Coverage, HashMap, Message, Moment, Name, Outcome, Routing, Seen, Table,
+    Action, BindingArguments, Command, Coverage, HashMap, HashSet, Message, Moment, Name, Outcome, Routing, Seen, Table,
 };
-use crate::topology::{BUILT_IN, Binding, Definitions, InForce, Policy, Router};
+
+/// An index into the list of vhosts. A message stays in its vhost unless federation or a shovel carries it.
+pub(crate) type VhostId = u32;
+
+/// This stands for the vhost of a connection whose login was not captured. It may be any.
+pub(crate) const UNKNOWN_VHOST: VhostId = 0;
 
 #[derive(Debug, Default)]
-pub(super) struct Vhost {
+pub(crate) struct Vhost {
+    pub(crate) id: VhostId,
     pub(super) cluster: Option<Name>,
-    pub(super) router: Router,
-    pub(super) queues: Queues,
-    /// Between exchanges.
-    pub(super) rebindings: Rebindings,
-    pub(super) has_bounded_queues: bool,
+    pub(crate) router: Router,
+    pub(crate) queues: Queues,
+    /// The bindings of any of its queues may have changed in these periods.
+    pub(crate) rebindings: Periods,
+    pub(crate) has_bounded_queues: bool,
     has_expiring_queues: bool,
-    pub(super) has_priorities: bool,
+    /// A message with a priority has been published to it.
+    pub(crate) has_priorities: bool,
+    /// The user has given its definitions, so it has no policies but these.
+    pub(crate) knows_policies: bool,
     policies: Vec<Policy>,
     default_queue_type: Option<Name>,
-    /// By connection: the queues that go away with it, or with one of its consumers.
+    /// Queues send their dead letters straight to these, or by way of an exchange to any.
+    dead_letter_queues: HashSet<Name>,
+    routes_dead_letters: bool,
+    /// These queues go away with a connection, or with one of its consumers.
     tenancies: HashMap<u64, Vec<Tenancy>>,
+    /// These are the ids of the queues that have gone with their owner or their last consumer.
+    pub(super) deleted: Vec<u32>,
 }
 
 #[derive(Debug)]
 struct Tenancy {
     queue: Name,
-    /// Channel and tag; `None` for an exclusive queue's owner.
+    /// A consumer has a channel and a tag. The owner of an exclusive queue has neither.
     consumer: Option<(Option<u16>, Option<Name>)>,
 }
 
 impl Vhost {
-    pub(super) fn new(cluster: Option<Name>) -> Vhost {
-        Vhost { cluster, ..Vhost::default() }
+    pub(crate) fn new(id: VhostId, cluster: Option<Name>) -> Vhost {
+        Vhost { id, cluster, ..Vhost::default() }
     }
 
-    pub(super) fn clear(&mut self) {
-        *self = Vhost { queues: self.queues.successor(), ..Vhost::new(self.cluster.take()) };
+    pub(crate) fn clear(&mut self) {
+        *self = Vhost { queues: self.queues.successor(), ..Vhost::new(self.id, self.cluster.take()) };
     }
 
-    pub(super) fn entries(&self) -> usize {
+    pub(crate) fn entries(&self) -> usize {
         self.router.entries() + 2 * self.queues.len() + self.tenancies.len()
     }
 
-    pub(super) fn queue(&mut self, name: &Name) -> &mut Queue {
+    pub(crate) fn queue(&mut self, name: &Name) -> &mut Queue {
         self.queues.get_or_add(name)
     }
 
-    pub(super) fn define(&mut self, definitions: &Definitions, vhost: &Name) {
+    pub(crate) fn define(&mut self, definitions: &Definitions, vhost: &Name) {
         let is_here = |own: &Option<Name>| own.as_ref().is_none_or(|own| own == vhost);
         self.policies
             .extend(definitions.policies.iter().filter(|(own, _)| is_here(own)).map(|(_, policy)| policy.clone()));
@@ -59,12 +77,13 @@ impl Vhost {
         if definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost)) {
             let coverage = if definitions.has_all_bindings { Coverage::Whole } else { Coverage::Export };
             self.router.coverage = self.router.coverage.max(coverage);
+            self.knows_policies = true;
         }
         for (name, kind) in BUILT_IN {
-            self.declare_exchange(&name.into(), kind.as_bytes(), Table::default());
+            self.declare_exchange(&name.into(), kind.as_bytes(), Table::default(), false);
         }
         for exchange in definitions.exchanges.iter().filter(|exchange| is_here(&exchange.vhost)) {
-            self.declare_exchange(&exchange.name, &exchange.kind, Table(&exchange.arguments));
+            self.declare_exchange(&exchange.name, &exchange.kind, Table(&exchange.arguments), exchange.auto_delete);
         }
         for queue in definitions.queues.iter().filter(|queue| is_here(&queue.vhost)) {
             self.declare_queue(&queue.name, Table(&queue.arguments), false, Moment::EARLIEST);
@@ -74,12 +93,12 @@ impl Vhost {
         }
     }
 
-    fn declare_exchange(&mut self, name: &Name, kind: &[u8], arguments: Table<'_>) {
+    fn declare_exchange(&mut self, name: &Name, kind: &[u8], arguments: Table<'_>, auto_delete: bool) {
         const ALTERNATE: &str = "alternate-exchange";
         let (own, policies) = (arguments.text(ALTERNATE.as_bytes()), InForce::of(&self.policies, name, b"exchanges"));
         let is_in_doubt = own.is_none() && policies.is_in_doubt(ALTERNATE);
         let alternate = own.or(policies.text(ALTERNATE)).map(Name::from);
-        self.router.declare_exchange(name, if is_in_doubt { b"" } else { kind }, alternate);
+        self.router.declare_exchange(name, if is_in_doubt { b"" } else { kind }, alternate, auto_delete);
     }
 
     /// Only a queue that is durable and not exclusive `takes_default_type` of its vhost.
@@ -89,24 +108,47 @@ impl Vhost {
         let policies = InForce::of(&self.policies, name, kind.as_deref().unwrap_or(b"classic"));
         self.router.declare_queue(name);
         let queue = self.queue(name);
-        (queue.kind, queue.declared_at) = (kind, queue.declared_at.min(at));
+        queue.kind = kind;
+        queue.declared_at = queue.declared_at.min(at);
         queue.configure(arguments, &policies);
-        let (is_bounded, expires) = (queue.is_bounded(), queue.expires.is_some());
-        self.has_bounded_queues |= is_bounded;
-        self.has_expiring_queues |= expires;
+        let id = queue.id;
+        let queue = &self.queues[id];
+        self.has_bounded_queues |= queue.head_limit.is_some();
+        self.has_expiring_queues |= queue.expires.is_some();
+        match (&queue.dead_letter_exchange, &queue.dead_letter_key) {
+            (None, _) => {}
+            (Some(exchange), Some(key)) if exchange.is_empty() => {
+                self.dead_letter_queues.insert(key.clone());
+            }
+            (Some(_), _) => self.routes_dead_letters = true,
+        }
     }
 
-    /// Also learns from a publish that came back.
-    pub(super) fn route(&mut self, message: &Message, now: Moment) -> Option<Arc<Routing>> {
+    pub(crate) fn may_get_dead_letters(&self, queue: &Name) -> bool {
+        self.routes_dead_letters || self.dead_letter_queues.contains(queue)
+    }
+
+    /// The broker may have stopped, and lost the queues that are not durable.
+    pub(crate) fn distrust_transient_queues(&mut self) {
+        for (name, _) in self.queues.iter().filter(|(_, queue)| !queue.is_durable) {
+            self.router.distrust_queue(name);
+        }
+    }
+
+    /// Routes a publish, and learns from one that came back.
+    pub(crate) fn route(&mut self, message: &Message, now: Moment) -> Option<Arc<Routing>> {
         let routing = self.router.route(message);
-        let is_returned = message.outcome == Outcome::Returned && message.route != 0;
+        let is_returned =
+            message.outcome == Outcome::Returned && message.route != 0 && !message.may_pass_despite_return();
         if !is_returned && !self.has_expiring_queues {
             return routing;
         }
         let may_be_gone =
             |name: &&Name| is_returned || self.queues.get(name).is_some_and(|queue| queue.may_have_expired(now));
         let gone: Vec<&Name> = routing.iter().flat_map(|routing| &routing.queues).filter(may_be_gone).collect();
-        gone.iter().for_each(|name| self.router.distrust_queue(name));
+        for name in &gone {
+            self.router.distrust_queue(name);
+        }
         if is_returned {
             let nearest = routing.and_then(|routing| routing.nearest.clone());
             return Some(Arc::new(Routing {
@@ -119,23 +161,43 @@ impl Vhost {
         if gone.is_empty() { routing } else { self.router.route(message) }
     }
 
-    pub(super) fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
+    /// Says where a delivery goes if it is given back, where that would exceed its queue's delivery limit.
+    pub(crate) fn route_past_limit(&mut self, queue: u32, delivery: &Message) -> Option<Arc<Routing>> {
+        let queue = &self.queues[queue];
+        let limit = queue.delivery_limit.filter(|_| queue.is_quorum() && !delivery.marks.dead_lettered)?;
+        if delivery.properties().headers().integer(b"x-delivery-count").unwrap_or(0) < limit {
+            return None;
+        }
+        let Some(exchange) = &queue.dead_letter_exchange else {
+            return Some(Arc::new(Routing {
+                complete: self.knows_policies,
+                coverage: Coverage::Whole,
+                ..Routing::default()
+            }));
+        };
+        let mut dead_letter = delivery.clone();
+        dead_letter.set_route(exchange, queue.dead_letter_key.as_deref().or(delivery.routing_key())?);
+        Some(self.router.route(&dead_letter).unwrap_or_default())
+    }
+
+    pub(crate) fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
         let Command { action, names, channel, asked, seen, .. } = command;
         let queue = names.queue.as_ref().filter(|name| !name.is_empty());
         match (action, queue, &names.exchange) {
             (Action::ExchangeDeclare(_) | Action::QueueDeclare(..), ..) if *seen == Seen::RequestOnly => {}
             (Action::ExchangeDeclare(declaration), _, Some(name)) if !declaration.passive => {
                 let kind = declaration.exchange_type.as_deref().unwrap_or_default();
-                self.declare_exchange(name, kind, Table(&declaration.arguments));
+                self.declare_exchange(name, kind, Table(&declaration.arguments), declaration.auto_delete);
             }
             (Action::ExchangeDelete, _, Some(name)) => {
                 self.router.delete(name, true);
-                self.rebindings.note(*asked, at);
+                self.rebindings.add(*asked, at);
             }
             (Action::QueueDeclare(declaration, _), Some(name), _)
                 if declaration.passive || *seen == Seen::AnswerOnly =>
             {
-                self.router.declare_queue(name)
+                self.router.declare_queue(name);
+                self.queue(name).note_use(at);
             }
             (Action::QueueDeclare(declaration, counts), Some(name), _) => {
                 let takes_default_type = declaration.durable && !declaration.exclusive;
@@ -144,6 +206,7 @@ impl Vhost {
                 // Consumers from before the capture keep it alive, and their end may not show.
                 let has_other_consumers = counts.consumers > Some(queue.consumers as u64);
                 queue.auto_delete = declaration.auto_delete && !has_other_consumers;
+                queue.is_durable = takes_default_type;
                 queue.used_at = (!has_other_consumers).then_some(at);
                 if declaration.exclusive {
                     self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer: None });
@@ -164,6 +227,7 @@ impl Vhost {
                 let consumer = Some((*channel, consume.tag.clone()));
                 self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer });
             }
+            (Action::GetEmpty, Some(name), _) => self.queue(name).note_use(at),
             (Action::Cancel { tag, .. }, ..) => {
                 let consumer = Some((*channel, tag.clone()));
                 self.vacate(connection, at, |tenancy| tenancy.consumer == consumer);
@@ -174,12 +238,15 @@ impl Vhost {
             (Action::ConnectionClose(_), ..) => self.vacate(connection, at, |_| true),
             _ => {}
         }
+        if self.router.delete_emptied() {
+            self.rebindings.add(*asked, at);
+        }
     }
 
     fn delete_queue(&mut self, name: &Name, asked: Moment, at: Moment) {
         self.router.delete(name, false);
         let queue = self.queue(name);
-        queue.rebindings.note(asked, at);
+        queue.rebindings.add(asked, at);
         queue.kind = None;
     }
 
@@ -190,7 +257,7 @@ impl Vhost {
             if to_exchange { (&names.source, &names.destination) } else { (&names.exchange, &names.queue) };
         let (source, destination, key) = (source.clone()?, destination.clone()?, names.routing_key.clone()?);
         let rebindings = if to_exchange { &mut self.rebindings } else { &mut self.queue(&destination).rebindings };
-        rebindings.note(*asked, at);
+        rebindings.add(*asked, at);
         let (BindingArguments::Given(arguments), false) = (arguments, *seen == Seen::RequestOnly) else {
             self.router.distrust(&source);
             return Some(());
@@ -214,45 +281,10 @@ impl Vhost {
             queue.consumers = queue.consumers.saturating_sub(usize::from(consumer.is_some()));
             queue.note_use(at);
             if consumer.is_none() || (queue.auto_delete && queue.consumers == 0) {
-                queue.doubt(at);
+                let id = queue.id;
+                self.deleted.push(id);
                 self.delete_queue(&name, at, at);
             }
-        }
-    }
-
-    /// Applies what a command shows of a queue's contents.
-    pub(super) fn observe(&mut self, command: &Command, at: Moment) {
-        let Command { action, names, asked, seen, .. } = command;
-        let Some(name) = &names.queue else { return };
-        let queue = self.queue(name);
-        match action {
-            Action::Consume(consume) => {
-                queue.is_unthrottled = !queue.has_consumers
-                    && (consume.prefetch == Some(0) || (consume.auto_ack && consume.prefetch.is_some()));
-                queue.has_consumers = true;
-            }
-            Action::QueuePurge(_) | Action::QueueDelete(_) if *seen == Seen::RequestOnly => queue.doubt(at),
-            Action::QueuePurge(_) => queue.empty(*asked, at, true),
-            Action::QueueDelete(_) => {
-                queue.has_consumers = false;
-                queue.empty(*asked, at, true);
-            }
-            Action::GetEmpty => {
-                queue.note_use(at);
-                queue.empty(*asked, at, false);
-            }
-            Action::QueueDeclare(_, counts) => {
-                queue.note_use(at);
-                queue.has_consumers |= counts.consumers > Some(0);
-                match counts.messages {
-                    Some(0) => queue.empty(*asked, at, false),
-                    Some(count) if queue.empty_at.is_none() && !queue.has_consumers => {
-                        queue.backlog = Some((count, at))
-                    }
-                    _ => {}
-                }
-            }
-            _ => {}
         }
     }
 }

@@ -1,0 +1,187 @@
+//! Lets each record wait a little, so that a delivery is linked with its rivals and any late news in view.
+//!
+//! A record is handled twice. When it enters, a publish is routed and indexed, and a command's doubts are noted.
+//! When it leaves, a delivery is linked, and a command's facts are noted.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::broker::Broker;
+use super::crossings::Crossings;
+use super::deliveries::Handover;
+use super::index::Index;
+use super::timing::{NOTICING, RACE, STRAGGLING};
+use super::unseen::Unseen;
+use crate::model::{
+    Action, Event, HashMap, Health, Kind, Limit, Limits, Message, Moment, Nanos, PREFETCH_DISTANCE, Record,
+};
+use crate::topology::{Definitions, VhostId, Vhosts};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) limits: Limits,
+    pub(crate) definitions: Arc<[Definitions]>,
+    /// The files' clocks may be this far apart after correction. It is 0 for one clock.
+    pub(crate) clock_error: Nanos,
+    /// Deliveries do not wait for stragglers.
+    pub(crate) is_live: bool,
+}
+
+struct Waiting {
+    record: Record,
+    vhost: VhostId,
+    weight: usize,
+    /// It is a delivery that has twins, and they have been told of it.
+    is_announced: bool,
+    /// A whole delivery is looked for in the index by this key.
+    sought: Option<u64>,
+}
+
+pub(crate) struct Linker {
+    options: Options,
+    waiting: VecDeque<Waiting>,
+    waiting_bytes: usize,
+    broker: Broker,
+    health: Health,
+}
+
+fn key(message: &Message) -> Option<u64> {
+    message.identity.map(|identity| identity.fingerprint.key())
+}
+
+impl Linker {
+    pub(crate) fn new(options: Options) -> Linker {
+        let publishes = options.limits.indexed_publishes();
+        let broker = Broker {
+            index: Index::new(publishes),
+            vhosts: Vhosts::new(options.definitions.clone()),
+            contents: HashMap::default(),
+            unseen: Unseen::new(),
+            crossings: Crossings::new(publishes / 4),
+            undecided: HashMap::default(),
+            most_undecided: publishes / 4,
+            consumed: HashMap::default(),
+            blur: options.clock_error,
+        };
+        Linker { waiting: VecDeque::new(), waiting_bytes: 0, broker, health: Health::default(), options }
+    }
+
+    /// Takes all of `records`.
+    pub(crate) fn extend(&mut self, records: &mut Vec<Record>, out: &mut Vec<Record>) {
+        out.reserve(records.len());
+        let mut records = records.drain(..);
+        while let Some(record) = records.next() {
+            let coming = records.as_slice();
+            if let Some(later) = coming.get(2 * PREFETCH_DISTANCE) {
+                later.claim();
+            }
+            if let Some(key) = coming.get(PREFETCH_DISTANCE).and_then(Record::message).and_then(key) {
+                self.broker.index.prefetch_entry(key);
+            }
+            self.push(record, out);
+        }
+    }
+
+    fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
+        self.release(record.stamp.moment, out);
+        let (vhost, is_announced) = self.enter(&mut record);
+        if record.command().is_some_and(|command| matches!(command.action, Action::Hint(_))) {
+            return;
+        }
+        let weight = record.weight();
+        self.waiting_bytes += weight;
+        let sought = record.message().filter(|message| message.kind.is_delivery()).and_then(key);
+        self.waiting.push_back(Waiting { record, vhost, weight, is_announced, sought });
+    }
+
+    /// All records up to `horizon` have been pushed.
+    pub(crate) fn release(&mut self, horizon: Moment, out: &mut Vec<Record>) {
+        while let Some(head) = self.waiting.front() {
+            let age = horizon - head.record.stamp.moment;
+            let must_wait = age <= RACE + 2 * self.options.clock_error || self.awaits_news(head, age);
+            if must_wait && self.waiting_bytes <= self.options.limits.waiting_bytes() / 4 {
+                break;
+            }
+            let Some(mut waiting) = self.waiting.pop_front() else { break };
+            self.waiting_bytes -= waiting.weight;
+            self.prefetch();
+            self.leave(&mut waiting);
+            out.push(waiting.record);
+        }
+    }
+
+    /// A twin waits for news of a gap, and a delivery from a file for a publish that has not come.
+    #[inline]
+    fn awaits_news(&self, waiting: &Waiting, age: Nanos) -> bool {
+        if self.options.is_live {
+            return waiting.is_announced && age <= NOTICING;
+        }
+        age <= STRAGGLING && waiting.sought.is_some_and(|key| waiting.is_announced || !self.broker.index.knows(key))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self) {
+        if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
+            soon.record.claim();
+            if let Some(key) = soon.sought {
+                self.broker.index.prefetch_entry(key);
+            }
+        }
+        if let Some(key) = self.waiting.get(PREFETCH_DISTANCE / 2).and_then(|sooner| sooner.sought) {
+            self.broker.index.prefetch_publish(key);
+        }
+    }
+
+    pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
+        self.release(Moment::NEVER, out);
+        self.health.reached(Limit::LinkIndex, self.broker.index.publishes.first() + self.broker.crossings.forgotten);
+        self.health
+    }
+
+    fn enter(&mut self, record: &mut Record) -> (VhostId, bool) {
+        let (id, client, now) = (record.id, &record.client, record.stamp.moment);
+        let broker = &mut self.broker;
+        if broker.vhosts.entries.max(2 * broker.contents.len()) > self.options.limits.topology_entries() {
+            broker.vhosts.clear();
+            broker.contents.clear();
+            broker.consumed.clear();
+            broker.unseen.miss_deliveries(now);
+            self.health.reached(Limit::Topology, 1);
+        }
+        let vhost = broker.vhosts.of(client);
+        match &mut record.event {
+            Event::Command(command) => broker.note_doubts(client, command, vhost, now),
+            Event::Outcome(settled) => {
+                broker.revise(settled, now);
+                broker.decide(settled, now);
+            }
+            Event::Message(message) if message.kind == Kind::Publish => broker.publish(id, client, message, vhost, now),
+            Event::Message(message) if message.kind.is_delivery() => {
+                return (vhost, broker.announce(message, Handover { id, client, vhost, now }));
+            }
+            _ => {}
+        }
+        (vhost, false)
+    }
+
+    fn leave(&mut self, waiting: &mut Waiting) {
+        let Waiting { record, vhost, is_announced, .. } = waiting;
+        let (id, client, now) = (record.id, &record.client, record.stamp.moment);
+        let broker = &mut self.broker;
+        match &mut record.event {
+            Event::Command(command) => broker.note_facts(client, command, *vhost, now),
+            // Its delivery was still waiting here when it entered.
+            Event::Outcome(settled) => broker.decide(settled, now),
+            Event::Message(message) if message.kind == Kind::Publish => broker.arrive(id, client, message, *vhost, now),
+            Event::Message(message) if message.kind.is_delivery() => {
+                broker.link(message, Handover { id, client, vhost: *vhost, now }, *is_announced);
+                if let Some(message) = record.message()
+                    && let Some(role) = record.client.role(message.queue.as_deref())
+                {
+                    broker.crossings.carry(record, message, role, *vhost);
+                }
+            }
+            _ => {}
+        }
+    }
+}

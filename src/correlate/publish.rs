@@ -1,0 +1,197 @@
+//! What the linker keeps of a publish.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::model::{
+    Assumptions, Client, Fingerprint, Id, Identity, Message, Moment, Nanos, Outcome, Protocol, Publisher, Routing,
+    Trait, Traits,
+};
+use crate::topology::VhostId;
+
+/// Indexed publishes are numbered from 0.
+pub(super) type Serial = u64;
+
+/// A queue, together with the deaths that a message had on its way there. A message passes each stop once, apart
+/// from redeliveries.
+pub(super) type Stop = u32;
+
+/// Room is reserved up front, so that growing never needs twice the memory.
+const MOST_RESERVED: usize = 1 << 20;
+const MOST_STOPS: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Publish {
+    pub(super) id: Id,
+    pub(super) client: Arc<Client>,
+    pub(super) fingerprint: Fingerprint,
+    pub(super) seen: Moment,
+    /// It entered its queues between these two moments.
+    pub(super) earliest: Moment,
+    pub(super) latest: Moment,
+    /// Its `expiration`, or `Nanos::MAX`.
+    pub(super) lifetime: Nanos,
+    pub(super) shape: Shape,
+    pub(super) channel: u16,
+    pub(super) fate: Fate,
+    pub(super) has_bcc: bool,
+    /// It was delivered while it had no twin, and where it went from there was not followed.
+    pub(super) is_untracked: bool,
+    pub(super) routing: Option<Arc<Routing>>,
+    pub(super) taken: Taken,
+}
+
+/// The stops from which a message is known to have been delivered.
+#[derive(Debug, Default)]
+pub(super) struct Taken {
+    stops: SmallVec<[Stop; 4]>,
+    /// What the links of those deliveries assumed.
+    pub(super) assumes: Assumptions,
+}
+
+/// What tells messages with one fingerprint apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub(super) vhost: VhostId,
+    pub(super) route: u64,
+    pub(super) traits: Traits,
+    /// The broker converts properties between protocols, and keeps them within one.
+    pub(super) protocol: Protocol,
+    /// It carries `x-death`. A publish does if a client sends a dead letter again.
+    pub(super) has_died: bool,
+}
+
+/// Whether the broker took a publish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// Its queues have confirmed it.
+    Confirmed,
+    /// Nothing speaks against it, but a full queue would refuse it without a word.
+    Sent,
+    /// At least one of its queues has refused it.
+    Nacked,
+    Unknown,
+    /// It has entered no queue.
+    Refused,
+}
+
+/// The latest publishes, in capture order.
+pub(super) struct Publishes {
+    ring: VecDeque<Publish>,
+    first: Serial,
+}
+
+pub(super) fn channel_key(client: &Client, channel: u16) -> u64 {
+    client.connection << 16 | u64::from(channel)
+}
+
+impl Fate {
+    /// `may_pass` says that the broker returns such a publish although it delivers it.
+    pub(super) fn of(outcome: Outcome, may_pass: bool) -> Fate {
+        match outcome {
+            Outcome::Confirmed | Outcome::Committed => Fate::Confirmed,
+            Outcome::Sent => Fate::Sent,
+            Outcome::Nacked => Fate::Nacked,
+            Outcome::Returned if may_pass => Fate::Unknown,
+            Outcome::Returned | Outcome::RolledBack | Outcome::ChannelError => Fate::Refused,
+            _ => Fate::Unknown,
+        }
+    }
+}
+
+impl Shape {
+    pub(super) fn of(message: &Message, identity: Identity, client: &Client, vhost: VhostId) -> Shape {
+        let protocol = client.protocol.usual_version();
+        Shape { vhost, route: message.route, traits: identity.traits, protocol, has_died: message.marks.dead_lettered }
+    }
+
+    /// Leaves out what dead-lettering and streams take away.
+    pub(super) fn class(mut self) -> Shape {
+        self.traits.0[Trait::Expiration as usize] = 0;
+        self.traits.0[Trait::Structure as usize] = 0;
+        self
+    }
+
+    /// Only messages of one priority keep their order in every kind of queue.
+    pub(super) fn priority(&self) -> u16 {
+        self.traits.0[Trait::Priority as usize]
+    }
+}
+
+impl Taken {
+    pub(super) fn is_from(&self, stop: Stop) -> bool {
+        self.stops.contains(&stop)
+    }
+
+    pub(super) fn add(&mut self, stop: Stop, assumes: Assumptions) {
+        if !self.is_full() {
+            self.stops.push(stop);
+        }
+        self.assumes |= assumes;
+    }
+
+    /// Says whether it may have been taken from more stops than are kept.
+    pub(super) fn is_full(&self) -> bool {
+        self.stops.len() == MOST_STOPS
+    }
+}
+
+impl Publish {
+    pub(super) fn publisher(&self, now: Moment, assumes: Assumptions) -> Publisher {
+        Publisher { id: self.id, client: self.client.clone(), latency: now - self.seen, assumes }
+    }
+}
+
+impl Publishes {
+    pub(super) fn new(capacity: usize) -> Publishes {
+        Publishes { ring: VecDeque::with_capacity(capacity.min(MOST_RESERVED)), first: 0 }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ring.len()
+    }
+
+    /// Gives the serial of the oldest, which is also the number of those that were forgotten.
+    pub(super) fn first(&self) -> Serial {
+        self.first
+    }
+
+    pub(super) fn next_serial(&self) -> Serial {
+        self.first + self.ring.len() as u64
+    }
+
+    pub(super) fn push(&mut self, publish: Publish) {
+        self.ring.push_back(publish);
+    }
+
+    pub(super) fn pop_oldest(&mut self) -> Option<Publish> {
+        let oldest = self.ring.pop_front()?;
+        self.first += 1;
+        Some(oldest)
+    }
+
+    /// Finds a serial by its lower half.
+    pub(super) fn widen(&self, serial: u32) -> Serial {
+        self.first + u64::from(serial.wrapping_sub(self.first as u32))
+    }
+
+    pub(super) fn get(&self, serial: Serial) -> Option<&Publish> {
+        self.ring.get(serial.checked_sub(self.first)? as usize)
+    }
+
+    pub(super) fn get_mut(&mut self, serial: Serial) -> Option<&mut Publish> {
+        self.ring.get_mut(serial.checked_sub(self.first)? as usize)
+    }
+
+    pub(super) fn by_id(&mut self, id: Id) -> Option<&mut Publish> {
+        let place = self.ring.binary_search_by_key(&id, |publish| publish.id).ok()?;
+        self.ring.get_mut(place)
+    }
+
+    /// Counts those that came after this one and by `moment`.
+    pub(super) fn count_after(&self, serial: Serial, moment: Moment) -> u64 {
+        (self.first + self.ring.partition_point(|publish| publish.seen <= moment) as u64).saturating_sub(serial + 1)
+    }
+}

@@ -54,6 +54,12 @@ impl Gone {
         }
     }
 
+    /// Says whether some bound has held since before `moment`.
+    #[inline]
+    pub(super) fn has_begun(&self, moment: Moment) -> bool {
+        self.steps.first().is_some_and(|step| step.from <= moment)
+    }
+
     /// Gives the bound for a delivery to this consumer that left no sooner than `moment`.
     pub(super) fn at(&self, moment: Moment, consumer: Option<u64>) -> Option<Moment> {
         let holds = |step: &&Step| step.from <= moment || (consumer.is_some() && step.consumer == consumer);

@@ -66,6 +66,14 @@ impl Choice<'_> {
     /// Names the ways in which an identical message that the capture does not show could have got to the delivery.
     #[inline]
     pub(super) fn unseen_sources(&self, priority: u16) -> Assumptions {
+        let is_clear = self.wanted.is_fresh() && self.forgotten_until.is_none() && self.unseen.has_all_publishes();
+        if is_clear && self.contents.has_long_been_seen_empty(priority, self.origin.leaving.earliest) {
+            return Assumptions::NONE;
+        }
+        self.find_unseen_sources(priority)
+    }
+
+    fn find_unseen_sources(&self, priority: u16) -> Assumptions {
         let size = self.wanted.message.body_size;
         let gone_before = self.gone_before(priority);
         if self.wanted.is_fresh() {

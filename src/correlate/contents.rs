@@ -79,6 +79,12 @@ impl Contents {
         self.gone.at(moment, consumer).max(own.and_then(|own| own.at(moment, consumer)))
     }
 
+    /// Says quickly, for the usual queue, that no backlog of this priority is left.
+    #[inline]
+    pub(super) fn has_long_been_seen_empty(&self, priority: u16, moment: Moment) -> bool {
+        self.gone.has_begun(moment) || (priority == 0 && self.gone_without_priority.has_begun(moment))
+    }
+
     /// A first delivery shows that all of its priority that entered before it has left.
     #[inline]
     pub(super) fn overtake(&mut self, priority: u16, earliest: Moment, now: Moment, consumer: u64) {

@@ -128,6 +128,11 @@ impl Unseen {
         self.unread_until.is_some()
     }
 
+    #[inline]
+    pub(super) fn has_all_publishes(&self) -> bool {
+        self.lost_until.is_none() && self.sizes == 0 && self.unread_until.is_none()
+    }
+
     /// Names the sources of an identical message that the capture does not show, and that can still be in a queue
     /// from which all before `gone_before` has left.
     #[inline]

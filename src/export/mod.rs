@@ -21,7 +21,7 @@ pub(crate) use self::jsonl::{BODY_KEYS, Jsonl};
 pub(crate) use self::options::{Format, Options, Split};
 pub(crate) use self::pick::{Picked, pick};
 use crate::json::disarm;
-use crate::model::{Kind, PREFETCH_DISTANCE, Record, prefetch_start, prefetched};
+use crate::model::{Kind, PREFETCH_DISTANCE, Record, prefetch_start};
 
 /// Rendered records that go to one output. A name is empty if the outputs are not split by it.
 pub(crate) struct Part {
@@ -30,15 +30,23 @@ pub(crate) struct Part {
     pub(crate) bytes: Vec<u8>,
 }
 
-/// Iterates over records and prefetches in two steps, as the address of a message's bytes is known only once the
-/// message itself is in the cache.
-fn with_bytes_prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
-    prefetched(records).enumerate().map(|(place, record)| {
-        let near = records.get(place + PREFETCH_DISTANCE / 2).filter(|near| near.selected);
-        if let Some(message) = near.and_then(Record::message) {
-            prefetch_start(&message.bytes, 384);
+/// Gives the records that `is_shown` picks. It prefetches in two steps, as the address of a message's bytes is known only
+/// once the message itself is in the cache.
+fn shown_and_prefetched(records: &[Record], is_shown: impl Fn(&Record) -> bool) -> impl Iterator<Item = &Record> {
+    let mut rest = records;
+    std::iter::from_fn(move || {
+        loop {
+            let record = rest.split_off_first()?;
+            if let Some(far) = rest.get(PREFETCH_DISTANCE) {
+                far.prefetch();
+            }
+            if let Some(near) = rest.get(PREFETCH_DISTANCE / 2).filter(|near| near.selected).and_then(Record::message) {
+                prefetch_start(&near.bytes, 384);
+            }
+            if is_shown(record) {
+                return Some(record);
+            }
         }
-        record
     })
 }
 
@@ -76,7 +84,7 @@ impl Options {
     /// Renders the selected records that `is_wanted` picks. Spans come one a line, for their writer to put in lists.
     pub(crate) fn render(&self, records: &[Record], is_wanted: impl Fn(&Record) -> bool) -> Vec<u8> {
         let is_shown = |record: &Record| record.selected && is_wanted(record);
-        let selected = || with_bytes_prefetched(records).filter(|record| is_shown(record));
+        let selected = || shown_and_prefetched(records, is_shown);
         let traced = selected()
             .filter_map(|record| Some((record, record.message().filter(|message| message.kind != Kind::Return)?)));
         let count = records.iter().filter(|record| is_shown(record)).count();

@@ -52,8 +52,25 @@ pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
         4..=8 => write_by_ends::<4>(bytes, out),
         9..=16 => write_by_ends::<8>(bytes, out),
         17..=BLOCK => write_by_ends::<16>(bytes, out),
-        _ => false,
+        _ => write_other_ascii(bytes, out),
     }
+}
+
+/// Does the same for a string of up to three bytes, or of up to two blocks.
+fn write_other_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    let is_plain = match (bytes.first_chunk::<BLOCK>(), bytes.last_chunk::<BLOCK>()) {
+        _ if bytes.len() > 2 * BLOCK => false,
+        (Some(&head), Some(&tail)) => {
+            [head, tail].map(u8x32::from).iter().all(|&block| (escapes(block) | block).to_bitmask() == 0)
+        }
+        _ => bytes.iter().all(|byte| matches!(byte, b' '..=0x7f) && !matches!(byte, b'"' | b'\\')),
+    };
+    if is_plain {
+        out.push(b'"');
+        out.extend_from_slice(bytes);
+        out.push(b'"');
+    }
+    is_plain
 }
 
 /// Writes what follows the backslash of a control character, and gives its length. The caller has made room for one
@@ -166,7 +183,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::model::seeded(512))]
         #[test]
-        fn one_odd_byte_is_noticed_anywhere_in_a_short_name(name in "[a-z]{4,32}", place: usize, odd: u8) {
+        fn one_odd_byte_is_noticed_anywhere_in_a_short_name(name in "[a-z]{1,64}", place: usize, odd: u8) {
             let (mut name, mut out) = (name.into_bytes(), Vec::new());
             let place = place % name.len();
             name[place] = odd;

@@ -44,6 +44,12 @@ enum LevelState {
     Tls(Box<(TlsLayer, Stack)>),
 }
 
+/// This is kept out of line, so that a connection without TLS does not pay for the recursion.
+#[inline(never)]
+fn buffered_in_tls((layer, inside): &(TlsLayer, Stack)) -> usize {
+    layer.buffered_bytes() + inside.buffered_bytes()
+}
+
 impl Stack {
     pub(crate) fn is_tls(&self) -> bool {
         matches!(self.state, LevelState::Tls(_))
@@ -56,11 +62,12 @@ impl Stack {
         }
     }
 
+    #[inline]
     pub(crate) fn buffered_bytes(&self) -> usize {
         match &self.state {
             LevelState::Silent | LevelState::Bare => 0,
             LevelState::Starting(_, bytes) => bytes.len(),
-            LevelState::Tls(level) => level.0.buffered_bytes() + level.1.buffered_bytes(),
+            LevelState::Tls(level) => buffered_in_tls(level),
         }
     }
 

@@ -21,24 +21,49 @@ use crate::filter::Filter;
 use crate::model::{HashSet, Health, Limits, Message, Record};
 use crate::outcome::Observer;
 
-pub(crate) struct Detectors(Vec<Box<dyn Detector + Send + Sync>>);
+/// Lists the detectors. Each sees every record, so it is called directly rather than through a pointer.
+macro_rules! detectors {
+    ($($name:ident: $detector:ty,)*) => {
+        pub(crate) struct Detectors {
+            $($name: $detector,)*
+        }
+
+        impl Detectors {
+            pub(crate) fn new(limits: Limits) -> Detectors {
+                Detectors { $($name: <$detector>::new(limits),)* }
+            }
+
+            fn all(&self) -> impl Iterator<Item = &dyn Detector> {
+                [$(&self.$name as &dyn Detector),*].into_iter()
+            }
+        }
+
+        impl Observer for Detectors {
+            fn observe(&mut self, record: &Record) {
+                $(self.$name.observe(record);)*
+            }
+
+            fn conclude(&mut self, record: &Record, message: &Message) {
+                $(self.$name.conclude(record, message);)*
+            }
+        }
+    };
+}
+
+detectors! {
+    unroutable: unroutable::Unroutable,
+    loops: loops::Loops,
+    slow_consumers: pace::SlowConsumers,
+    churn: churn::Churn,
+    refusals: refusals::Refusals,
+    stalls: stalls::Stalls,
+}
 
 impl Detectors {
-    pub(crate) fn new(limits: Limits) -> Detectors {
-        Detectors(vec![
-            Box::new(unroutable::Unroutable::new(limits)),
-            Box::new(loops::Loops::new(limits)),
-            Box::new(pace::SlowConsumers::new(limits)),
-            Box::new(churn::Churn::new(limits)),
-            Box::new(refusals::Refusals::new(limits)),
-            Box::new(stalls::Stalls::new(limits)),
-        ])
-    }
-
     /// Gives the findings so far that pass the filter, worst first.
     pub(crate) fn poll(&self, filter: &Filter, health: &Health) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for detector in &self.0 {
+        for detector in self.all() {
             detector.poll(health, &mut findings);
         }
         findings.retain(|finding| filter.admits_subject(&finding.subject()));
@@ -54,28 +79,13 @@ impl Detectors {
 
     /// Gives a line for each check that could not be made.
     pub(crate) fn unchecked(&self, health: &Health) -> String {
-        self.0
-            .iter()
+        self.all()
             .filter_map(|detector| detector.unchecked(health))
             .map(|what| format!("Not checked: {what}\n"))
             .collect()
     }
 
     pub(crate) fn left_out(&self) -> u64 {
-        self.0.iter().map(|detector| detector.left_out()).sum()
-    }
-}
-
-impl Observer for Detectors {
-    fn observe(&mut self, record: &Record) {
-        for detector in &mut self.0 {
-            detector.observe(record);
-        }
-    }
-
-    fn conclude(&mut self, record: &Record, message: &Message) {
-        for detector in &mut self.0 {
-            detector.conclude(record, message);
-        }
+        self.all().map(|detector| detector.left_out()).sum()
     }
 }

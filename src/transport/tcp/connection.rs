@@ -36,6 +36,8 @@ pub(super) struct Connection {
     first_seen: Moment,
     /// This counts its segments, up to a few.
     segments: u8,
+    /// It is past its beginning, has not begun to close, and has no hole.
+    is_steady: bool,
     pub(super) last_seen: Moment,
 }
 
@@ -56,6 +58,7 @@ impl Connection {
             state: ConnectionState::Open,
             first_seen: now.stamp.moment,
             segments: 0,
+            is_steady: false,
             last_seen: now.stamp.moment,
         }
     }
@@ -80,6 +83,13 @@ impl Connection {
     /// Says whether it is new enough for the capture to begin to show it under other addresses as well.
     pub(super) fn is_young(&self) -> bool {
         self.segments < YOUNG || self.is_joining()
+    }
+
+    /// This is to be called after any change but that of [`Connection::receive_next`].
+    pub(super) fn review(&mut self) {
+        let has_begun = self.two_way && !self.is_young();
+        self.is_steady =
+            has_begun && self.state == ConnectionState::Open && self.first_fin.is_none() && self.held_bytes() == 0;
     }
 
     /// Says whether it is older than the capture, and none of its bytes has been passed on.
@@ -144,7 +154,36 @@ impl Connection {
         side == Side::First || self.two_way
     }
 
+    /// Takes a segment that simply goes on where its stream is, as nearly all do. Says whether it is one of those.
     #[inline(always)]
+    pub(super) fn receive_next(
+        &mut self,
+        segment: &Segment,
+        data: &[u8],
+        now: &Arrival,
+        out: &mut impl Listener,
+    ) -> bool {
+        let side = self.side(segment);
+        let [own, peer] = [side, side.other()].map(|side| &self.streams[side as usize]);
+        let is_plain = !(segment.syn || segment.fin || segment.rst)
+            && segment.missing == 0
+            && segment.window_closed == self.window_closed[side as usize];
+        let acks_seen = segment.ack.and_then(|ack| peer.offset(ack)).is_some_and(|at| at <= peer.next);
+        let is_first_data = !data.is_empty() && !self.saw_handshake && own.next == 0;
+        if is_first_data || !(self.is_steady && is_plain && acks_seen && own.continues_at(segment.seq)) {
+            return false;
+        }
+        self.last_seen = now.stamp.moment;
+        if !data.is_empty() {
+            self.streams[side as usize].advance(data.len());
+            if !self.ignored {
+                self.ignored = out(self.slot, now, Event::Data(side, Chunk::Bytes { data, pushed: segment.pushed }))
+                    == Interest::Ignore;
+            }
+        }
+        true
+    }
+
     pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
         self.last_seen = now.stamp.moment;
         self.segments = self.segments.saturating_add(1);

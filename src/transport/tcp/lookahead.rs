@@ -43,7 +43,18 @@ impl Reassembler {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn receive(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
+        if self.delayed.is_empty() && self.table.receive_next(segment, data, arrival, out) {
+            self.table.expire(arrival, out);
+        } else {
+            self.receive_unusual(segment, data, arrival, out);
+        }
+        self.last = *arrival;
+    }
+
+    #[inline(never)]
+    fn receive_unusual(&mut self, segment: &Segment, data: &[u8], arrival: &Arrival, out: &mut impl Listener) {
         let known = self
             .table
             .find(segment)
@@ -55,7 +66,6 @@ impl Reassembler {
             Some(_) => self.delay(segment, data, arrival, out),
             None => self.receive_unfamiliar(segment, data, arrival, out),
         }
-        self.last = *arrival;
     }
 
     /// Receives a segment of a new connection, or of a known one under other addresses.

@@ -52,6 +52,19 @@ impl Stream {
         Some(self.next + i64::from(seq.wrapping_sub(next_seq) as i32))
     }
 
+    /// Says whether this is the number of the next byte, and nothing later is known to have been sent.
+    #[inline(always)]
+    pub(super) fn continues_at(&self, seq: u32) -> bool {
+        self.origin == Some(seq.wrapping_sub(self.next as u32)) && self.sent == self.next
+    }
+
+    #[inline(always)]
+    pub(super) fn advance(&mut self, len: usize) {
+        debug_assert!(self.ahead.is_empty());
+        self.next += len as i64;
+        self.sent = self.next;
+    }
+
     pub(super) fn is_untouched(&self) -> bool {
         self.next == 0 && self.ahead.is_empty()
     }

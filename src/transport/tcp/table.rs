@@ -29,6 +29,8 @@ pub(super) struct ConnectionTable {
     hasher: DefaultHashBuilder,
     connections: Vec<Option<Connection>>,
     free: Vec<Slot>,
+    /// The last segment was probably of this connection.
+    latest: Slot,
     /// These connections may have segments behind a hole.
     blocked: BTreeSet<Slot>,
     held_bytes: usize,
@@ -45,6 +47,7 @@ impl ConnectionTable {
             hasher: DefaultHashBuilder::default(),
             connections: Vec::new(),
             free: Vec::new(),
+            latest: 0,
             blocked: BTreeSet::new(),
             held_bytes: 0,
             next_hole_check: Moment::EARLIEST,
@@ -92,12 +95,37 @@ impl ConnectionTable {
         slot
     }
 
-    /// Every change to a connection goes through here, so that held bytes are accounted for.
+    /// Passes the segment on if it needs no more than that, and says whether it has.
+    #[inline(always)]
+    pub(super) fn receive_next(
+        &mut self,
+        segment: &Segment,
+        data: &[u8],
+        now: &Arrival,
+        out: &mut impl Listener,
+    ) -> bool {
+        // A packet is often followed by another of its connection.
+        let is_latest = self
+            .connections
+            .get(self.latest)
+            .and_then(Option::as_ref)
+            .is_some_and(|latest| latest.joins_ends_of(segment));
+        if !is_latest {
+            let Some((slot, _)) = self.find(segment) else { return false };
+            self.latest = slot;
+        }
+        self.connections[self.latest]
+            .as_mut()
+            .is_some_and(|connection| connection.receive_next(segment, data, now, out))
+    }
+
+    /// Every other change to a connection goes through here, so that held bytes are accounted for.
     #[inline(always)]
     pub(super) fn update(&mut self, slot: Slot, change: impl FnOnce(&mut Connection)) {
         let Some(connection) = &mut self.connections[slot] else { return };
         let before = connection.held_bytes();
         change(connection);
+        connection.review();
         let after = connection.held_bytes();
         self.held_bytes = self.held_bytes - before + after;
         if before == 0 && after > 0 {

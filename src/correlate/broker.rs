@@ -4,7 +4,7 @@ use super::contents::AllContents;
 use super::crossings::Crossings;
 use super::index::Index;
 use super::publish::Stop;
-use super::twins::Undecided;
+use super::undecided::Undecided;
 use super::unseen::Unseen;
 use crate::model::{HashMap, Id, Nanos};
 use crate::topology::Vhosts;
@@ -13,9 +13,11 @@ pub(super) struct Broker {
     pub(super) index: Index,
     pub(super) vhosts: Vhosts,
     pub(super) contents: AllContents,
+    /// The contents may grow by this many bytes, for long queues and streams.
+    pub(super) room: usize,
     pub(super) unseen: Unseen,
     pub(super) crossings: Crossings,
-    /// These are the deliveries of twins whose outcome is still to come, by their ids.
+    /// These are the deliveries whose outcome is still to come, by their ids.
     pub(super) undecided: HashMap<Id, Undecided>,
     pub(super) most_undecided: usize,
     /// For each connection, these are its channels with the queues that they consume from.

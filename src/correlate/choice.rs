@@ -21,6 +21,7 @@ pub(super) struct Choice<'a> {
     pub(super) passage: Passage,
     pub(super) vhost: &'a mut Vhost,
     pub(super) contents: &'a mut Contents,
+    pub(super) room: &'a mut usize,
     pub(super) unseen: &'a mut Unseen,
     /// It is part of a backlog that the broker counted then.
     pub(super) counted_at: Option<Moment>,
@@ -79,18 +80,23 @@ impl Choice<'_> {
         if self.wanted.is_fresh() {
             return self.unseen.assumptions(size, gone_before, self.forgotten_until);
         }
-        // It may have been on its way for any time.
-        let ever = self.unseen.assumptions(size, Some(Moment::EARLIEST), self.forgotten_until);
+        let is_followed = self.history.is_some() && !self.wanted.has_crossed && !self.wanted.message.marks.from_stream;
+        // Whatever set out before this has left the queue again.
+        let delay = self.passage.longest_delay.filter(|_| is_followed);
+        let since = gone_before.zip(delay).map_or(Moment::EARLIEST, |(gone_before, delay)| gone_before - delay);
+        // What was delivered in a gap may have been held ever since.
+        let has_gaps = self.unseen.untracked_until.is_some();
+        let missed =
+            self.unseen.assumptions(size, Some(if has_gaps { Moment::EARLIEST } else { since }), self.forgotten_until);
         // A program declares its queues one after the other, so the first was seen empty a little before the last.
-        let was_emptied_since =
-            self.passage.began_empty.zip(gone_before).is_some_and(|(passed, own)| passed <= own + SECOND);
-        // A backlog may have been delivered in a gap, and be held ever since.
-        let may_have_left_unseen = self.unseen.untracked_until.is_some()
-            && (self.contents.began_empty.is_none() || self.wanted.shape.has_died);
-        let is_held = (may_have_left_unseen || self.unseen.may_have_stranger(self.passage.longest_delay, gone_before))
-            && !self.wanted.message.marks.from_stream;
-        ever | Assumptions::NO_BACKLOG
-            .when(!was_emptied_since || is_held || self.history.is_none() || self.wanted.has_crossed)
+        let was_emptied = self.passage.began_empty.zip(gone_before).is_some_and(|(passed, own)| passed <= own + SECOND);
+        if self.wanted.message.marks.from_stream {
+            return missed | Assumptions::NO_BACKLOG.when(!was_emptied);
+        }
+        let may_be_held = has_gaps && (self.contents.began_empty.is_none() || self.wanted.shape.has_died);
+        missed
+            | self.unseen.given_up_since(since)
+            | Assumptions::NO_BACKLOG.when(!was_emptied || may_be_held || !is_followed)
     }
 
     /// A consumer that has long been free shows that its queue was empty.

@@ -8,7 +8,7 @@ use super::history::home;
 use super::publish::{Stop, channel_key};
 use super::timing::{PLACING, SERVING, SETTLING};
 use super::unseen::Blockage;
-use crate::model::{Action, Client, Command, Counts, Hint, Moment, Peer, Protocol, Seen};
+use crate::model::{Action, Assumptions, Client, Command, Counts, Hint, Moment, Peer, Protocol, Seen};
 use crate::topology::{UNKNOWN_VHOST, VhostId};
 
 /// A consumer is looked for among this many of its connection's latest. To list one twice does no harm.
@@ -47,7 +47,9 @@ impl Broker {
                 }
             }
             // In AMQP 1.0 nothing tells what such a client gives back.
-            Action::ConnectionJoined if client.protocol == Protocol::V10 => self.unseen.expect_stranger(Moment::NEVER),
+            Action::ConnectionJoined if client.protocol == Protocol::V10 => {
+                self.unseen.expect_stranger(Assumptions::NO_BACKLOG, Moment::NEVER)
+            }
             // Its transaction may have begun before the capture.
             Action::TxCommit
                 if client.joined_late
@@ -67,7 +69,12 @@ impl Broker {
         if client.joined_late
             && matches!(command.action, Action::ChannelClose(_) | Action::ConnectionClose(_) | Action::Recover)
         {
-            self.unseen.expect_stranger(now);
+            self.unseen.expect_stranger(Assumptions::NO_BACKLOG, now);
+        }
+        let may_end_consumer =
+            matches!(command.action, Action::Cancel { .. } | Action::ChannelClose(_) | Action::ConnectionClose(_));
+        if may_end_consumer && (client.joined_late || self.consumed.contains_key(&client.connection)) {
+            self.unseen.consumer_ended_at = Some(now);
         }
         let changes_bindings = matches!(
             command.action,
@@ -94,7 +101,7 @@ impl Broker {
             Hint::Window { peer: Peer::Client, is_closed } => self.unseen.stall(connection, is_closed, now),
             Hint::UnreadBegins => self.unseen.begin_unread(),
             Hint::UnreadEnds => self.unseen.end_unread(now),
-            Hint::OldDeliveryGivenUp => self.unseen.expect_stranger(now),
+            Hint::OldDeliveryGivenUp => self.unseen.expect_stranger(Assumptions::NO_BACKLOG, now),
             Hint::FramesLost { .. } => {}
         }
     }
@@ -156,9 +163,7 @@ impl Broker {
     fn end_consumers(&mut self, client: &Client, command: &Command, vhost: VhostId, now: Moment) {
         let cancelled =
             if matches!(command.action, Action::Cancel { .. }) { self.home_of(command, vhost) } else { None };
-        if client.joined_late || self.consumed.contains_key(&client.connection) {
-            self.unseen.consumer_ended_at = Some(now);
-        }
+
         if let (Some(home), Some(channel)) = (cancelled, command.channel) {
             self.contents.entry(home).or_default().end_consumer(channel_key(client, channel), now);
             return;
@@ -201,8 +206,10 @@ impl Broker {
         let (asked, answered) = (command.asked - self.blur, now + self.blur);
         match command.action {
             Action::GetEmpty => contents.empty(asked, answered, None),
-            Action::QueuePurge(counts) | Action::QueueDelete(counts) => {
-                contents.empty(asked, done_by(command, counts, answered), None)
+            Action::QueuePurge(counts) => contents.empty(asked, done_by(command, counts, answered), None),
+            Action::QueueDelete(counts) => {
+                contents.empty(asked, done_by(command, counts, answered), None);
+                contents.delete();
             }
             Action::QueueDeclare(_, Counts { messages: Some(ready), consumers }) => {
                 if !queue.is_stream() {

@@ -14,7 +14,7 @@ use crate::topology::{Periods, Queue};
 /// The contents of each queue, by its home stop. A consumer whose queue is unknown has contents of its own.
 pub(super) type AllContents = HashMap<Stop, Box<Contents>>;
 
-/// This many of the latest arrivals are kept to make sense of a count, or as many as the queue's length limit.
+/// This many of the latest arrivals are kept to make sense of a count.
 const KEPT_ARRIVALS: usize = 32;
 const MOST_PRIORITIES: usize = 32;
 const MOST_READERS: usize = 64;
@@ -57,9 +57,10 @@ pub(super) struct Contents {
     confirmed: VecDeque<(Moment, Moment)>,
     /// For a queue with a length limit, these are the ends of the latest spans of all that may have entered, sorted.
     possible: VecDeque<Moment>,
-    /// A stream has been read without a break up to this offset, which gave these links.
+    /// A stream has been read without a break up to this offset.
     pub(super) next_offset: i64,
-    pub(super) links_by_offset: HashMap<i64, Past>,
+    /// Each has the key of its message.
+    pub(super) links_by_offset: HashMap<i64, (u64, Past)>,
 }
 
 /// How sure it is that a publish has entered a queue.
@@ -69,7 +70,23 @@ pub(super) enum Arrival {
     Possible,
 }
 
+/// Takes bytes from the room that all queues share, and says whether there were that many.
+pub(super) fn take_room(room: &mut usize, bytes: usize) -> bool {
+    let has_room = *room >= bytes;
+    if has_room {
+        *room -= bytes;
+    }
+    has_room
+}
+
 impl Contents {
+    /// The queue has been deleted. One of the same name will be another.
+    pub(super) fn delete(&mut self) {
+        self.is_fed_unseen = false;
+        self.next_offset = 0;
+        self.links_by_offset.clear();
+    }
+
     /// Gives the moment before which all messages of this priority have left. Without one there may be a backlog.
     pub(super) fn gone_before(&self, priority: u16, moment: Moment, consumer: Option<u64>) -> Option<Moment> {
         let own = match priority {
@@ -119,25 +136,31 @@ impl Contents {
         latest: Moment,
         queue: &Queue,
         has_priorities: bool,
+        room: &mut usize,
     ) {
         if arrival == Arrival::Confirmed {
-            if self.confirmed.len() >= KEPT_ARRIVALS.max(queue.head_limit.unwrap_or(0)) {
+            if self.confirmed.len() >= KEPT_ARRIVALS {
                 self.confirmed.pop_front();
             }
             self.confirmed.push_back((earliest, latest));
             self.expected += 1;
         }
         if let Some(limit) = queue.head_limit {
-            self.overflow(limit, earliest, latest, has_priorities);
+            self.overflow(limit, earliest, latest, has_priorities, room);
         }
     }
 
     /// A queue that is full drops its oldest message, which has as many behind it as the limit allows.
-    fn overflow(&mut self, limit: usize, earliest: Moment, latest: Moment, has_priorities: bool) {
-        self.possible.insert(self.possible.partition_point(|&other| other <= latest), latest);
-        if self.possible.len() > limit
-            && let Some(pushed_out) = self.possible.pop_front()
-        {
+    fn overflow(&mut self, limit: usize, earliest: Moment, latest: Moment, has_priorities: bool, room: &mut usize) {
+        if self.possible.back().is_none_or(|&last| last <= latest) {
+            self.possible.push_back(latest);
+        } else {
+            self.possible.insert(self.possible.partition_point(|&other| other <= latest), latest);
+        }
+        // Without room to count up to the limit, the doubt begins sooner.
+        let can_grow = self.possible.len() <= limit
+            && (self.possible.len() <= KEPT_ARRIVALS || take_room(room, 2 * size_of::<Moment>()));
+        if !can_grow && let Some(pushed_out) = self.possible.pop_front() {
             // With priorities the head can be the newest message.
             self.doubt.add(if has_priorities { latest } else { pushed_out }, earliest);
         }

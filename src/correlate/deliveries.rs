@@ -6,15 +6,14 @@ use super::broker::Broker;
 use super::choice::{Choice, Chosen, Origin};
 use super::history::{History, home};
 use super::passage::Passage;
-use super::past::Past;
-use super::publish::{Serial, Shape, Stop, channel_key};
+use super::publish::{Shape, Stop, channel_key};
 use super::rivals::Leaving;
 use super::timing::RACE;
-use super::twins::Undecided;
+use super::undecided::Undecided;
 use super::verdict::{Verdict, judge};
 use super::wanted::Wanted;
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
-use crate::model::{Assumptions, Client, Id, Kind, Link, Message, Moment, Outcome, Protocol, Unlinked, first_death};
+use crate::model::{Client, Id, Kind, Link, Message, Moment, Outcome, Protocol, Unlinked, first_death};
 use crate::topology::{UNKNOWN_VHOST, VhostId};
 
 /// The circumstances of a delivery.
@@ -34,15 +33,19 @@ impl Broker {
         let reader = message.consumer_tag().or(name.map(|name| &**name));
         // A delivery of which neither is known stands alone.
         let consumer = reader.map_or(id, |reader| XxHash3_64::oneshot(reader) ^ channel);
-        let queue = name.filter(|_| vhost != UNKNOWN_VHOST).map(|name| {
-            let queue = self.vhosts.get(vhost).queue(name);
+        let queue = name.filter(|_| vhost != UNKNOWN_VHOST).and_then(|name| {
+            let vhost = self.vhosts.get(vhost);
+            let queue = vhost.queue(name);
             queue.note_use(now);
-            queue.id
+            let (id, is_declared) = (queue.id, queue.is_declared());
+            // The sharding plugin gives all of its queues the name of their exchange.
+            let may_be_shard = !is_declared && message.exchange() == Some(name) && !vhost.router.follows_keys(name);
+            (!may_be_shard).then_some(id)
         });
         let is_timed_get = message.kind == Kind::Get && message.asked != Moment::EARLIEST;
         let earliest = if is_timed_get { message.asked } else { message.asked.max(now - RACE) };
-        // Direct reply-to and the sharding plugin each have one name for many queues.
-        let is_many = name.is_some_and(|name| **name == *DIRECT_REPLY_TO || message.exchange() == Some(name));
+        // Direct reply-to has one name for many queues.
+        let is_many = name.is_some_and(|name| **name == *DIRECT_REPLY_TO);
         Origin {
             home: queue.map_or((consumer >> 32 ^ consumer) as Stop, |queue| home(vhost, queue)),
             queue,
@@ -132,6 +135,7 @@ impl Broker {
             passage,
             vhost,
             contents,
+            room: &mut self.room,
             unseen: &mut self.unseen,
             counted_at,
             is_announced,
@@ -152,7 +156,8 @@ impl Broker {
         let is_final = matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked) || message.is_still_open;
         if !is_final && !message.marks.from_stream {
             let stop = history.filter(|_| origin.queue.is_some()).map(|history| history.stop);
-            self.expect_back(&wanted, &link, sole, stop, handover);
+            self.expect_back(id, Undecided::new(&wanted, channel, &link, sole, stop), message);
+            self.unseen.may_be_modified |= client.protocol == Protocol::V10;
         }
         message.link = link;
         message.crossing = crossing;
@@ -160,60 +165,5 @@ impl Broker {
         {
             message.routing = self.vhosts.get(handover.vhost).route_past_limit(queue, message);
         }
-    }
-
-    /// Notes that a message may be delivered again. `stop` is where it was delivered from, if that can be followed.
-    fn expect_back(
-        &mut self,
-        wanted: &Wanted<'_>,
-        link: &Link,
-        sole: Option<Serial>,
-        stop: Option<Stop>,
-        handover: Handover<'_>,
-    ) {
-        let Handover { id, client, now, .. } = handover;
-        let message = wanted.message;
-        let key = wanted.fingerprint.key();
-        self.unseen.may_be_modified |= client.protocol == Protocol::V10;
-        let may_be_stranger = match link {
-            Link::Missing(_) => true,
-            Link::Ambiguous(candidates) if candidates.or_uncaptured => true,
-            _ => link.assumes().has_any(Assumptions::NO_BACKLOG),
-        };
-        if may_be_stranger {
-            self.unseen.expect_stranger(
-                message.settled_at.filter(|_| message.outcome != Outcome::Unknown).unwrap_or(Moment::NEVER),
-            );
-        }
-        if !self.index.twins.contains_key(&key) {
-            let has_gone_on = matches!(message.outcome, Outcome::Requeued | Outcome::Rejected | Outcome::Unacked);
-            match sole {
-                None => {}
-                // To follow a message takes room, which is spent only on one that is likely to get a twin.
-                Some(serial) if has_gone_on && !message.marks.has_id && stop.is_some() => {
-                    self.index.follow(key, serial)
-                }
-                Some(serial) => {
-                    if let Some(publish) = self.index.publishes.get_mut(serial) {
-                        publish.is_untracked = true;
-                    }
-                }
-            }
-        }
-        let Some(twins) = self.index.twins.get_mut(&key) else { return };
-        let Some(stop) = stop else {
-            twins.lose_track(wanted.until);
-            return;
-        };
-        let delivery = Undecided {
-            key,
-            stop,
-            likeness: wanted.likeness(),
-            past: Past { link: link.clone(), at: now },
-            channel: channel_key(client, message.channel),
-            attempts: wanted.attempts().unwrap_or(0),
-        };
-        let settled = message.settled_at.unwrap_or(now);
-        self.depart(id, delivery, message.outcome, message.outcome_after.map_or(settled, |after| now + after), settled);
     }
 }

@@ -5,6 +5,9 @@ use std::collections::VecDeque;
 use super::line::{Entry, Line};
 use crate::model::{Assumptions, HashMap, Moment};
 
+/// Queues can come and go without end, so new ones look back at each message only this often in all.
+const MOST_LOOKS: u64 = 128;
+
 /// Messages in the order in which the linker learned of them. Each has a number, which counts from 0.
 #[derive(Debug)]
 pub(super) struct Feed<T> {
@@ -17,6 +20,8 @@ pub(super) struct Feed<T> {
     readers: HashMap<u32, Reader>,
     /// This counts the entries in all their lines.
     entries: usize,
+    /// This counts the messages that new readers have had to look back at.
+    looked_back: u64,
 }
 
 /// One stop's line of the messages of a feed.
@@ -34,7 +39,14 @@ pub(super) struct Reader {
 
 impl<T> Default for Feed<T> {
     fn default() -> Feed<T> {
-        Feed { items: VecDeque::new(), first: 0, dropped_until: None, readers: HashMap::default(), entries: 0 }
+        Feed {
+            items: VecDeque::new(),
+            first: 0,
+            dropped_until: None,
+            readers: HashMap::default(),
+            entries: 0,
+            looked_back: 0,
+        }
     }
 }
 
@@ -82,17 +94,24 @@ impl<T> Feed<T> {
     pub(super) fn read<R>(
         &mut self,
         stop: u32,
+        now: Moment,
         is_past: impl Fn(&T) -> bool,
         work: impl FnOnce(&mut Reader, Items<'_, T>) -> R,
     ) -> R {
         let reader = self.readers.entry(stop).or_insert_with(|| {
-            let past = self.items.partition_point(is_past) as u64;
+            let mut past = self.items.partition_point(is_past) as u64;
+            let len = self.items.len() as u64;
+            let is_too_far = self.looked_back + len - past > MOST_LOOKS * (self.first + len);
+            if is_too_far {
+                past = past.max(len.saturating_sub(MOST_LOOKS));
+            }
+            self.looked_back += len - past;
             Reader {
                 line: Line::new(),
                 next: if past > 0 { self.first + past } else { 0 },
                 assumes: Assumptions::NONE,
                 assumed_until: Moment::EARLIEST,
-                incomplete_until: None,
+                incomplete_until: is_too_far.then_some(now),
             }
         });
         if reader.next < self.first {

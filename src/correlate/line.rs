@@ -159,6 +159,9 @@ impl Line {
             }
             place += 1;
         }
+        if self.entries.len() < self.entries.capacity() / 4 {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
         pick
     }
 

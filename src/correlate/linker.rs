@@ -56,6 +56,7 @@ impl Linker {
             index: Index::new(publishes),
             vhosts: Vhosts::new(options.definitions.clone()),
             contents: HashMap::default(),
+            room: options.limits.queue_history_bytes(),
             unseen: Unseen::new(),
             crossings: Crossings::new(publishes / 4),
             undecided: HashMap::default(),
@@ -144,6 +145,7 @@ impl Linker {
         if broker.vhosts.entries.max(2 * broker.contents.len()) > self.options.limits.topology_entries() {
             broker.vhosts.clear();
             broker.contents.clear();
+            broker.room = self.options.limits.queue_history_bytes();
             broker.consumed.clear();
             broker.unseen.miss_deliveries(now);
             self.health.reached(Limit::Topology, 1);

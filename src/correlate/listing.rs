@@ -60,9 +60,12 @@ impl Listing<'_> {
             let end = serials.partition_point(|&serial| {
                 self.publishes.get(serial).is_none_or(|publish| publish.seen <= *period.end())
             });
-            let latest_first = serials.range(..end).rev().filter_map(|&serial| self.publishes.get(serial));
-            let in_period = latest_first.take_while(|publish| publish.seen + class.longest_placing >= *period.start());
-            for (place, publish) in in_period.enumerate() {
+            let latest_first =
+                serials.range(..end).rev().filter_map(|&serial| Some((serial, self.publishes.get(serial)?)));
+            let placing = class.placing();
+            let in_period =
+                latest_first.take_while(|(serial, publish)| publish.seen + placing(*serial) >= *period.start());
+            for (place, (_, publish)) in in_period.enumerate() {
                 if place == MOST_LISTED {
                     suspects.add_rest_of(class);
                     has_any = true;

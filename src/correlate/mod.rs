@@ -1,11 +1,16 @@
 //! Ties each delivery to its publish. `docs/linking.md` explains the method, and `line.rs` has a worked example.
 //!
+//! *Twins* are messages with one fingerprint. A *stranger* is a twin whose publish is not at hand: it is older than the
+//! capture, lay in a gap, came by a client that is not read, or has been forgotten.
+//!
 //! | Files | Job |
 //! | --- | --- |
 //! | `linker`, `publishes`, `deliveries`, `departures`, `commands` | Take in the records |
-//! | `broker`, `index`, `twins`, `contents`, `unseen`, `crossings` | Keep what is known, and what was missed |
-//! | `verdict`, `sole`, `several` | Link one delivery |
-//! | `evidence`, `history`, `passage` | Say which twins must be in a queue, may be, or cannot be |
+//! | `broker`, `index`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided` | Keep what is known of messages |
+//! | `contents`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
+//! | `fingerprint`, `wanted` | Say which publishes look like a delivery |
+//! | `verdict`, `choice`, `sole`, `several`, `listing`, `suspects` | Link one delivery |
+//! | `evidence`, `history`, `passage`, `timing` | Say which twins must be in a queue, may be, or cannot be |
 //! | `order`, `line`, `rivals` | Say which of those can be next |
 
 mod bounds;
@@ -36,6 +41,7 @@ mod sole;
 mod suspects;
 mod timing;
 mod twins;
+mod undecided;
 mod unseen;
 mod verdict;
 mod wanted;

@@ -106,16 +106,17 @@ fn offer_of_publishes(
 ) -> Option<Offer> {
     let class = twins.classes.get_mut(&shape)?;
     let has_bcc = class.has_bcc;
-    let longest_placing = class.longest_placing;
+    class.catch_up(publishes);
+    let placing = class.placing();
     let gone_before = evidence.gone_before(shape.priority());
     let is_past = |&serial: &u64| {
         let placed_by = publishes
             .get(serial)
-            .map(|publish| evidence.unseen.placed_by(publish.seen, publish.seen + longest_placing));
+            .map(|publish| evidence.unseen.placed_by(publish.seen, publish.seen + placing(serial)));
         placed_by.is_some_and(|placed_by| Some(evidence.arrived_by(placed_by)) < gone_before)
     };
     twins.bytes -= class.feed.weight_of_lines();
-    let offer = class.feed.read(evidence.history.stop, is_past, |reader, items| {
+    let offer = class.feed.read(evidence.history.stop, turn.until, is_past, |reader, items| {
         let is_due = |&serial: &u64| publishes.get(serial).is_none_or(|publish| publish.seen <= turn.until);
         while let Some((item, &serial)) = reader.next(&items, is_due) {
             if let Some(publish) = publishes.get(serial) {
@@ -129,7 +130,7 @@ fn offer_of_publishes(
                     Some(evidence.status_of_publish(serial, publish, has_bcc)),
                     evidence.arrived_by(evidence.placed_by(publish)),
                 ),
-                None => notes.note(None, entry.earliest + longest_placing),
+                None => notes.note(None, entry.earliest + placing(publishes.first())),
             }
         });
         notes.into_offer(Source::Publishes(shape), pick, reader, gone_before, evidence)
@@ -144,6 +145,7 @@ fn offer_of_departures(evidence: &Evidence<'_>, turn: &Turn, exit: Exit, twins: 
     twins.bytes -= feed.weight_of_lines();
     let offer = feed.read(
         evidence.history.stop,
+        turn.until,
         |_| false,
         |reader, items| {
             while let Some((item, departure)) = reader.next(&items, |_| true) {

@@ -100,6 +100,8 @@ impl Broker {
             // A publish that seemed to be placed may have been waiting for a commit.
             publish.fate = if publish.latest < now { Fate::Unknown } else { Fate::Confirmed };
             publish.latest = now;
+        } else if !is_erratic && publish.latest == Moment::NEVER {
+            publish.latest = now + PLACING;
         }
     }
 
@@ -135,7 +137,14 @@ impl Broker {
                 Arrival::Possible
             };
             let contents = self.contents.entry(home(vhost.id, queue.id)).or_default();
-            contents.arrive(arrival, earliest - self.blur, latest + self.blur, queue, vhost.has_priorities);
+            contents.arrive(
+                arrival,
+                earliest - self.blur,
+                latest + self.blur,
+                queue,
+                vhost.has_priorities,
+                &mut self.room,
+            );
         }
     }
 }

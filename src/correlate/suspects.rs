@@ -96,7 +96,7 @@ impl Suspects {
     /// `sole` makes the link if only one is left.
     pub(super) fn verdict(self, sole: fn(Publisher) -> Link) -> Link {
         match (self.all.ids.len(), self.first) {
-            (0, _) => Link::Missing(Unlinked::NotCaptured),
+            (0, _) if !self.all.more => Link::Missing(Unlinked::NotCaptured),
             (1, Some(publisher)) if !self.all.more && !self.all.or_uncaptured => {
                 sole(Publisher { assumes: self.all.assumes, ..publisher })
             }

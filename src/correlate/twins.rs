@@ -1,13 +1,16 @@
 //! All that is known of the messages with one fingerprint, when there are several.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::feed::Feed;
 use super::past::Past;
-use super::publish::{Publish, Serial, Shape, Stop, Taken};
+use super::publish::{Publish, Publishes, Serial, Shape, Stop, Taken};
 use super::rivals::{Leaving, Traffic};
 use crate::model::{Client, HashMap, Id, Moment, Nanos, Protocol, Trait};
-use crate::topology::UNKNOWN_VHOST;
+use crate::topology::VhostId;
 
 /// This is what the index charges for a publish, in bytes.
 const PUBLISH_BYTES: usize = 768;
@@ -17,14 +20,17 @@ const PART_BYTES: usize = PUBLISH_BYTES;
 const DEPARTURE_BYTES: usize = 256;
 /// A retry loop makes new feeds with each round, and must not push all other publishes out.
 const MOST_FEEDS: usize = 1024;
+const MOST_VHOSTS: usize = 16;
 const MOST_DEPARTURES: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Twins {
     /// Each holds publishes that no delivery can tell apart.
     pub(super) classes: HashMap<Shape, Class>,
-    /// Some class may fit a delivery of another shape, so a lookup by shape is not enough.
+    /// Some class may fit a delivery of another route or other traits, so a lookup by shape is not enough.
     pub(super) has_vague_classes: bool,
+    /// These are the vhosts of the classes, unless there are so many that the classes count as vague.
+    pub(super) vhosts: SmallVec<[VhostId; 2]>,
     /// Some have `CC` or `BCC`, so they need not all go the same way as dead letters.
     pub(super) has_copies: bool,
     pub(super) departures: HashMap<Exit, Feed<Departure>>,
@@ -44,7 +50,9 @@ pub(super) struct Twins {
 pub(super) struct Class {
     pub(super) feed: Feed<Serial>,
     /// None of them took longer than this from the wire into its queues.
-    pub(super) longest_placing: Nanos,
+    longest_placing: Nanos,
+    /// That leaves out these, which may not have been placed yet.
+    unplaced: VecDeque<Serial>,
     pub(super) first: Serial,
     pub(super) first_client: Arc<Client>,
     pub(super) has_one_user: bool,
@@ -76,25 +84,40 @@ pub(super) struct Departure {
     pub(super) taken: Taken,
 }
 
-/// A delivery that becomes a [`Departure`] unless it is acked.
-pub(super) struct Undecided {
-    /// Its twins are found by this.
-    pub(super) key: u64,
-    pub(super) stop: Stop,
-    pub(super) likeness: u64,
-    pub(super) past: Past,
-    pub(super) channel: u64,
-    pub(super) attempts: i64,
+impl Class {
+    /// Takes account of the publishes whose late outcome has come.
+    pub(super) fn catch_up(&mut self, publishes: &Publishes) {
+        while let Some(&serial) = self.unplaced.front() {
+            match publishes.get(serial) {
+                Some(publish) if publish.latest == Moment::NEVER => break,
+                Some(publish) => self.longest_placing = self.longest_placing.max(publish.latest - publish.seen),
+                None => {}
+            }
+            self.unplaced.pop_front();
+        }
+    }
+
+    /// Says how long this publish, or any before it, may have taken from the wire into its queues.
+    pub(super) fn placing(&self) -> impl Fn(Serial) -> Nanos + use<> {
+        let (longest, first_unplaced) = (self.longest_placing, self.unplaced.front().copied());
+        move |serial| if first_unplaced.is_some_and(|first| first <= serial) { Nanos::MAX } else { longest }
+    }
 }
 
 impl Twins {
     pub(super) fn add(&mut self, serial: Serial, publish: &Publish) {
         let Publish { shape, client, .. } = publish;
-        self.has_vague_classes |= shape.vhost == UNKNOWN_VHOST || shape.route == 0 || shape.protocol != Protocol::V091;
+        let is_new_vhost = !self.vhosts.contains(&shape.vhost);
+        self.has_vague_classes |=
+            shape.route == 0 || shape.protocol != Protocol::V091 || (is_new_vhost && self.vhosts.len() == MOST_VHOSTS);
+        if is_new_vhost && self.vhosts.len() < MOST_VHOSTS {
+            self.vhosts.push(shape.vhost);
+        }
         self.has_copies |= publish.has_bcc || shape.traits.0[Trait::CarbonCopies as usize] != 0;
         let class = self.classes.entry(shape.class()).or_insert_with(|| Class {
             feed: Feed::default(),
             longest_placing: 0,
+            unplaced: VecDeque::new(),
             first: serial,
             first_client: client.clone(),
             has_one_user: true,
@@ -104,7 +127,11 @@ impl Twins {
         class.has_one_user &= class.first_client.user == client.user;
         class.has_one_address &= class.first_client.address.ip() == client.address.ip();
         class.has_bcc |= publish.has_bcc;
-        class.longest_placing = class.longest_placing.max(publish.latest - publish.seen);
+        if publish.latest == Moment::NEVER {
+            class.unplaced.push_back(serial);
+        } else {
+            class.longest_placing = class.longest_placing.max(publish.latest - publish.seen);
+        }
         class.feed.push(serial);
         if publish.is_untracked {
             self.lose_track(publish.earliest);
@@ -128,6 +155,9 @@ impl Twins {
         let key = publish.shape.class();
         let Some(class) = self.classes.get_mut(&key) else { return };
         class.feed.drop_oldest(Some(publish.earliest));
+        if class.unplaced.len() > class.feed.items().len() {
+            class.unplaced.pop_front();
+        }
         if class.feed.items().is_empty() {
             self.bytes -= class.feed.weight_of_lines();
             self.classes.remove(&key);

@@ -2,7 +2,7 @@
 
 use super::bounds::Doubt;
 use super::timing::{NOTICING, PLACING, SERVING};
-use crate::model::{Assumptions, HashMap, Moment, Nanos, Recent};
+use crate::model::{Assumptions, HashMap, Moment, Recent};
 use crate::topology::Periods;
 
 const MOST_SIZES: usize = 4096;
@@ -23,8 +23,8 @@ pub(super) struct Unseen {
     pub(super) untracked_until: Option<Moment>,
     /// Bindings may have changed unseen in these periods.
     pub(super) rebindings: Periods,
-    /// A message whose publish may not be captured had been given back or rejected by then.
-    strangers_until: Option<Moment>,
+    /// A stranger from one of these sources had been given back or rejected by then.
+    given_up: Option<(Assumptions, Moment)>,
     /// A consumer has given a message back in AMQP 1.0, which lets it change the annotations.
     pub(super) may_be_modified: bool,
     /// A publish whose queues are unknown had entered them by then.
@@ -59,7 +59,7 @@ impl Unseen {
             doubt: Doubt::default(),
             untracked_until: None,
             rebindings: Periods::default(),
-            strangers_until: None,
+            given_up: None,
             may_be_modified: false,
             unrouted_until: None,
             consumer_ended_at: None,
@@ -95,15 +95,17 @@ impl Unseen {
         self.untracked_until = self.untracked_until.max(Some(now));
     }
 
-    /// A consumer gives up a message whose publish may not be captured.
-    pub(super) fn expect_stranger(&mut self, settled: Moment) {
-        self.strangers_until = self.strangers_until.max(Some(settled + SERVING));
+    /// A consumer gives up a message that may be a stranger from one of these sources.
+    pub(super) fn expect_stranger(&mut self, sources: Assumptions, settled: Moment) {
+        if !sources.is_empty() {
+            let (earlier, until) = self.given_up.unwrap_or((Assumptions::NONE, Moment::EARLIEST));
+            self.given_up = Some((earlier | sources, until.max(settled + SERVING)));
+        }
     }
 
-    /// Says whether such a message can be in a queue that it takes this long to reach.
-    pub(super) fn may_have_stranger(&self, delay: Option<Nanos>, gone_before: Option<Moment>) -> bool {
-        self.strangers_until
-            .is_some_and(|until| Some(delay.map_or(Moment::NEVER, |delay| until + delay)) >= gone_before)
+    /// Names the sources of the strangers that were given up at `moment` or later.
+    pub(super) fn given_up_since(&self, moment: Moment) -> Assumptions {
+        self.given_up.map_or(Assumptions::NONE, |(sources, until)| sources.when(until >= moment))
     }
 
     pub(super) fn is_first_commit(&mut self, channel: u64) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::choice::{Choice, Chosen};
+use super::contents::take_room;
 use super::crossings::Crossings;
 use super::index::Index;
 use super::past::Past;
@@ -11,8 +12,8 @@ use super::wanted::Wanted;
 use crate::model::{Client, Crossing, Hop, Link, Role};
 use crate::topology::UNKNOWN_VHOST;
 
-/// This many links of one stream are kept for those who read it again.
-const MOST_STREAM_LINKS: usize = 1 << 16;
+/// This is what it costs to keep the link of a stream's message for those who read it again.
+const STREAM_LINK_BYTES: usize = 256;
 
 pub(super) struct Verdict {
     pub(super) chosen: Chosen,
@@ -45,13 +46,15 @@ fn choose_despite_changes(choice: &mut Choice<'_>, index: &mut Index) -> Chosen 
 
 /// A stream is read again and again. Its order is known as far as it has been read from its start.
 fn choose_in_stream(choice: &mut Choice<'_>, index: &mut Index) -> Chosen {
-    let Wanted { message, now, .. } = choice.wanted;
+    let Wanted { message, fingerprint, now, .. } = choice.wanted;
     let offset = message.properties().headers().integer(b"x-stream-offset");
-    if let Some(past) = offset.and_then(|offset| choice.contents.links_by_offset.get(&offset)) {
+    let known = offset.and_then(|offset| choice.contents.links_by_offset.get(&offset));
+    if let Some((_, past)) = known.filter(|(key, _)| *key == fingerprint.key()) {
         return Chosen { link: past.link_at(now), sole: None };
     }
+    let has_twins = index.twins.contains_key(&fingerprint.key());
     let is_next =
-        offset == Some(choice.contents.next_offset) && choice.contents.links_by_offset.len() < MOST_STREAM_LINKS;
+        offset == Some(choice.contents.next_offset) && (!has_twins || take_room(choice.room, STREAM_LINK_BYTES));
     if !is_next {
         choice.history = None;
         return choose(choice, index);
@@ -60,7 +63,11 @@ fn choose_in_stream(choice: &mut Choice<'_>, index: &mut Index) -> Chosen {
     if let Some(publish) = chosen.sole.and_then(|serial| index.publishes.get_mut(serial)) {
         publish.taken.add(choice.origin.home, chosen.link.assumes());
     }
-    choice.contents.links_by_offset.insert(choice.contents.next_offset, Past { link: chosen.link.clone(), at: now });
+    // One that has no twin yet may get one before it is read again.
+    if has_twins || (!message.marks.has_id && take_room(choice.room, STREAM_LINK_BYTES)) {
+        let past = Past { link: chosen.link.clone(), at: now };
+        choice.contents.links_by_offset.insert(choice.contents.next_offset, (fingerprint.key(), past));
+    }
     choice.contents.next_offset += 1;
     chosen
 }

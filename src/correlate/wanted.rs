@@ -105,24 +105,21 @@ impl Wanted<'_> {
     pub(super) fn classes(&self, twins: &Twins) -> Classes {
         let marks = self.message.marks;
         let own = self.shape.class();
-        let is_vague =
-            own.vhost == UNKNOWN_VHOST || own.route == 0 || own.protocol != Protocol::V091 || twins.has_vague_classes;
-        let may_fit_others = is_vague
-            || self.has_crossed
-            || self.may_be_modified
-            || own.has_died
-            || marks.restamped
-            || marks.from_stream;
-        if may_fit_others && twins.classes.len() <= MOST_COMPARED_CLASSES {
-            let mut shapes: SmallVec<[Shape; 2]> =
-                twins.classes.keys().copied().filter(|shape| self.fits(&own, shape)).collect();
-            shapes.sort_by_key(|shape| twins.classes[shape].first);
-            return Classes { shapes, has_more: false };
-        }
-        let same = Shape { route: self.first_route.unwrap_or(own.route), has_died: false, ..own };
-        Classes {
-            shapes: twins.classes.contains_key(&same).then_some(same).into_iter().collect(),
-            has_more: may_fit_others,
-        }
+        let is_vague = own.route == 0 || own.protocol != Protocol::V091 || twins.has_vague_classes;
+        let is_changed =
+            self.has_crossed || self.may_be_modified || own.has_died || marks.restamped || marks.from_stream;
+        let compares_all = (is_vague || is_changed) && twins.classes.len() <= MOST_COMPARED_CLASSES;
+        let mut shapes: SmallVec<[Shape; 2]> = if compares_all {
+            twins.classes.keys().copied().filter(|shape| self.fits(&own, shape)).collect()
+        } else {
+            let same = Shape { route: self.first_route.unwrap_or(own.route), has_died: false, ..own };
+            let vhosts = twins.vhosts.iter().copied().chain((!twins.vhosts.contains(&own.vhost)).then_some(own.vhost));
+            vhosts
+                .map(|vhost| Shape { vhost, ..same })
+                .filter(|shape| self.fits(&own, shape) && twins.classes.contains_key(shape))
+                .collect()
+        };
+        shapes.sort_by_key(|shape| twins.classes[shape].first);
+        Classes { shapes, has_more: (is_vague || is_changed) && !compares_all }
     }
 }

@@ -63,7 +63,10 @@ impl Display for PublishedBy<'_> {
                 let more = if candidates.more { "+" } else { "" };
                 let uncaptured = if candidates.or_uncaptured { ", or one not captured" } else { "" };
                 let who = user_at(candidates.user.as_deref(), ip);
-                write!(out, "{who} (one of {}{more}{uncaptured})", candidates.ids.len())?;
+                match candidates.ids.len() {
+                    0 => write!(out, "{who} (one of many{uncaptured})")?,
+                    count => write!(out, "{who} (one of {count}{more}{uncaptured})")?,
+                }
             }
         }
         out.write_str(&assuming(self.0.assumes()))

@@ -41,6 +41,11 @@ impl Limits {
         self.memory / 2048
     }
 
+    /// This is for counting messages into queues with a length limit, and for the links of streams.
+    pub(crate) fn queue_history_bytes(self) -> usize {
+        self.topology_entries() * 128
+    }
+
     pub(crate) fn connections(self) -> usize {
         self.memory / 4096
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::hold::{HoldQueue, Ticket};
 use crate::model::{
     Action, Client, Command, Event, Fields, Health, Hint, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
-    Outcome, Record, SECOND, Settled, Stamp,
+    Outcome, Peer, Record, SECOND, Settled, Stamp,
 };
 use crate::topology::Roster;
 use crate::transport::tcp::Slot;
@@ -27,6 +27,8 @@ pub(crate) struct Journal {
     pub(crate) roster: Roster,
     /// A binding, a queue or an exchange may last have gone at this moment.
     pub(crate) unbound_at: Moment,
+    /// The broker may have left publishes unread until this moment.
+    pub(crate) blocked_until: Moment,
     /// The connection in hand is given up while it is still open.
     pub(crate) is_cutting_off: bool,
     patience: Nanos,
@@ -74,6 +76,7 @@ impl Journal {
             alarms: VecDeque::new(),
             roster,
             unbound_at: Moment::EARLIEST,
+            blocked_until: Moment::EARLIEST,
             is_cutting_off: false,
             patience,
             last_id: 0,
@@ -133,8 +136,15 @@ impl Recorder<'_> {
     }
 
     pub(crate) fn report(&mut self, command: Command) {
-        if command.action.may_unbind() {
-            self.journal.unbound_at = self.moment();
+        let now = self.moment();
+        match command.action {
+            Action::Blocked { .. } => self.journal.blocked_until = Moment::NEVER,
+            Action::Unblocked => self.journal.blocked_until = now,
+            Action::Hint(Hint::Window { peer: Peer::Broker, .. }) => {
+                self.journal.blocked_until = self.journal.blocked_until.max(now)
+            }
+            ref action if action.may_unbind() => self.journal.unbound_at = now,
+            _ => {}
         }
         self.write(Event::Command(Box::new(command)), Moment::EARLIEST);
     }

@@ -47,6 +47,10 @@ impl Rule {
         }
     }
 
+    fn follows_keys(self) -> bool {
+        !matches!(self, Rule::OneOf | Rule::Erratic | Rule::Unknown)
+    }
+
     fn built_in(exchange: &[u8]) -> Rule {
         BUILT_IN
             .iter()
@@ -181,6 +185,11 @@ impl Router {
         }
     }
 
+    /// Says whether this exchange is known to route by keys or headers.
+    pub(crate) fn follows_keys(&self, exchange: &[u8]) -> bool {
+        self.exchanges.get(exchange).is_some_and(|known| known.rule.follows_keys())
+    }
+
     pub(crate) fn distrust(&mut self, exchange: &[u8]) {
         if self.exchanges.get_mut(exchange).is_some_and(|known| !std::mem::replace(&mut known.misjudged, true)) {
             self.invalidate();
@@ -253,7 +262,7 @@ impl<'a> Walk<'a> {
                 self.routing.complete = false;
                 continue;
             };
-            let follows_keys = !matches!(exchange.rule, Rule::OneOf | Rule::Erratic | Rule::Unknown);
+            let follows_keys = exchange.rule.follows_keys();
             self.routing.erratic |= exchange.rule == Rule::Erratic;
             self.routing.complete &= follows_keys && !exchange.misjudged;
             self.routing.coverage = self.routing.coverage.min(exchange.coverage);

@@ -77,6 +77,11 @@ impl Stack {
         level.0.obstacle(has_ended)
     }
 
+    /// Says whether all further bytes pass through unchanged.
+    pub(crate) fn is_bare(&self) -> bool {
+        matches!(self.state, LevelState::Bare)
+    }
+
     pub(crate) fn awaits_key(&self) -> bool {
         matches!(&self.state, LevelState::Tls(level) if level.0.awaits_key())
     }

@@ -50,6 +50,8 @@ def rich_messages():
     yield proton.Message(
         b"typed", inferred=True, content_type="text/plain", subject="s", reply_to="/queues/r", id=b"\xff"
     )
+    odd = {"huge": proton.ulong(2**63 + 5), "k" * 300: "long key", "security_token": "t"}
+    yield proton.Message(b"odd", inferred=True, properties=odd)
     yield proton.Message("a string")
     yield proton.Message({"a": [1, "two"]})
     yield proton.Message(bytes(300_000), inferred=True, annotations={proton.symbol("x-own"): "v"})
@@ -85,6 +87,46 @@ def test_messages_are_linked_within_and_across_protocols(vhost, connect, start):
     for queue, outcome in (("old", "auto-acked"), ("new", "acked")):
         links = [((own["publish"] or {}).get("id"), own["outcome"]) for own in found if own.get("queue") == queue]
         assert links == [(publish, outcome) for publish in publishes], queue
+
+
+def test_what_a_stream_rewrites_is_linked(vhost, start):
+    live = start("live", "lo", "--json")
+    channel = vhost.channel("billing")
+    channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+    channel.confirm_delivery()
+    variants = [
+        {"message_id": f"urn:uuid:{str(uuid.uuid4()).upper()}"},
+        {"expiration": "0060000"},
+        {"headers": {"x-basic-type": "order"}},
+        {"headers": {"security_token": "t"}},
+    ]
+    for properties in variants:
+        channel.basic_publish("", "log", "same body", pika.BasicProperties(**properties))
+    channel.basic_qos(prefetch_count=10)
+    deliveries = channel.consume("log", arguments={"x-stream-offset": "first"})
+    for _ in variants:
+        channel.basic_ack(next(deliveries)[0].delivery_tag)
+    live.stop()
+    found = messages(live.records)
+    links = [(own["publish"] or {}).get("id") for own in found if own["event"] == "deliver"]
+    assert links == [own["id"] for own in found if own["event"] == "publish"]
+
+
+def test_a_message_that_its_consumer_has_annotated_is_linked(vhost, connect, start):
+    live = start("live", "lo", "--json")
+    vhost.channel("billing").queue_declare("work", durable=True, arguments={"x-queue-type": "quorum"})
+    connection = connect("shop")
+    connection.create_sender("/queues/work").send(proton.Message(b"job", inferred=True))
+    receiver = connection.create_receiver("/queues/work")
+    receiver.receive()
+    receiver.fetcher.unsettled[0].local.annotations = {proton.symbol("x-why"): "busy"}
+    receiver.release(delivered=True)
+    assert receiver.receive().annotations["x-why"] == "busy"
+    receiver.accept()
+    receiver.close()
+    live.stop()
+    publish, *deliveries = messages(live.records)
+    assert [own["publish"]["id"] for own in deliveries] == [publish["id"]] * 2
 
 
 def test_a_dead_letter_is_linked(vhost, connect, start):

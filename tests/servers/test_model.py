@@ -104,7 +104,7 @@ def test_a_policy_gives_a_built_in_exchange_its_alternate(vhost, trace):
     assert (publish["routed_queues"], drain(setup, "lost")) == (["lost"], [b"one"])
 
 
-def test_only_the_management_api_knows_exclusive_queues(vhost, trace, tmp_path):
+def test_only_the_management_api_knows_exclusive_queues(vhost, trace, start, tmp_path):
     setup = vhost.channel("billing")
     setup.exchange_declare("news", "direct", durable=True)
     setup.queue_declare("mine", exclusive=True)
@@ -112,10 +112,16 @@ def test_only_the_management_api_knows_exclusive_queues(vhost, trace, tmp_path):
     records = trace(lambda channel: [confirmed(channel, "news", key) for key in ("bound", "unbound")])
     assert [record["routed_queues"] for record in records] == [None, None]
     listed = analyze("story.pcap", MANAGEMENT, cwd=tmp_path)
-    assert [record["routed_queues"] for record in listed] == [["mine"], []]
-    for flag, verdict in [("--definitions=definitions.json", ("likely", 2)), (MANAGEMENT, ("certain", 1))]:
+    # Bindings that are fetched afterwards do not show which there were.
+    assert [record["routed_queues"] for record in listed] == [["mine"], None]
+    for flag, count in [("--definitions=definitions.json", 2), (MANAGEMENT, 1)]:
         (finding,) = analyze("story.pcap", flag, "--show=findings", cwd=tmp_path)
-        assert (finding["certainty"], finding["count"]) == verdict
+        assert (finding["certainty"], finding["count"]) == ("likely", count)
+
+    live = start("live", "lo", "--json", "-f", "port 5672", MANAGEMENT)
+    confirmed(vhost.channel("shop"), "news", "unbound")
+    live.stop()
+    assert [record["routed_queues"] for record in of(live.records, "publish")] == [[]]
 
 
 def test_an_export_of_another_vhost_says_nothing(vhost, trace):

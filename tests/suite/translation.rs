@@ -95,3 +95,17 @@ fn two_clients_that_say_the_same_are_two() {
     let talk = relayed(["10.0.1.1:40001", "10.0.0.1:5672"], ["10.0.1.1:40002", "10.0.0.1:5672"]);
     assert_eq!(analyze_pcap(talk.pcap(), "--json").trace().events("publish").count(), 6);
 }
+
+#[test]
+fn heartbeats_alone_make_no_sidecar() {
+    let mut talk = Talk::default();
+    let ends = [["10.0.1.1:40001", "10.0.0.1:5672"], ["127.0.0.6:50001", "10.0.0.1:5672"]];
+    let clients = talk.unseen(|talk| ends.map(|ends| talk.connect_between(ends.map(|end| end.parse().unwrap())).id));
+    for client in clients {
+        talk.on(client).client(&crate::talk::frames::frame(8, 0, &[]));
+    }
+    for (client, body) in clients.into_iter().zip(["one", "two"]) {
+        talk.on(client).publish("x", "k", body);
+    }
+    assert_eq!(analyze_pcap(talk.pcap(), "--json").trace().pick("publish", "body"), json!(["one", "two"]));
+}

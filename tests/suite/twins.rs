@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::recording::Recording;
+use crate::recording::{Recording, allows};
 use crate::run::{Trace, analyze, analyze_pcap, assert_has, saved};
-use crate::talk::Talk;
-use crate::talk::frames::{NO_PROPERTIES, content, publish, short};
+use crate::talk::frames::{NO_PROPERTIES, content, entry, headers, method, publish, short};
+use crate::talk::{Talk, Turn};
 
 const RECORDINGS: [&str; 26] = [
     "blocked-twins",
@@ -125,17 +125,80 @@ fn identical_messages_that_are_each_delivered_once_are_no_loop() {
     assert_has(&analyze_pcap(talk.pcap(), "--show findings").stderr, "No findings.");
 }
 
+fn give_back(turn: Turn<'_>) -> Turn<'_> {
+    let returned = method(1, (60, 50), &[&[1, 56], &short("NO_ROUTE"), &short("x"), &short("k")]);
+    turn.broker(&[returned, content(1, NO_PROPERTIES, b"tick")].concat())
+}
+
+fn unbind(turn: Turn<'_>) -> Turn<'_> {
+    turn.call((50, 50), &[&[0, 0], &short("q"), &short("x"), &short("k"), &[0; 4]], &[])
+}
+
 #[test]
 fn a_return_is_not_pinned_on_a_twin_from_before_an_unbinding() {
-    let story = |pause: u64| {
-        let mut talk = Talk::default();
-        let returned =
-            crate::talk::frames::method(1, (60, 50), &[&[1, 56], &short("NO_ROUTE"), &short("x"), &short("k")]);
-        let turn = talk.login("alice").publish("x", "k", "tick").wait(pause);
-        let turn = turn.call((50, 50), &[&[0, 0], &short("q"), &short("x"), &short("k"), &[0; 4]], &[]);
-        turn.publish("x", "k", "tick").broker(&[returned, content(1, NO_PROPERTIES, b"tick")].concat());
-        Trace::of(&talk).pick("publish", "outcome")
-    };
-    assert_eq!(story(1000), json!(["sent", "returned"]));
-    assert_eq!(story(1), json!([null, null]));
+    let mut talk = Talk::default();
+    let mut alice = unbind(talk.login("alice").publish("x", "k", "tick"));
+    for _ in 0..3 {
+        alice = give_back(alice.wait(600).publish("x", "k", "tick"));
+    }
+    assert_eq!(Trace::of(&talk).pick("publish", "outcome"), json!([null, null, "returned", "returned"]));
+}
+
+#[test]
+fn publishes_that_waited_through_an_alarm_are_returned_in_order() {
+    let mut talk = Talk::default();
+    let alice = talk.login("alice").publish("x", "k", "tick").broker(&method(0, (10, 60), &[&short("low on memory")]));
+    give_back(give_back(alice.wait(1500).publish("x", "k", "tick").broker(&method(0, (10, 61), &[]))));
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("return", "publish/id"), trace.pick("publish", "id"));
+}
+
+#[test]
+fn a_stream_that_is_declared_anew_has_new_links() {
+    let first = headers(&[entry("x-stream-offset", b'l', &[0; 8])]);
+    let mut talk = Talk::default();
+    for user in ["alice", "bob"] {
+        let turn =
+            talk.login(user).declare_queue("q").select_confirms().publish("", "q", "tick").confirm(1).consume("q");
+        let turn = turn.deliver_content("q", ("", "q"), false, &content(1, &first, b"tick")).wait(100);
+        turn.call((50, 40), &[&[0, 0], &short("q"), &[0]], &[&[0; 4]]).wait(100);
+    }
+    let trace = Trace::of(&talk);
+    let links = trace.pick("deliver", "publish");
+    assert!(
+        trace.events("publish").zip(links.as_array().unwrap()).all(|(publish, link)| allows(link, publish)),
+        "{links}"
+    );
+}
+
+#[test]
+fn one_body_with_many_timestamps_links_although_its_publisher_is_older_than_the_capture() {
+    let mut talk = Talk::default();
+    let clock = talk.unseen(|talk| talk.login("clock").id);
+    let worker = talk.login("worker").consume("q").id;
+    for second in 1..=400u64 {
+        let stamped = [&[0, 0x40][..], &second.to_be_bytes()].concat();
+        talk.on(clock).wait(1000).client(&publish(1, "", "q", &stamped, b"tick"));
+        talk.on(worker).deliver_content("q", ("", "q"), false, &content(1, &stamped, b"tick")).ack_last();
+    }
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("deliver", "publish/id"), trace.pick("publish", "id"));
+}
+
+#[test]
+fn a_slow_ack_or_an_exchange_named_like_its_queue_leaves_no_doubt_on_later_messages() {
+    let mut talk = Talk::default();
+    let mut worker =
+        talk.login("worker").consume("q").deliver("q", "q", "k", "old").wait(40_000).prefetch(1).ack_last();
+    for _ in 0..3 {
+        worker = worker.wait(2000).publish("q", "k", "tick").deliver("q", "q", "k", "tick");
+        let tag = worker.last_tag();
+        worker = worker
+            .reject(tag, true)
+            .deliver_content("q", ("q", "k"), true, &content(1, NO_PROPERTIES, b"tick"))
+            .ack_last();
+    }
+    let trace = Trace::of(&talk);
+    let first_two: Vec<_> = trace.events("deliver").skip(1).take(2).map(|own| &own["publish"]).collect();
+    assert!(first_two.iter().all(|link| link["id"].is_number() && link.get("assumes").is_none()), "{first_two:?}");
 }

@@ -104,6 +104,28 @@ impl Conversation {
         self.client_by_port().unwrap_or(higher_port)
     }
 
+    /// Hands bytes straight to the framer, if the side is in step. Says whether it has.
+    #[inline(always)]
+    pub(super) fn feed_in_step(
+        &mut self,
+        side: Side,
+        data: &[u8],
+        pushed: bool,
+        arrival: &Arrival,
+        context: &mut Context<'_>,
+    ) -> bool {
+        let is_in_step =
+            matches!(self.positions[side as usize], Position::InStep) && self.search.is_none() && !self.foreign;
+        let origin = context.origin(self.peer(side), arrival);
+        let Some(framers) = self.framers.as_mut().filter(|_| is_in_step) else { return false };
+        if let Err(OutOfStep { rest }) = framers[side as usize].feed(data, origin, context.items) {
+            self.positions[side as usize] = Position::Lost(0);
+            self.unreadable_bytes[side as usize] = 1;
+            self.begin_search(side, &rest, pushed, arrival, context);
+        }
+        true
+    }
+
     pub(super) fn feed(&mut self, side: Side, chunk: Chunk<'_>, arrival: &Arrival, context: &mut Context<'_>) {
         match chunk {
             _ if self.foreign => {}
@@ -125,27 +147,11 @@ impl Conversation {
             _ if self.foreign || data.is_empty() => {}
             Position::Start(_) => self.start(side, data, pushed, arrival, context),
             Position::InStep => {
-                if let Err(OutOfStep { rest }) = self.frames(side, data, arrival, context) {
-                    self.positions[side as usize] = Position::Lost(0);
-                    self.unreadable_bytes[side as usize] = 1;
-                    self.begin_search(side, &rest, pushed, arrival, context);
-                }
+                self.announce(arrival, context);
+                self.feed_in_step(side, data, pushed, arrival, context);
             }
             Position::Lost(_) => self.begin_search(side, data, pushed, arrival, context),
         }
-    }
-
-    fn frames(
-        &mut self,
-        side: Side,
-        data: &[u8],
-        arrival: &Arrival,
-        context: &mut Context<'_>,
-    ) -> Result<(), OutOfStep> {
-        self.announce(arrival, context);
-        let origin = context.origin(self.peer(side), arrival);
-        let Some(framers) = &mut self.framers else { return Ok(()) };
-        framers[side as usize].feed(data, origin, context.items)
     }
 
     fn start(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
@@ -221,7 +227,9 @@ impl Conversation {
                 matches!(table::probe(protocol, data), Probe::Frame { .. } | Probe::Partial { distinctive: true })
             })
         };
-        let Some((client, protocol)) = found.filter(|_| !is_amqp()) else { return false };
+        let Some((client, protocol)) = found.filter(|_| !is_amqp() && !unread::is_plain_http(data)) else {
+            return false;
+        };
         self.client = Some(client);
         self.leave_unread(Obstacle::OtherProtocol(protocol), arrival, context);
         true

@@ -52,7 +52,14 @@ impl Reader {
         shared: &mut Shared,
         context: &mut Context<'_>,
     ) -> Interest {
+        let is_direct = self.wrappings.is_bare() && self.cleartext.pairing == Pairing::Settled;
         let conversation = &mut self.cleartext.conversation;
+        if let Event::Data(side, Chunk::Bytes { data, pushed }) = event
+            && is_direct
+            && conversation.feed_in_step(side, data, pushed, arrival, context)
+        {
+            return Interest::Keep;
+        }
         let announced = conversation.is_announced();
         let has_ended = matches!(event, Event::Closed(_) | Event::Forgotten);
         match event {

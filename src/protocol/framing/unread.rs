@@ -67,3 +67,8 @@ pub(super) fn by_port(port: u16) -> Option<&'static str> {
 pub(super) fn by_ports(server: u16, client: u16) -> Option<&'static str> {
     by_port(server).filter(|_| client >= 1024 && !is_amqp_port(client))
 }
+
+/// Says whether bytes begin a request or a response, as those of a management API on one of the WebSocket ports do.
+pub(super) fn is_plain_http(bytes: &[u8]) -> bool {
+    ["GET /", "PUT /", "POST /", "DELETE /", "HTTP/1."].iter().any(|start| bytes.starts_with(start.as_bytes()))
+}

@@ -26,7 +26,8 @@ const WHY_UNLINKED = {
 const pillOf = (act) => outcomePill(act.still_open ? "still open" : (act.outcome ?? null));
 
 /** @type {(act: Act | null) => boolean} */
-const wentWrong = (act) => !!act?.outcome && !act.still_open && (tone(act.outcome) === "bad" || act.outcome === "unacked");
+const wentWrong = (act) =>
+  !!act?.outcome && !act.still_open && (tone(act.outcome) === "bad" || act.outcome === "unacked");
 
 /** @type {(journey: Journey) => string} */
 const routeOf = (journey) => `${exchangeName(journey.exchange)} / ${journey.routing_key ?? "?"}`;
@@ -112,9 +113,7 @@ function journeyRow(journey) {
 /** @type {(journey: Journey) => HTMLElement} */
 function messageRow(journey) {
   const { time, publish, deliveries, body_size } = journey;
-  const ends = deliveries
-    .slice(0, 3)
-    .map((own) => html("div", "", `${own.queue ?? "?"} `, pillOf(own), assumed(own)));
+  const ends = deliveries.slice(0, 3).map((own) => html("div", "", `${own.queue ?? "?"} `, pillOf(own), assumed(own)));
   const more = deliveries.length > 3 && html("div", "quiet", `and ${deliveries.length - 3} more`);
   const row = html(
     "tr",

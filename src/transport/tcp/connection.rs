@@ -13,6 +13,8 @@ const JOINING: Nanos = SECOND;
 
 /// The first copy of a segment may be from just before the capture, or be lost, so this many are examined.
 const YOUNG: u8 = 4;
+/// Heartbeats are the same on all connections, and no longer than this.
+pub(super) const HEARTBEAT_LEN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ConnectionState {
@@ -38,6 +40,8 @@ pub(super) struct Connection {
     segments: u8,
     /// It is past its beginning, has not begun to close, and has no hole.
     is_steady: bool,
+    /// It is older than the capture and has sent no more than heartbeats, so it is unknown whether it is a sidecar's.
+    is_unexamined: bool,
     pub(super) last_seen: Moment,
 }
 
@@ -59,6 +63,7 @@ impl Connection {
             first_seen: now.stamp.moment,
             segments: 0,
             is_steady: false,
+            is_unexamined: !first.syn,
             last_seen: now.stamp.moment,
         }
     }
@@ -92,8 +97,13 @@ impl Connection {
             has_begun && self.state == ConnectionState::Open && self.first_fin.is_none() && self.held_bytes() == 0;
     }
 
+    /// Says whether these are the first bytes by which it could be known as a sidecar's.
+    pub(super) fn is_to_be_examined(&self, data: &[u8]) -> bool {
+        self.is_unexamined && data.len() > HEARTBEAT_LEN && !self.ignored
+    }
+
     /// Says whether it is older than the capture, and none of its bytes has been passed on.
-    pub(super) fn is_joining(&self) -> bool {
+    fn is_joining(&self) -> bool {
         !self.saw_handshake && self.streams.iter().all(Stream::is_untouched)
     }
 
@@ -170,7 +180,10 @@ impl Connection {
             && segment.window_closed == self.window_closed[side as usize];
         let acks_seen = segment.ack.and_then(|ack| peer.offset(ack)).is_some_and(|at| at <= peer.next);
         let is_first_data = !data.is_empty() && !self.saw_handshake && own.next == 0;
-        if is_first_data || !(self.is_steady && is_plain && acks_seen && own.continues_at(segment.seq)) {
+        if is_first_data
+            || self.is_to_be_examined(data)
+            || !(self.is_steady && is_plain && acks_seen && own.continues_at(segment.seq))
+        {
             return false;
         }
         self.last_seen = now.stamp.moment;
@@ -187,6 +200,7 @@ impl Connection {
     pub(super) fn receive(&mut self, segment: &Segment, data: &[u8], now: &Arrival, out: &mut impl Listener) {
         self.last_seen = now.stamp.moment;
         self.segments = self.segments.saturating_add(1);
+        self.is_unexamined &= data.len() <= HEARTBEAT_LEN;
         if self.state == ConnectionState::Forgotten {
             return;
         }

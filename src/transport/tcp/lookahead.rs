@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::connection::Connection;
+use super::connection::{Connection, HEARTBEAT_LEN};
 use super::table::ConnectionTable;
 use super::translation::Translations;
 use super::{Arrival, Listener, Slot};
@@ -118,7 +118,10 @@ impl Reassembler {
     fn leave_out_sidecar(&mut self, first: &Delayed) -> bool {
         let own = first.segment.ends();
         let repeats = |other: &&Delayed| {
-            !other.data.is_empty() && (other.data.starts_with(&first.data) || first.data.starts_with(&other.data))
+            let len = first.data.len().min(other.data.len());
+            len > HEARTBEAT_LEN
+                && first.data[..len] == other.data[..len]
+                && other.arrival.stamp.moment - first.arrival.stamp.moment <= SPAN
         };
         let back_leg = |other: &Delayed| {
             let ends = other.segment.ends();
@@ -166,7 +169,9 @@ impl Reassembler {
     #[inline(always)]
     fn is_surprising(&self, slot: Slot, segment: &Segment, data: &[u8]) -> bool {
         let has_data = !data.is_empty() || segment.missing > 0;
-        self.table.get(slot).is_some_and(|connection| connection.is_surprised_by(segment, has_data))
+        self.table.get(slot).is_some_and(|connection| {
+            connection.is_surprised_by(segment, has_data) || connection.is_to_be_examined(data)
+        })
     }
 
     #[inline(always)]
@@ -188,8 +193,7 @@ impl Reassembler {
             if !self.is_surprising(slot, segment, data) {
                 self.pass(slot, segment, data, arrival, out);
             } else if has_seen_enough(self.delayed.len(), arrival.stamp.moment) {
-                if !data.is_empty()
-                    && self.table.get(slot).is_some_and(Connection::is_joining)
+                if self.table.get(slot).is_some_and(|connection| connection.is_to_be_examined(data))
                     && self.leave_out_sidecar(&first)
                 {
                     continue;

@@ -256,7 +256,7 @@ impl Publishes {
 
     /// Ties a `basic.return` to its publish, and writes its record.
     pub(super) fn handle_return(&mut self, mut message: Box<Message>, recorder: &mut Recorder<'_>) {
-        message.link = self.returns.link(&message, &mut self.open, recorder);
+        message.link = self.returns.link(&message, &mut self.open, self.mode == Mode::Confirms, recorder);
         recorder.finished(message, Outcome::Returned);
     }
 

@@ -8,8 +8,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pcap_parser::{PcapHeader, parse_pcap_header};
-
 use super::batch::{BATCH_BYTES, Batch, Packet};
 use super::entry::{EntryError, FileEntry};
 use super::{pcap, pcapng};
@@ -47,7 +45,7 @@ impl Input {
 }
 
 enum Format {
-    Pcap(PcapHeader),
+    Pcap(pcap::Header),
     Pcapng(pcapng::Section),
 }
 
@@ -67,6 +65,37 @@ pub(crate) struct FileReader {
     packets: u64,
     ended: bool,
     damage: Option<String>,
+    line_feeds: LineFeeds,
+}
+
+const TERMINAL_HINT: &str = "every line feed in it follows a carriage return, as when a terminal has rewritten it; record without ssh -t or docker -t";
+
+/// Watches for the mark that a terminal leaves on binary data. An intact capture ends the watch within a few packets.
+#[derive(Default)]
+struct LineFeeds {
+    previous: u8,
+    after_return: usize,
+    has_bare: bool,
+}
+
+impl LineFeeds {
+    fn watch(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if self.has_bare {
+                return;
+            }
+            if byte == b'\n' {
+                self.has_bare = self.previous != b'\r';
+                self.after_return += 1;
+            }
+            self.previous = byte;
+        }
+    }
+
+    /// One pair of bytes could be chance.
+    fn look_rewritten(&self) -> bool {
+        !self.has_bare && self.after_return > 1
+    }
 }
 
 impl FileReader {
@@ -79,12 +108,12 @@ impl FileReader {
             Input::Stream { reader, .. } => reader,
         };
         let mut reader = decompressed(Box::new(CountingReader { reader: raw, progress })).map_err(unreadable)?;
-        let mut buffer = prefix(&mut reader, 24).map_err(unreadable)?;
+        let mut buffer = prefix(&mut reader, pcap::HEADER_LEN as u64).map_err(unreadable)?;
         let format = if buffer.is_empty() {
             return Err(OpenError::Empty { name });
         } else if buffer.starts_with(&pcapng::SECTION_MAGIC) {
             Format::Pcapng(pcapng::Section::default())
-        } else if let Ok((_, header)) = parse_pcap_header(&buffer) {
+        } else if let Some(header) = pcap::Header::parse(&buffer) {
             buffer.clear();
             Format::Pcap(header)
         } else {
@@ -104,6 +133,7 @@ impl FileReader {
             packets: 0,
             ended: false,
             damage: None,
+            line_feeds: LineFeeds::default(),
         })
     }
 
@@ -130,7 +160,9 @@ impl FileReader {
         if let Format::Pcapng(section) = &self.format {
             health.dropped_packets = section.drops();
         }
-        let sentence = |damage| format!("{} {damage}; the {} packets before that were read.", self.name, self.packets);
+        let cause = if self.line_feeds.look_rewritten() { format!(" ({TERMINAL_HINT})") } else { String::new() };
+        let sentence =
+            |damage| format!("{} {damage}{cause}; the {} packets before that were read.", self.name, self.packets);
         health.damaged_files.extend(self.damage.iter().map(sentence));
         health
     }
@@ -146,7 +178,10 @@ impl FileReader {
         match self.reader.read(&mut self.buffer[self.filled..]) {
             Ok(0) if self.filled == 0 => self.ended = true,
             Ok(0) => self.fail("ends in the middle of a packet".into()),
-            Ok(count) => self.filled += count,
+            Ok(count) => {
+                self.line_feeds.watch(&self.buffer[self.filled..self.filled + count]);
+                self.filled += count;
+            }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => self.fail(format!("cannot be read to its end ({error})")),
         }
@@ -166,7 +201,7 @@ impl FileReader {
             // Each header is found only through the one before it, so their cache misses would add up.
             prefetch_start(input.get(2048..).unwrap_or_default(), 384);
             let found = match &mut self.format {
-                Format::Pcap(header) => pcap::next(header, input),
+                Format::Pcap(header) => header.next(input),
                 Format::Pcapng(section) => section.next(input),
             };
             self.needs_input = found.is_err();
@@ -246,11 +281,20 @@ fn decompressed(mut reader: Reader) -> io::Result<Reader> {
 }
 
 fn guess_other_format(start: &[u8]) -> &'static str {
+    const BANNERS: [&str; 4] = ["tcpdump: ", "listening on ", "dropped privs to ", "Capturing on "];
     match start {
         [b'P', b'K', ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [0x04, 0x22, 0x4d, 0x18, ..] => {
             "it is packed in a form other than gzip or zstd, so unpack it first"
         }
         [0xff, 0xfe, ..] => "it is UTF-16, as PowerShell's > makes of anything; record with -w FILE",
+        // This is how pcapng begins once each line feed has gained a carriage return.
+        [b'\r', b'\n', b'\r', b'\r', b'\r', b'\n', ..] => {
+            "a terminal has turned its line feeds into CR LF; record without ssh -t or docker -t"
+        }
+        _ if BANNERS.iter().any(|banner| start.starts_with(banner.as_bytes())) => {
+            "it begins with what the capturing program wrote to standard error; \
+             keep that apart, without 2>&1, ssh -t or docker -t"
+        }
         _ if start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => {
             "it is text; record with tcpdump -w FILE"
         }

@@ -8,6 +8,7 @@ use crate::model::{SECOND, Timestamp};
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];
 const OBSOLETE_PACKET: u64 = 2;
+const ISB_OSDROP: OptionCode = OptionCode(7);
 const MOST_INTERFACES: usize = 1 << 16;
 
 #[derive(Default)]
@@ -23,7 +24,8 @@ struct Interface {
     link: u16,
     ticks_per_second: u128,
     offset_seconds: i64,
-    drops: u64,
+    /// The interface and the operating system each keep a running total.
+    drops: [u64; 2],
 }
 
 impl Section {
@@ -44,7 +46,7 @@ impl Section {
 
     /// Counts the packets that the capturing program says it missed.
     pub(super) fn drops(&self) -> u64 {
-        self.interfaces.iter().fold(self.earlier_drops, |sum, interface| sum.saturating_add(interface.drops))
+        self.interfaces.iter().flat_map(|interface| interface.drops).fold(self.earlier_drops, u64::saturating_add)
     }
 
     fn read(&mut self, block: &Block<'_>) -> Option<FileEntry> {
@@ -80,10 +82,13 @@ impl Section {
                 return Some(FileEntry::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
             }
             Block::InterfaceStatistics(statistics) => {
-                let drops = statistics.options.iter().find(|option| option.code == OptionCode::IsbIfDrop);
-                let drops = drops.map_or(0, |option| self.number(&option.value));
+                let totals = [OptionCode::IsbIfDrop, ISB_OSDROP].map(|code| {
+                    let option = statistics.options.iter().find(|option| option.code == code);
+                    // A total of all ones stands for "unknown".
+                    option.map(|option| self.number(&option.value)).filter(|&total| total != u64::MAX)
+                });
                 if let Some(interface) = self.interfaces.get_mut(statistics.if_id as usize) {
-                    interface.drops = drops;
+                    interface.drops = [0, 1].map(|place| totals[place].unwrap_or(interface.drops[place]));
                 }
             }
             _ => {}
@@ -106,7 +111,7 @@ impl Section {
             link: description.linktype.0 as u16,
             ticks_per_second: base.checked_pow(exponent)?,
             offset_seconds: offset.map_or(0, |option| self.number(&option.value) as i64),
-            drops: 0,
+            drops: [0; 2],
         })
     }
 

@@ -122,7 +122,7 @@ impl Options {
             }
             (Format::Wireshark, _) => {
                 for packet in records.chunk_by(wireshark::is_same_packet) {
-                    wireshark::write(packet, out);
+                    wireshark::write(packet, self.payload_bytes, out);
                 }
             }
             (Format::TracingText, _) => {

@@ -2,13 +2,14 @@
 
 use crate::json::{Entries, List, Object, Put, Shown, ToJson};
 use crate::model::{Event, Frame, Peer, Record, SECOND};
+use crate::protocol::Bodies;
 
-struct Dissected<'a>(&'a Frame);
+struct Dissected<'a>(&'a Frame, Bodies);
 
 impl ToJson for Dissected<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let object = &mut Object::begin(out);
-        crate::protocol::dissect(self.0, object);
+        crate::protocol::dissect(self.0, self.1, object);
         object.end();
     }
 }
@@ -19,12 +20,13 @@ pub(super) fn is_same_packet(first: &Record, second: &Record) -> bool {
 }
 
 /// Writes the records of one packet, after a comma.
-pub(super) fn write(records: &[Record], out: &mut Vec<u8>) {
+pub(super) fn write(records: &[Record], payload_bytes: usize, out: &mut Vec<u8>) {
+    let bodies = if payload_bytes == 0 { Bodies::LeftOut } else { Bodies::Shown };
     let frames = records.iter().filter_map(|record| match &record.event {
-        Event::Frame(frame) => Some(Dissected(frame)),
+        Event::Frame(frame) => Some(Dissected(frame, bodies)),
         _ => None,
     });
-    let Some(Dissected(first)) = frames.clone().next() else { return };
+    let Some(Dissected(first, _)) = frames.clone().next() else { return };
     let Some(Record { stamp, client, .. }) = records.last() else { return };
     if !records.iter().any(|record| record.selected) {
         return;

@@ -48,5 +48,12 @@ pub(crate) trait Dialect {
     fn blank_secrets(frame: &mut Frame);
 
     /// Writes the fields of a copied frame under tshark's names.
-    fn dissect(frame: &Frame, object: &mut Object<'_>);
+    fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>);
+}
+
+/// Whether a dissected frame shows the part of a message's body that it holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bodies {
+    Shown,
+    LeftOut,
 }

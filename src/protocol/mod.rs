@@ -25,6 +25,7 @@ pub(crate) use self::amqp10::fuzz as fuzz_amqp10;
 pub(crate) use self::amqp091::fuzz as fuzz_amqp091;
 pub(crate) use self::connections::{ConnectionOptions, Connections};
 pub(crate) use self::decode::{DecodeOptions, DecodedBatch, decode};
+pub(crate) use self::dialect::Bodies;
 pub(crate) use self::framing::{Framing, FramingOptions};
 pub(crate) use self::item::{Notice, What};
 pub(crate) use self::table::{RawBatch, dissect};

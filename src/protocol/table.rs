@@ -12,6 +12,7 @@ use super::{amqp10, amqp091};
 use crate::json::Object;
 use crate::model::{Close, Fields, Frame, Message, Peer, Protocol};
 use crate::outcome::Recorder;
+use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
 use crate::transport::tcp::Gap;
 use crate::transport::tls;
@@ -46,9 +47,9 @@ macro_rules! protocols {
             }
         }
 
-        pub(crate) fn dissect(frame: &Frame, object: &mut Object<'_>) {
+        pub(crate) fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {
             match frame.protocol {
-                $($versions => <$dialect>::dissect(frame, object),)*
+                $($versions => <$dialect>::dissect(frame, bodies, object),)*
             }
         }
 

@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::run::Trace;
+use crate::run::{Trace, analyze_pcap, assert_has};
 use crate::talk::Talk;
 use crate::talk::packets::Packet;
 
@@ -43,4 +43,59 @@ fn gzip_is_known_without_a_file_name() {
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
     packed.write_all(&one_publish().pcap()).unwrap();
     assert_read(packed.finish().unwrap());
+}
+
+#[test]
+fn the_modified_format_is_read_in_either_byte_order() {
+    for (word, version) in [(u32::to_be_bytes as fn(u32) -> [u8; 4], 0x0002_0004), (u32::to_le_bytes, 0x0004_0002)] {
+        let mut file = [0xa1b2_cd34, version, 0, 0, 262_144, 1].map(word).concat();
+        for Packet { micros, bytes } in one_publish().packets(|| 1448) {
+            let length = bytes.len() as u64;
+            let head = [micros / 1_000_000, micros % 1_000_000, length, length, 2, 0];
+            file.extend([head.map(|number| word(number as u32)).concat(), bytes].concat());
+        }
+        assert_read(file);
+    }
+}
+
+fn block(kind: u32, words: &[u32], data: &[u8]) -> Vec<u8> {
+    let mut body: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).chain(data.iter().copied()).collect();
+    body.resize(body.len().next_multiple_of(4), 0);
+    let length = (body.len() as u32 + 12).to_le_bytes();
+    [&kind.to_le_bytes()[..], &length, &body, &length].concat()
+}
+
+/// Writes a section with one Ethernet interface.
+fn pcapng(blocks: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    let start = [block(0x0a0d_0d0a, &[0x1a2b_3c4d, 1, u32::MAX, u32::MAX], &[]), block(1, &[1, 0], &[])];
+    start.into_iter().chain(blocks).flatten().collect()
+}
+
+fn enhanced(Packet { micros, bytes }: &Packet) -> Vec<u8> {
+    block(6, &[0, (micros >> 32) as u32, *micros as u32, bytes.len() as u32, bytes.len() as u32], bytes)
+}
+
+#[test]
+fn drops_by_the_interface_and_by_the_system_add_up() {
+    let statistics = |code: u32, total| block(5, &[0, 0, 0, 8 << 16 | code, total, 0, 0], &[]);
+    let totals = [statistics(7, 40), statistics(5, 3), statistics(7, 90)];
+    let output =
+        analyze_pcap(pcapng(one_publish().packets(|| 1448).iter().map(enhanced).chain(totals)), "--json --strict");
+    assert_has(&output.stderr, "93 packets dropped");
+    assert_eq!(output.status, 3);
+}
+
+#[test]
+fn a_banner_before_the_capture_is_named() {
+    let output = analyze_pcap([b"tcpdump: listening on eth0\n".to_vec(), one_publish().pcap()].concat(), "--json");
+    assert_has(&output.stderr, "standard error");
+}
+
+#[test]
+fn a_capture_that_went_through_a_terminal_is_named() {
+    for file in [one_publish().pcap(), pcapng(one_publish().packets(|| 1448).iter().map(enhanced))] {
+        let lines: Vec<_> = file.split(|&byte| byte == b'\n').collect();
+        assert_has(&analyze_pcap(lines.join(&b"\r\n"[..]), "--json").stderr, "ssh -t");
+        assert!(!analyze_pcap(file[..file.len() - 3].to_vec(), "--json").stderr.contains("ssh -t"));
+    }
 }

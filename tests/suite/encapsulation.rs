@@ -158,3 +158,46 @@ fn a_mirrored_overlay_is_unwrapped_to_the_end() {
         gre_tunnel(0, &[], 0x88be, &udp_tunnel(4789, &vxlan(&tagged)))
     });
 }
+
+#[test]
+fn a_vn_tag_is_skipped() {
+    assert_traced(LINK_ETHERNET, OVER_IPV4, |segment| {
+        ethernet(0x8926, &[&[0x80, 1, 0, 2, 0x81, 0][..], &vlan(7, IPV4, &segment.ipv4())].concat())
+    });
+}
+
+#[test]
+fn tzsp_is_read_with_and_without_tags() {
+    for tags in [&[1][..], &[0, 40, 4, 1, 1, 1, 1, 1]] {
+        assert_traced(LINK_ETHERNET, OVER_IPV4, |segment| {
+            udp_tunnel(37008, &[&[1, 0, 0, 1], tags, &segment.frame()].concat())
+        });
+    }
+}
+
+#[test]
+fn pktap_names_the_link_type_of_each_packet() {
+    let header = |link: u32| [[108, 1, link].map(u32::to_le_bytes).concat(), vec![0; 96]].concat();
+    assert_traced(258, OVER_IPV4, |segment| [header(1), segment.frame()].concat());
+    assert_traced(149, OVER_IPV6, |segment| [header(0), vec![30, 0, 0, 0], segment.ipv6()].concat());
+}
+
+#[test]
+fn wireless_frames_are_read_even_if_labelled_as_ethernet() {
+    for (control, length) in [([0x08, 0x01], 24), ([0x88, 0x02], 26), ([0x88, 0x02], 28), ([0x88, 0x83], 36)] {
+        let frame = |segment: &Segment| {
+            [&control[..], &vec![2; length - 2], &[0xaa, 0xaa, 3, 0, 0, 0, 8, 0], &segment.ipv4()].concat()
+        };
+        assert_traced(105, OVER_IPV4, frame);
+        assert_traced(LINK_ETHERNET, OVER_IPV4, frame);
+        assert_traced(127, OVER_IPV4, |segment| [vec![0, 0, 8, 0, 0, 0, 0, 0], frame(segment)].concat());
+    }
+}
+
+#[test]
+fn encrypted_wireless_frames_are_named() {
+    let mut talk = Talk::default();
+    talk.login("shop");
+    let output = analyze_pcap(capture(&talk, 105, |_| vec![[vec![0x08, 0x41], vec![7; 80]].concat()]), "--json");
+    crate::run::assert_has(&output.stderr, "802.11 wireless, encrypted");
+}

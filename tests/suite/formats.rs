@@ -113,3 +113,13 @@ fn chosen_fields_hold_what_the_whole_record_does() {
     assert!(expected.iter().any(|row| row["publish.user"].is_string()));
     assert_eq!(parsed(&chosen), expected);
 }
+
+#[test]
+fn the_wireshark_export_can_leave_out_bodies() {
+    let (mut talk, body) = (crate::talk::Talk::default(), "zzzz");
+    talk.login("shop").publish("", "q", body);
+    talk.login_v10("till").attach(0, true, "/queues/q").send(0, &crate::talk::v10::data(body));
+    let bodies = |flags| crate::run::analyze_pcap(talk.pcap(), flags).stdout.matches("7a:7a:7a:7a").count();
+    assert_eq!(bodies("--format wireshark"), 2);
+    assert_eq!(bodies("--format wireshark --payload-bytes 0"), 0);
+}

@@ -7,6 +7,7 @@ use super::wire::method::{Argument, Arguments};
 use super::wire::spec::{Domain, Method};
 use crate::json::{Entries, Object, Octets, Put, Shown};
 use crate::model::{Frame, Properties, Value};
+use crate::protocol::Bodies;
 
 fn arguments(method: Method, encoded: &[u8], object: &mut Object<'_>) {
     for ((name, argument), (_, domain)) in Arguments::new(method, encoded).zip(method.arguments()) {
@@ -38,7 +39,7 @@ fn properties(properties: Properties<'_>, object: &mut Object<'_>) {
     }
 }
 
-pub(super) fn dissect(frame: &Frame, object: &mut Object<'_>) {
+pub(super) fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {
     let Ok(Some(Header { kind, channel, .. })) = Header::parse(&frame.bytes) else { return };
     let payload = &frame.bytes[HEADER_LEN..];
     object
@@ -64,7 +65,7 @@ pub(super) fn dissect(frame: &Frame, object: &mut Object<'_>) {
                     Entries(|object| properties(Properties::new(header.properties), object)),
                 );
         }
-        (Kind::Body, ..) => {
+        (Kind::Body, ..) if bodies == Bodies::Shown => {
             object.put("amqp.payload", Octets(payload));
         }
         _ => {}

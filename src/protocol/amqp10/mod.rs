@@ -16,6 +16,7 @@ use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
 use crate::json::Object;
 use crate::model::{Frame, Message, Peer, Protocol};
+use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
 use crate::transport::tls;
 
@@ -68,8 +69,8 @@ impl Dialect for Amqp10 {
         decode::blank_secrets(&mut frame.bytes);
     }
 
-    fn dissect(frame: &Frame, object: &mut Object<'_>) {
-        wireshark::dissect(frame, object);
+    fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {
+        wireshark::dissect(frame, bodies, object);
     }
 }
 

@@ -6,6 +6,7 @@ use super::wire::spec::Composite;
 use super::wire::value::{Item, Value};
 use crate::json::{Entries, List, Object, Octets, Put, Shown, ToJson};
 use crate::model::Frame;
+use crate::protocol::Bodies;
 
 /// Returns a prefix and the names of a composite's fields. Names without a dot come after the prefix, and all come
 /// after `amqp.`.
@@ -153,12 +154,15 @@ fn fields(composite: Composite, item: Item<'_>, depth: usize, object: &mut Objec
 }
 
 /// Writes the whole sections, and returns the bytes of one that goes on in the next frame.
-fn sections<'a>(mut bytes: &'a [u8], object: &mut Object<'_>) -> &'a [u8] {
+fn sections<'a>(mut bytes: &'a [u8], bodies: Bodies, object: &mut Object<'_>) -> &'a [u8] {
     let mut found = Vec::new();
     while let Some((item, rest)) = Item::parse(bytes)
         && let Some(name) = item.composite().filter(|own| own.is_section()).and_then(own_name)
     {
-        found.push((name, item));
+        let is_body = matches!(item.composite(), Some(Composite::Data | Composite::Sequence | Composite::Value));
+        if !is_body || bodies == Bodies::Shown {
+            found.push((name, item));
+        }
         bytes = rest;
     }
     for same in found.chunk_by(|first, second| first.0 == second.0) {
@@ -178,7 +182,7 @@ fn envelope(header: Header, object: &mut Object<'_>) {
     object.put("amqp.type", Shown(header.kind)).put("amqp.channel", Shown(header.channel));
 }
 
-pub(super) fn dissect(Frame { bytes, begins_message, .. }: &Frame, object: &mut Object<'_>) {
+pub(super) fn dissect(Frame { bytes, begins_message, .. }: &Frame, bodies: Bodies, object: &mut Object<'_>) {
     match frame::start(bytes) {
         Ok(Start::Greeting) => {
             object.put("amqp.init.protocol", "AMQP");
@@ -196,8 +200,8 @@ pub(super) fn dissect(Frame { bytes, begins_message, .. }: &Frame, object: &mut 
                 "amqp.method.arguments",
                 frame::performative(&bytes[header.offset..]).map(|item| Dissected(item, 0)),
             );
-            let rest = if *begins_message { sections(&bytes[end..], object) } else { &bytes[end..] };
-            object.put_some("amqp.payload", (!rest.is_empty()).then_some(Octets(rest)));
+            let rest = if *begins_message { sections(&bytes[end..], bodies, object) } else { &bytes[end..] };
+            object.put_some("amqp.payload", (!rest.is_empty() && bodies == Bodies::Shown).then_some(Octets(rest)));
             object.put_some("amqp.payload", (bytes.len() < header.len).then_some("(masked)"));
         }
         _ => {

@@ -4,6 +4,7 @@
 mod fragments;
 mod link_layer;
 mod tunnel;
+mod wireless;
 
 use std::hash::{Hash, Hasher};
 use std::net::{Ipv6Addr, SocketAddr};
@@ -109,9 +110,12 @@ impl Unwrapper {
         let cut = (wire_len as usize).saturating_sub(data.len());
         self.health.packets += 1;
         self.health.cut_packets += u64::from(cut > 0);
-        let Some(layer) = link_layer::first_layer(link, data) else {
-            *self.health.unknown_links.entry(link).or_default() += 1;
-            return;
+        let layer = match link_layer::first_layer(link, data) {
+            Ok(layer) => layer,
+            Err(unknown) => {
+                *self.health.unknown_links.entry(unknown).or_default() += 1;
+                return;
+            }
         };
         let mut walk = Walk { now, cut, layers_left: MOST_LAYERS, found };
         if self.descend(layer, &mut walk).is_none() && cut == 0 {

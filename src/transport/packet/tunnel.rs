@@ -3,6 +3,7 @@
 use etherparse::IpNumber;
 
 use super::link_layer::{Layer, ethernet, typed};
+use super::wireless;
 
 pub(super) fn inner(protocol: IpNumber, payload: &[u8]) -> Layer<'_> {
     match protocol {
@@ -20,7 +21,26 @@ fn udp(datagram: &[u8]) -> Layer<'_> {
         (4789 | 8472, _) => ethernet_after(8, payload),
         // Geneve (RFC 8926) counts its options in words.
         (6081, [first, ..]) => typed(payload, 2, 8 + usize::from(first & 0x3f) * 4),
+        // TZSP, version 1, with a packet that was received or is to be sent.
+        (37008, [1, 0 | 1, 0, protocol, tags @ ..]) => tzsp(*protocol, tags),
         _ => Layer::Other,
+    }
+}
+
+/// Skips the tags that MikroTik's sniffer and others put before the frame.
+fn tzsp(protocol: u8, mut tags: &[u8]) -> Layer<'_> {
+    const PADDING: u8 = 0;
+    const END: u8 = 1;
+    loop {
+        tags = match (tags, protocol) {
+            ([PADDING, rest @ ..], _) => rest,
+            ([END, frame @ ..], 1) => return ethernet(frame),
+            ([END, frame @ ..], 18) => return wireless::frame(frame).unwrap_or(Layer::Short),
+            ([tag, length, rest @ ..], _) if *tag != END && rest.len() >= usize::from(*length) => {
+                &rest[usize::from(*length)..]
+            }
+            _ => return Layer::Short,
+        };
     }
 }
 

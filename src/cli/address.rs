@@ -10,6 +10,9 @@ use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
 /// People type these in a path or a query, where a URL cannot hold them.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
+/// Shorter parts of a path are words such as `v1` or `traces`.
+const SHORTEST_TOKEN_IN_PATH: usize = 7;
+
 /// A parsed URL with its credentials. It has no `Debug`, as it holds a password.
 pub(super) struct Address {
     /// There is one URL for each host, and none if only a scheme was given.
@@ -67,6 +70,21 @@ impl Url {
         format!("{}://{}", self.scheme, self.authority)
     }
 
+    /// An IPv6 address comes without its brackets.
+    pub(super) fn host(&self) -> &str {
+        self.authority.host().trim_matches(['[', ']'])
+    }
+
+    /// Gives the parts of the path and the query that may be tokens.
+    pub(super) fn possible_tokens(&self) -> impl Iterator<Item = &str> {
+        let values = self
+            .query
+            .trim_start_matches('?')
+            .split('&')
+            .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        self.path.split('/').filter(|part| part.len() >= SHORTEST_TOKEN_IN_PATH).chain(values)
+    }
+
     pub(super) fn whole(&self) -> String {
         format!("{}{}{}", self.origin(), self.path, self.query)
     }
@@ -78,7 +96,7 @@ impl Url {
             "amqps" => (true, AMQPS_PORT),
             _ => return None,
         };
-        let host = self.authority.host().trim_matches(['[', ']']).into();
+        let host = self.host().into();
         Some(Server { host, port: self.authority.port_u16().unwrap_or(usual_port), is_tls })
     }
 }

@@ -7,6 +7,8 @@ mod choices;
 mod failure;
 mod flags;
 mod generate;
+mod http_answer;
+mod http_proxy;
 mod live;
 mod management;
 mod plan;

@@ -178,8 +178,18 @@ impl Flags {
         let shows_bodies =
             (self.output.writes_records() && writes_bodies) || show == Show::Journeys || names_body(&self.output.by);
         let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
-        let reports =
-            report::Options { show, by, limits, filter: filter.clone(), output: output.clone(), html, command };
+        let ContextFlags { management, connections, consumers, .. } = &self.context;
+        let has_lists = !(management.is_empty() && connections.is_empty() && consumers.is_empty());
+        let reports = report::Options {
+            show,
+            by,
+            limits,
+            filter: filter.clone(),
+            output: output.clone(),
+            html,
+            command,
+            has_lists,
+        };
 
         let mut lists = self.context.lists(&self.tls)?;
         let mut remarks = std::mem::take(&mut lists.remarks);

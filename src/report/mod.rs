@@ -55,6 +55,8 @@ pub(crate) struct Options {
     pub(crate) html: Option<usize>,
     /// The user ran this command. Its flags are left out.
     pub(crate) command: String,
+    /// The user gave lists of the broker's connections or consumers.
+    pub(crate) has_lists: bool,
 }
 
 pub(crate) struct Reports {
@@ -140,7 +142,7 @@ fn summarised(findings: &[Finding]) -> String {
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
         let observers = Observers {
-            trust: Trust::default(),
+            trust: Trust::new(options.has_lists),
             flows: Flows::new(options.limits),
             detectors: Detectors::new(options.limits),
             inventory: options.filter.is_narrow().then(Inventory::new),

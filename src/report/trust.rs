@@ -17,9 +17,15 @@ pub(crate) struct Trust {
     obstacles: BTreeSet<&'static str>,
     /// This broker has a connection whose login was not seen.
     unnamed_broker: Option<IpAddr>,
+    /// The user gave the broker's lists, so advice to give them would not help.
+    has_lists: bool,
 }
 
 impl Trust {
+    pub(crate) fn new(has_lists: bool) -> Trust {
+        Trust { has_lists, ..Trust::default() }
+    }
+
     pub(crate) fn observe(&mut self, record: &Record) {
         let Event::Command(command) = &record.event else { return };
 
@@ -151,6 +157,12 @@ impl Trust {
 
     fn unnamed_advice(&self) -> String {
         let host = match self.unnamed_broker {
+            Some(_) if self.has_lists => {
+                return "without a known user: the login was not captured, and the broker's lists name none.\n  \
+                        A list holds only the connections that are open when it is made, at the addresses that the broker sees,\n  \
+                        and those of other users only if its reader has the monitoring tag."
+                    .into();
+            }
             Some(IpAddr::V6(ip)) => format!("[{ip}]"),
             Some(ip) => ip.to_string(),
             None => return "without a known user: the capture does not show one in the login.".into(),

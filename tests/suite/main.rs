@@ -19,6 +19,7 @@ mod encapsulation;
 mod federation;
 mod formats;
 mod fragments;
+mod http_services;
 mod incidents;
 mod invariants;
 mod known_faults;

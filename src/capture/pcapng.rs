@@ -15,8 +15,6 @@ const MOST_INTERFACES: usize = 1 << 16;
 pub(super) struct Section {
     big_endian: bool,
     interfaces: Vec<Interface>,
-    /// Simple packet blocks have no time of their own.
-    last_time: Timestamp,
     earlier_drops: u64,
 }
 
@@ -76,7 +74,7 @@ impl Section {
             Block::SimplePacket(packet) => {
                 let range = 12..12 + packet.data.len().min(packet.origlen as usize);
                 let link = self.interfaces.first()?.link;
-                return Some(FileEntry::Packet { time: self.last_time, link, wire_len: packet.origlen, range });
+                return Some(FileEntry::Packet { time: Timestamp::UNKNOWN, link, wire_len: packet.origlen, range });
             }
             Block::DecryptionSecrets(secrets) if secrets.secrets_type == SecretsType::TlsKeyLog => {
                 return Some(FileEntry::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
@@ -96,10 +94,14 @@ impl Section {
         Some(FileEntry::Nothing)
     }
 
-    fn packet(&mut self, interface: usize, ticks: u64, captured: usize, wire_len: u32) -> Option<FileEntry> {
+    fn packet(&self, interface: usize, ticks: u64, captured: usize, wire_len: u32) -> Option<FileEntry> {
         let interface = self.interfaces.get(interface)?;
-        self.last_time = interface.time(ticks);
-        Some(FileEntry::Packet { time: self.last_time, link: interface.link, wire_len, range: 28..28 + captured })
+        Some(FileEntry::Packet {
+            time: interface.time(ticks),
+            link: interface.link,
+            wire_len,
+            range: 28..28 + captured,
+        })
     }
 
     // pcap-parser refuses power-of-two resolutions and reads the offset as little-endian always.

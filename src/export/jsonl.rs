@@ -8,8 +8,8 @@ use super::options::Options;
 use crate::correlate::fingerprint;
 use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson, Verbatim, eight_digits};
 use crate::model::{
-    Assumptions, Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Timestamp,
-    Value,
+    Assumptions, Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Stamp,
+    Timestamp, Value,
 };
 
 /// The values of these keys depend on how much of a body is kept.
@@ -112,17 +112,18 @@ impl Jsonl {
     }
 
     fn stamp(&mut self, record: &Record, object: &mut impl Put) {
+        let time = record.stamp.time.known().map(|time| self.time(time));
         object
             .put_some("id", (record.id > 0).then_some(record.id))
             .put("event", record.event_name())
-            .put("time", Verbatim(&self.time(record.stamp.time)))
+            .put("time", time.as_ref().map(|text| Verbatim(text)))
             .put("packet", (record.stamp.packet > 0).then_some(record.stamp.packet))
             .put_some("file", self.files.get(record.stamp.file as usize));
     }
 
     fn event(&mut self, record: &Record, object: &mut impl Put) {
         match &record.event {
-            Event::Message(message) => self.message(message, object),
+            Event::Message(message) => self.message(&record.stamp, message, object),
             Event::Outcome(settled) => {
                 object.put("of", settled.of).put("outcome", settled.outcome.known());
                 object.put_some("outcome_us", settled.after.map(micros));
@@ -141,7 +142,7 @@ impl Jsonl {
         }
     }
 
-    fn message(&mut self, message: &Message, object: &mut impl Put) {
+    fn message(&mut self, stamp: &Stamp, message: &Message, object: &mut impl Put) {
         object
             .put("channel", message.channel)
             .put("exchange", message.exchange())
@@ -194,19 +195,19 @@ impl Jsonl {
             .put_some("reason", message.reason.as_ref())
             .put_if("discarded", message.discarded);
         if message.kind != Kind::Publish {
-            self.link("publish", &message.link, object);
+            self.link(stamp, "publish", &message.link, object);
             if let Link::Missing(reason) = message.link {
                 object.put("unlinked", reason.name());
             }
         }
         if let Some(crossing) = &message.crossing {
-            self.link("origin", &crossing.origin, object);
+            self.link(stamp, "origin", &crossing.origin, object);
             object.put("hops", List(crossing.hops.iter()));
         }
     }
 
     #[inline(always)]
-    fn link(&mut self, key: &str, link: &Link, object: &mut impl Put) {
+    fn link(&mut self, stamp: &Stamp, key: &str, link: &Link, object: &mut impl Put) {
         let assumes = Some(link.assumes()).filter(|assumes| !assumes.is_empty());
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
@@ -215,7 +216,7 @@ impl Jsonl {
                 let how = if matches!(link, Link::Unique(_)) { "unique" } else { "order" };
                 let entries = Entries(|object| {
                     object.put("id", publisher.id).put("match", how).put_rendered(client);
-                    object.put("latency_us", micros(publisher.latency)).put_some("assumes", assumes);
+                    object.put("latency_us", stamp.measured(micros(publisher.latency))).put_some("assumes", assumes);
                 });
                 object.put(key, entries)
             }

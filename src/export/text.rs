@@ -73,7 +73,7 @@ impl LineWriter<'_> {
             (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, &format!("? via {}", route())),
             _ => self.cell(Style::new(), 24, &route()),
         }
-        let measure = match message.link.publisher() {
+        let measure = match message.link.publisher().and_then(|publisher| record.stamp.measured(publisher)) {
             Some(publisher) => {
                 format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency))
             }

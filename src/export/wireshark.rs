@@ -37,7 +37,7 @@ pub(super) fn write(records: &[Record], payload_bytes: usize, out: &mut Vec<u8>)
     let frame = Entries(|object| {
         let epoch = format!("{}.{:09}", stamp.time.0.div_euclid(SECOND), stamp.time.0.rem_euclid(SECOND));
         object
-            .put("frame.time_epoch", epoch)
+            .put_some("frame.time_epoch", stamp.time.known().map(|_| epoch))
             .put("frame.number", Shown(stamp.packet))
             .put("frame.len", Shown(first.wire_len));
     });

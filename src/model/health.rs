@@ -79,6 +79,8 @@ health! {
     /// The headers of these packets make no sense.
     unreadable_packets,
     clock_steps,
+    /// These packets were stored without a time.
+    untimed_packets,
     tcp_connections,
     /// These connections use TLS on ports where no AMQP was seen.
     other_tls_connections,

@@ -12,6 +12,13 @@ pub(crate) const SECOND: Nanos = 1_000_000_000;
 pub(crate) struct Timestamp(pub(crate) i64);
 
 impl Timestamp {
+    /// This stands for the time of a packet that was stored without one. No clock gives it in practice.
+    pub(crate) const UNKNOWN: Timestamp = Timestamp(-1);
+
+    pub(crate) fn known(self) -> Option<Timestamp> {
+        (self != Timestamp::UNKNOWN).then_some(self)
+    }
+
     pub(crate) fn now() -> Timestamp {
         Timestamp::from(jiff::Timestamp::now())
     }
@@ -33,11 +40,14 @@ impl Timestamp {
 
     /// Formats the time as RFC 3339 in UTC, to the microsecond.
     pub(crate) fn rfc3339(self) -> String {
-        format!("{:.6}", self.civil())
+        self.known().map_or("unknown".into(), |time| format!("{:.6}", time.civil()))
     }
 
     /// Formats the time of day in UTC, to the millisecond.
     pub(crate) fn time_of_day(self) -> String {
+        if self == Timestamp::UNKNOWN {
+            return "??:??:??.???".into();
+        }
         format!("{:.3}", jiff::tz::Offset::UTC.to_datetime(self.civil()).time())
     }
 }
@@ -89,6 +99,15 @@ pub(crate) struct Stamp {
     /// Packets are numbered from 1 in each file, as in Wireshark.
     pub(crate) packet: u64,
     pub(crate) file: u32,
+    /// This packet or an earlier one had no time, so a span that ends here may have no known start.
+    pub(crate) is_untimed: bool,
+}
+
+impl Stamp {
+    /// Gives back a span that ends here, if the capture shows how long it was.
+    pub(crate) fn measured<T>(&self, span: T) -> Option<T> {
+        (!self.is_untimed).then_some(span)
+    }
 }
 
 /// Turns packet times into moments.
@@ -97,6 +116,7 @@ pub(crate) struct Clock {
     now: Option<Moment>,
     correction: Nanos,
     pub(crate) steps_back: u64,
+    pub(crate) untimed_packets: u64,
 }
 
 impl Clock {
@@ -111,6 +131,12 @@ impl Clock {
             self.steps_back += 1;
         }
         *self.now.insert(now.max(reading))
+    }
+
+    /// Counts a packet without a time, for which the clock stands still.
+    pub(crate) fn stand_still(&mut self) -> Moment {
+        self.untimed_packets += 1;
+        self.now.unwrap_or_default()
     }
 
     /// Lets time pass while no packets come. A packet that is still on its way does not count as a step back.

@@ -98,8 +98,8 @@ impl Recorder<'_> {
         self.journal.stamp.moment
     }
 
-    pub(crate) fn micros_since(&self, earlier: Moment) -> u64 {
-        (self.moment() - earlier).max(0) as u64 / 1000
+    pub(crate) fn micros_since(&self, earlier: Moment) -> Option<u64> {
+        self.journal.stamp.measured((self.moment() - earlier).max(0) as u64 / 1000)
     }
 
     /// Changes what later records say of the client.
@@ -197,7 +197,7 @@ impl Recorder<'_> {
     pub(crate) fn settle(&mut self, receipt: Receipt, ending: Ending) {
         self.journal.unsettled -= 1;
         let Ending { outcome, at, inferred, reason } = ending;
-        let after = at.map(|at| (at - receipt.at).max(0));
+        let after = at.and_then(|at| self.journal.stamp.measured((at - receipt.at).max(0)));
         let now = self.moment();
         let is_still_open = outcome == Outcome::Unacked && self.journal.is_cutting_off;
         if let Some((message, until)) = self.journal.hold.get(receipt.ticket) {

@@ -53,7 +53,7 @@ fn sample(path: &Path, keys: &KeyLog) -> Sample {
             }
             _ => continue,
         };
-        let Some(message) = message else { continue };
+        let Some(message) = message.filter(|_| !item.stamp.is_untimed) else { continue };
         match (message.identity, message.kind) {
             (Some(own), Kind::Publish) => {
                 sample

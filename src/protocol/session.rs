@@ -42,7 +42,7 @@ pub(crate) struct ConnectionState {
 impl ConnectionState {
     /// Writes the record of the connection's end. `fields` say who ended it, and how.
     pub(super) fn report_close(&self, close: Close, is_refusal: bool, fields: Fields, recorder: &mut Recorder<'_>) {
-        let open_micros = (!recorder.client.joined_late).then(|| recorder.micros_since(self.opened_at));
+        let open_micros = recorder.micros_since(self.opened_at).filter(|_| !recorder.client.joined_late);
         let fields =
             fields.with("heartbeat", close.heartbeat).with("open_us", open_micros).with("unacked", close.unacked);
         let trouble = close.error.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);

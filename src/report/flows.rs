@@ -96,7 +96,11 @@ impl Flows {
             return;
         };
 
-        let latency = if is_publish { message.outcome_after } else { source.map(|source| source.latency) };
+        let latency = if is_publish {
+            message.outcome_after
+        } else {
+            source.and_then(|source| record.stamp.measured(source.latency))
+        };
         self.tallies.push((place, message.outcome, latency));
         if self.tallies.len() == MOST_TALLIES {
             self.catch_up();

@@ -97,6 +97,12 @@ impl Trust {
             "step",
             "back of the capturing clock; times are as recorded, and order is that of the file.",
         );
+        say(
+            health.untimed_packets,
+            "packet",
+            "stored without a time (pcapng simple packet blocks). From the first of them on, no duration is given, \
+             and findings, charts and filters that need time cannot be relied on.",
+        );
         for (limit, count) in &health.limits {
             lines.push(format!("Limit reached: {count} {}. Raise --memory.", limit.consequence()));
         }

@@ -99,3 +99,19 @@ fn a_capture_that_went_through_a_terminal_is_named() {
         assert!(!analyze_pcap(file[..file.len() - 3].to_vec(), "--json").stderr.contains("ssh -t"));
     }
 }
+
+#[test]
+fn simple_packet_blocks_show_no_time_and_no_duration() {
+    let mut talk = Talk::default();
+    let billing = talk.login("billing").consume("q").id;
+    talk.login("shop").publish("", "q", "one");
+    talk.on(billing).deliver("q", "", "q", "one").ack(1);
+    let packets = talk.packets(|| 1448);
+    for timed in [0, 4] {
+        let simple = packets[timed..].iter().map(|Packet { bytes, .. }| block(3, &[bytes.len() as u32], bytes));
+        let output = analyze_pcap(pcapng(packets[..timed].iter().map(enhanced).chain(simple)), "--json");
+        let deliveries = output.trace().pick("deliver", "outcome publish/user time outcome_us publish/latency_us");
+        assert_eq!(deliveries, json!([["acked", "shop", null, null, null]]));
+        assert_has(&output.stderr, "stored without a time");
+    }
+}

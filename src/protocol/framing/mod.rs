@@ -45,8 +45,12 @@ impl Framing {
             if let Some(soon) = batch.packets.get(place + 4) {
                 prefetch_start(&batch.bytes[soon.range.start..], 512);
             }
-            let moment = clock.advance(packet.corrected_time());
-            let stamp = Stamp { time: packet.time, moment, packet: packet.number, file: packet.file };
+            let moment = match packet.time.known() {
+                Some(_) => clock.advance(packet.corrected_time()),
+                None => clock.stand_still(),
+            };
+            let is_untimed = clock.untimed_packets > 0;
+            let stamp = Stamp { time: packet.time, moment, packet: packet.number, file: packet.file, is_untimed };
             let arrival = Arrival { stamp, wire_len: packet.wire_len };
             let data = &batch.bytes[packet.range.clone()];
             unwrapper.unwrap(packet.link, data, packet.wire_len, moment, &mut |segment, payload| {
@@ -69,6 +73,7 @@ impl Framing {
         health.absorb(self.unwrapper.finish());
         let (items, own) = readers.finish();
         health.absorb(own);
+        health.untimed_packets = self.clock.untimed_packets;
         health.clock_steps = self.clock.steps_back;
         (items, health)
     }

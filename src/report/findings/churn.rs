@@ -97,7 +97,8 @@ impl Churn {
     /// Counts a command. The `Option` serves only to return early.
     fn command(&mut self, record: &Record, Command { action, names, .. }: &Command) -> Option<()> {
         let number = record.client.connection;
-        let now = record.stamp.moment;
+        // Churn is a rate, which packets without times cannot show.
+        let now = record.stamp.measured(record.stamp.moment)?;
         match action {
             Action::ConnectionOpen | Action::ConnectionJoined => {
                 // Only connections whose end was not captured pile up.

@@ -147,8 +147,11 @@ impl Detector for Stalls {
     fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
         for Blocked { evidence, reason, since, longest } in self.blocked.all.iter().cloned() {
             let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
-            let until =
-                if since.is_empty() { format!("for {}", duration(longest)) } else { "until the capture ends".into() };
+            let until = match evidence.last.measured(longest) {
+                _ if !since.is_empty() => "until the capture ends".into(),
+                Some(longest) => format!("for {}", duration(longest)),
+                None => "for an unknown time".into(),
+            };
             let party = &evidence.party;
             let time = evidence.first.time.time_of_day();
             let text =

@@ -96,7 +96,7 @@ impl Observer for Timeline {
             return;
         }
         bucket.deliveries += 1;
-        if let Some(publisher) = message.link.publisher() {
+        if let Some(publisher) = message.link.publisher().filter(|_| !record.stamp.is_untimed) {
             bucket.waits.add(publisher.latency);
         }
         if !matches!(message.outcome, Outcome::AutoAcked | Outcome::Unknown) {

@@ -99,7 +99,7 @@ impl ConnectionRows {
             end.is_none_or(|(_, close)| !matches!(close, Action::Encrypted { .. } | Action::Unsupported { .. }));
         let opened = (!client.joined_late).then_some(first.time);
         let closed = end.filter(|_| is_readable).map(|(last, _)| *last);
-        let lasted = closed.filter(|_| opened.is_some()).map(|last| last.moment - first.moment);
+        let lasted = closed.filter(|_| opened.is_some()).and_then(|last| last.measured(last.moment - first.moment));
         let counts = [channels, published, received].map(|count| is_readable.then_some(count));
         let [channels, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
         let via = client.proxy.map(|proxy| format!("via {}", proxy.ip()));

@@ -70,7 +70,7 @@ impl Consumer {
         self.auto_ack = message.outcome == Outcome::AutoAcked && (self.auto_ack || is_first);
         self.outcomes.add(message.outcome);
         let answered = message.outcome_after.map(|after| stamp.moment + after);
-        self.settle(message.outcome, stamp.moment, answered.or(message.settled_at));
+        self.settle(message.outcome, stamp.moment, answered.or(message.settled_at).filter(|_| !stamp.is_untimed));
     }
 
     fn settle(&mut self, outcome: Outcome, delivered: Moment, ended: Option<Moment>) {

@@ -64,7 +64,7 @@ impl Groups {
         group.count += 1;
         let Some(message) = record.message() else { return };
         group.bytes = group.bytes.saturating_add(message.body_size.unwrap_or(0));
-        if let Some(publisher) = message.link.publisher() {
+        if let Some(publisher) = message.link.publisher().filter(|_| !record.stamp.is_untimed) {
             group.waits.add(publisher.latency);
         }
         if let Some(after) = message.outcome_after {

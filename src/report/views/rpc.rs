@@ -98,7 +98,9 @@ impl Calls {
         if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
             self.expected.remove(&(key, id));
             let Some((_, call)) = self.served.remove(id) else { return };
-            self.servers.all[call.place].in_server.add(record.stamp.moment - call.delivered);
+            if let Some(span) = record.stamp.measured(record.stamp.moment - call.delivered) {
+                self.servers.all[call.place].in_server.add(span);
+            }
             self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
         } else if is_request && record.may_be_selected() {
             let new = || CallStats {
@@ -120,6 +122,7 @@ impl Calls {
         if let Some(call) = publishes.clone().find_map(|id| self.answered.remove(*id)) {
             let server = &mut self.servers.all[call.place];
             server.answered += 1;
+            let source = source.filter(|_| !record.stamp.is_untimed);
             if let Some(source) = source {
                 server.reply.add(source.latency);
             }
@@ -143,7 +146,7 @@ impl Calls {
         };
         let Some((place, server)) = self.row(record, hash((queue, Party::key(&record.client))), new) else { return };
         let key = reply_key(record, message, Some(reply_to));
-        let in_queue = source.map(|source| source.latency);
+        let in_queue = source.and_then(|source| record.stamp.measured(source.latency));
         server.calls += 1;
         if let Some(wait) = in_queue {
             server.in_queue.add(wait);

@@ -82,7 +82,7 @@ impl Audit {
             {
                 connection.last_active = record.stamp;
                 connection.messages += 1;
-                if let Some(publisher) = message.link.publisher() {
+                if let Some(publisher) = message.link.publisher().filter(|_| !record.stamp.is_untimed) {
                     connection.lag.add(publisher.latency);
                 }
             }

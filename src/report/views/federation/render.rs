@@ -13,10 +13,10 @@ const LISTED_IN_TEXT: usize = 20;
 
 impl FederationLink {
     /// Returns each failover with its outage, from the last sign of life on one connection to consuming on the next.
-    fn failovers(&self) -> impl Iterator<Item = (&LinkConnection, &LinkConnection, Nanos)> {
-        self.connections
-            .windows(2)
-            .map(|pair| (&pair[0], &pair[1], (pair[1].began.moment - pair[0].last_active.moment).max(0)))
+    fn failovers(&self) -> impl Iterator<Item = (&LinkConnection, &LinkConnection, Option<Nanos>)> {
+        self.connections.windows(2).map(|pair| {
+            (&pair[0], &pair[1], pair[1].began.measured((pair[1].began.moment - pair[0].last_active.moment).max(0)))
+        })
     }
 
     pub(super) fn text(&self, summary: &LinkSummary) -> String {
@@ -31,7 +31,7 @@ impl FederationLink {
                     text,
                     "  {time} failover from {} to {server}, {} after its last message there",
                     from.client.server,
-                    duration(outage)
+                    outage.map_or("an unknown time".into(), duration)
                 );
             }
             let rate = connection.rate().map(|rate| format!(", {rate:.1} a second")).unwrap_or_default();
@@ -84,12 +84,12 @@ impl FederationLink {
                 "lag_p99_us": connection.lag.micros(99),
             })
         };
-        let failover = |(from, to, outage): (&LinkConnection, &LinkConnection, Nanos)| {
+        let failover = |(from, to, outage): (&LinkConnection, &LinkConnection, Option<Nanos>)| {
             json!({
                 "time": to.began.time.rfc3339(),
                 "from": from.client.server,
                 "to": to.client.server,
-                "outage_us": outage / 1000,
+                "outage_us": outage.map(|outage| outage / 1000),
             })
         };
         json!({
@@ -114,7 +114,7 @@ impl FederationLink {
 
 impl LinkConnection {
     fn rate(&self) -> Option<f64> {
-        let span = self.last_active.moment - self.began.moment;
+        let span = self.last_active.measured(self.last_active.moment - self.began.moment)?;
         (span > 0).then(|| self.messages as f64 * SECOND as f64 / span as f64)
     }
 }

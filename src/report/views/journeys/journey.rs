@@ -77,9 +77,9 @@ pub(super) struct Step {
 impl Step {
     pub(super) fn of(event: MessageEvent, message: &Message, link: &Link) -> Step {
         Step {
+            latency: link.publisher().and_then(|publisher| event.stamp.measured(publisher.latency)),
             event,
             queue: message.queue.clone(),
-            latency: link.publisher().map(|publisher| publisher.latency),
             is_by_order: matches!(link, Link::Order(_)),
             assumes: link.assumes(),
             is_redelivery: message.redelivered == Some(true),

@@ -1,16 +1,15 @@
 //! Packets from an interface, through libpcap.
 
-use std::fs::{File, Permissions};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use pcap::{Active, Capture, Device, Linktype, Savefile};
+use pcap::{Active, Capture, Device, Linktype};
 
 use super::batch::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
-use crate::model::{Health, SECOND, Timestamp, printable};
+use super::savefile::Savefile;
+use crate::model::{Health, SECOND, Timestamp, Warn, printable};
 
 /// The buffer has room for a second or more of a busy broker's traffic while the output stalls.
 const KERNEL_BUFFER: i32 = 128 << 20;
@@ -44,6 +43,8 @@ pub(crate) struct Interface {
     stopped_at: Option<Timestamp>,
     has_failed: bool,
     health: Health,
+    /// This function is told of a failure when it happens.
+    pub(crate) warn: Warn,
 }
 
 fn listed(devices: &[Device]) -> String {
@@ -53,14 +54,6 @@ fn listed(devices: &[Device]) -> String {
         format!("  {:<16} {about}", device.name).trim_end().to_string()
     };
     devices.iter().filter(|device| device.flags.is_up()).map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn create_private(path: &Path) -> std::io::Result<()> {
-    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    if file.metadata()?.is_file() {
-        file.set_permissions(Permissions::from_mode(0o600))?;
-    }
-    Ok(())
 }
 
 impl Interface {
@@ -94,14 +87,14 @@ impl Interface {
             stopped_at: None,
             has_failed: false,
             health: Health::default(),
+            warn: std::sync::Arc::new(drop),
         })
     }
 
-    /// Saves the packets to a file as well. Only the owner may read it, as packets hold passwords.
+    /// Saves the packets to a file as well.
     pub(crate) fn save_to(&mut self, path: &Path) -> Result<(), LiveError> {
-        let failure = |cause: String| LiveError::Other(format!("cannot write {}: {cause}", path.display()));
-        create_private(path).map_err(|error| failure(error.to_string()))?;
-        let savefile = self.capture.savefile(path).map_err(|error| failure(error.to_string()))?;
+        let savefile = Savefile::create(path, self.link, SNAP_LENGTH as u32)
+            .map_err(|error| LiveError::Other(format!("cannot write {}: {error}", path.display())))?;
         self.saved = Some((savefile, path.display().to_string()));
         Ok(())
     }
@@ -113,14 +106,12 @@ impl Interface {
                 Ok(packet) => packet,
                 Err(pcap::Error::TimeoutExpired) => return true,
                 Err(error) => {
-                    self.health.damaged_files.push(format!("The capture ended early: {error}."));
+                    self.fail(format!("The capture ended early: {error}."));
                     self.has_failed = true;
                     return true;
                 }
             };
-            if let Some((file, _)) = &mut self.saved {
-                file.write(&packet);
-            }
+
             self.packets += 1;
             #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some systems")]
             let time =
@@ -134,15 +125,22 @@ impl Interface {
         false
     }
 
-    fn count_drops_and_flush(&mut self) {
+    fn fail(&mut self, sentence: String) {
+        (self.warn)(sentence.clone());
+        self.health.damaged_files.push(sentence);
+        self.health.failures += 1;
+    }
+
+    fn count_drops_and_save(&mut self, batch: &Batch) {
         if let Ok(stats) = self.capture.stats() {
             let earlier = std::mem::replace(&mut self.last_drops, stats.dropped);
             self.health.dropped_packets += u64::from(stats.dropped.wrapping_sub(earlier));
         }
         if let Some((file, name)) = &mut self.saved
-            && let Err(error) = file.flush()
+            && let Err(error) = file.append(batch)
         {
-            self.health.damaged_files.push(format!("{name} is incomplete: {error}."));
+            let sentence = format!("{name} is incomplete: {error}.");
+            self.fail(sentence);
             self.saved = None;
         }
     }
@@ -164,7 +162,7 @@ impl Source for Interface {
             let timeout = PollTimeout::from(left.as_millis() as u16 + 1);
             let _ = poll(&mut [PollFd::new(self.capture.as_fd(), PollFlags::POLLIN)], timeout);
         }
-        self.count_drops_and_flush();
+        self.count_drops_and_save(&batch);
         Some(batch)
     }
 

@@ -1,6 +1,7 @@
 //! Sources of packets. Each gives batches, in the order in which they are to be analysed.
 
 mod batch;
+mod detached;
 mod entry;
 mod file;
 #[cfg(feature = "live")]
@@ -9,6 +10,8 @@ mod merge;
 mod pcap;
 mod pcapng;
 mod relay;
+#[cfg(feature = "live")]
+mod savefile;
 
 pub(crate) use self::batch::{BATCH_BYTES, Batch, Source};
 pub(crate) use self::file::{Input, OpenError};
@@ -18,3 +21,5 @@ pub(crate) use self::live::Interface;
 pub(crate) use self::live::LiveError;
 pub(crate) use self::merge::Files;
 pub(crate) use self::relay::{Relay, Server};
+
+pub(crate) use self::detached::Detached;

@@ -13,7 +13,7 @@ use super::checks::CommandInputs;
 use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
-use crate::capture::Input;
+use crate::capture::{Detached, Input, Source};
 use crate::model::printable_path;
 use crate::pipeline::{Pace, open_files};
 
@@ -52,7 +52,11 @@ impl Analyze {
         if is_wanted && total.is_some() {
             follow(progress.clone(), source.progress());
         }
-        Run::new(&flags, setup, progress, None).run(Box::new(source))
+        let mut source: Box<dyn Source> = Box::new(source);
+        if total.is_none() {
+            source = Box::new(Detached::start(source).map_err(Failure::job)?);
+        }
+        Run::new(&flags, setup, progress, None).run(source)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Mistakes on the command line that would otherwise pass in silence, or do harm.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
@@ -28,12 +29,23 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 /// Masks passwords, as a message may repeat an argument, and that may be a URL in the wrong place.
 pub(super) fn without_passwords(message: &str) -> String {
-    Regex::new(r":\S*@").map(|login| login.replace_all(message, ":***@").into()).unwrap_or_default()
+    let mask = |word: &str| {
+        let is_capture = !word.contains("://") && matches(r"@[^/]*\.pcap(ng)?\d*(\.gz|\.zst)?\W*$", word);
+        match (word.find(':'), word.rfind('@')) {
+            (Some(colon), Some(at)) if colon < at && !is_capture => format!("{}:***{}", &word[..colon], &word[at..]),
+            _ => word.into(),
+        }
+    };
+    message.split_inclusive(char::is_whitespace).map(mask).collect()
 }
 
 fn is_same_file(first: &Path, second: &Path) -> bool {
     let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    !first.starts_with("/dev") && resolved(first) == resolved(second)
+    let second = if second == Path::new("-") { Path::new("/dev/stdin") } else { second };
+    match (first.metadata(), second.metadata()) {
+        (Ok(first), Ok(second)) => first.is_file() && (first.dev(), first.ino()) == (second.dev(), second.ino()),
+        _ => resolved(first) == resolved(second),
+    }
 }
 
 /// Says whether messages have this key, as far as the schema names keys. Below `headers`, any key can occur.
@@ -105,6 +117,10 @@ impl Flags {
             (
                 matches(r"\{\w+\}", &path.replace("{event}", "").replace("{category}", "")),
                 "a file's name can hold {event} and {category}, and no other key",
+            ),
+            (
+                matches(r"(?i)\.pcap(ng)?(\.gz|\.zst)?$", &path),
+                "-o writes records, not packets; `live -w FILE` saves a capture",
             ),
             (
                 output.is_view() && !matches!(format, Format::Text | Format::Jsonl),

@@ -44,6 +44,7 @@ impl Live {
         let command = format!("amqp-pcap live {name}");
         let greeting = format!("Listening on {name}.");
         let run = super::run::Run::live(&self.flags, command, greeting)?;
+        interface.warn = run.warnings.warn.clone();
         if let Some(path) = &self.write {
             interface.save_to(path).map_err(failure)?;
         }

@@ -11,12 +11,16 @@ mod http_answer;
 mod http_proxy;
 mod live;
 mod management;
+mod new_file;
+mod output;
 mod plan;
 mod proxy;
 mod run;
+mod signals;
 mod sink;
 mod tls_files;
 mod values;
+mod warnings;
 
 use std::io::Write;
 use std::process::ExitCode;

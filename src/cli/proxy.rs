@@ -3,6 +3,8 @@
 use std::net::TcpListener;
 use std::process::ExitCode;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 use super::address;
 use super::checks::CommandInputs;
 use super::failure::Failure;
@@ -48,10 +50,20 @@ impl Proxy {
         }
         let scheme = if upstream.is_tls { "amqps://" } else { "" };
         let command = format!("amqp-pcap proxy --listen {address} --upstream {scheme}{upstream}");
-        let run = Run::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
+        let mut run = Run::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
 
-        let relay = Relay { upstream, tls, warn: run.warn.clone() };
+        raise_open_files_limit();
+        let relay = Relay { upstream, tls, warn: run.warnings.warn.clone(), clients: Default::default() };
+        run.clients = Some(relay.clients.clone());
         let tap = relay.start(listener, run.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
         run.run(Box::new(tap))
+    }
+}
+
+/// Each client takes two sockets, so the usual soft limit of 1,024 would serve about 500.
+fn raise_open_files_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If this fails, the relay warns when it cannot accept a client.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }

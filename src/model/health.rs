@@ -115,6 +115,8 @@ health! {
     foreign_span_bodies,
     /// A sink did not take these records or spans.
     undelivered,
+    /// The interface or the file of `-w` failed, so the run must not end as a success.
+    failures,
 }
 
 impl Health {

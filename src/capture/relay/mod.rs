@@ -6,6 +6,7 @@ mod tap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -27,6 +28,8 @@ pub(crate) struct Relay {
     pub(crate) tls: Option<TlsConnector>,
     /// This function is told why a client could not be served.
     pub(crate) warn: crate::model::Warn,
+    /// This many clients are connected.
+    pub(crate) clients: Arc<AtomicUsize>,
 }
 
 impl Relay {
@@ -47,10 +50,12 @@ impl Relay {
                 Ok((client, address)) => {
                     let relay = self.clone();
                     let tap = tap.clone();
+                    self.clients.fetch_add(1, Ordering::Relaxed);
                     tokio::spawn(async move {
                         if let Err(error) = relay.serve(client, address, &tap).await {
                             (relay.warn)(format!("cannot reach {} for {address}: {error}", relay.upstream));
                         }
+                        relay.clients.fetch_sub(1, Ordering::Relaxed);
                     });
                 }
                 Err(error) => {

@@ -13,6 +13,7 @@ use flate2::write::GzEncoder;
 
 use super::flags::Options;
 use super::writer::{Shortfall, Sink};
+use crate::cli::new_file::NewFile;
 use crate::export;
 use crate::export::{Document, Part};
 
@@ -35,28 +36,33 @@ trait OutputFile: Write + Send {
     fn close(&mut self) -> io::Result<()>;
 }
 
-impl OutputFile for File {
+impl OutputFile for NewFile {
     fn close(&mut self) -> io::Result<()> {
-        Ok(())
+        self.finish()
     }
 }
 
-impl OutputFile for GzEncoder<File> {
+impl OutputFile for GzEncoder<NewFile> {
     fn close(&mut self) -> io::Result<()> {
-        self.try_finish()
+        self.try_finish()?;
+        self.get_mut().finish()
     }
 }
 
-impl OutputFile for zstd::Encoder<'static, File> {
+impl OutputFile for zstd::Encoder<'static, NewFile> {
     fn close(&mut self) -> io::Result<()> {
-        self.do_finish()
+        self.do_finish()?;
+        self.get_mut().finish()
     }
 }
 
-fn create(path: Option<&Path>) -> io::Result<Box<dyn OutputFile>> {
+fn create(path: Option<&Path>, is_live: bool) -> io::Result<Box<dyn OutputFile>> {
     // Without the standard library's line buffer, which would search every batch for its last newline.
-    let Some(path) = path else { return Ok(Box::new(File::from(io::stdout().as_fd().try_clone_to_owned()?))) };
-    let file = File::create(path)?;
+    let Some(path) = path else {
+        return Ok(Box::new(NewFile::from(File::from(io::stdout().as_fd().try_clone_to_owned()?))));
+    };
+    // A live trace is read while it grows, so it has its name from the start.
+    let file = if is_live { File::create(path)?.into() } else { NewFile::create(path)? };
     Ok(match path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => Box::new(GzEncoder::new(file, flate2::Compression::fast())),
         Some("zst") => Box::new(zstd::Encoder::new(file, 0)?),
@@ -91,7 +97,7 @@ impl Sink for FileSink {
             Entry::Vacant(new) => {
                 let fill = |text: &str| text.replace(EVENT, part.event).replace(CATEGORY, part.category).into();
                 let path = self.template.as_ref().map(|template| template.to_str().map_or(template.clone(), fill));
-                let document = create(path.as_deref()).and_then(|out| Document::begin(&self.output, out));
+                let document = create(path.as_deref(), self.is_live).and_then(|out| Document::begin(&self.output, out));
                 new.insert((path.clone(), document.map_err(|error| named(path.as_deref(), error))?))
             }
         };

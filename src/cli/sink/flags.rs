@@ -70,6 +70,8 @@ pub(crate) struct Options<'a> {
     pub(crate) limits: Limits,
     /// A live source cannot wait for a sink.
     pub(crate) is_live: bool,
+    /// A signal has asked the run to end.
+    pub(crate) is_signalled: std::sync::Arc<std::sync::atomic::AtomicBool>,
     pub(crate) warn: Warn,
 }
 

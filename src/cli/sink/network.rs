@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,8 @@ const BATCH_BYTES: usize = 512 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LINE_OVERHEAD: usize = 32;
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+const DROP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) type JsonLine = Box<[u8]>;
 
@@ -47,6 +50,12 @@ pub(super) struct NetworkSink {
     is_live: bool,
     noun: &'static str,
     total: u64,
+    is_signalled: Arc<AtomicBool>,
+    /// After a signal, even a sink that answers is waited for only until then.
+    deadline: Option<Instant>,
+    dropped: u64,
+    warned_at: Option<Instant>,
+    warn: Warn,
 }
 
 /// The lines that the pipeline has written and the sending thread has yet to deliver.
@@ -158,45 +167,80 @@ impl NetworkSink {
         let noun = if options.output.format.is_spans() { "spans" } else { "records" };
         let budget = options.limits.sink_backlog_bytes();
         let timeout = options.flags.sink_timeout;
-        Ok(NetworkSink { outbox, budget, timeout, is_live, noun, total: 0 })
+        Ok(NetworkSink {
+            outbox,
+            budget,
+            timeout,
+            is_live,
+            noun,
+            total: 0,
+            is_signalled: options.is_signalled.clone(),
+            deadline: None,
+            dropped: 0,
+            warned_at: None,
+            warn: options.warn.clone(),
+        })
     }
 
     /// Waits until `is_done`, and gives up for good once the sink has not answered for the whole timeout.
-    fn wait_until(&self, is_done: impl Fn(&OutboxState) -> bool) -> MutexGuard<'_, OutboxState> {
+    fn wait_until(&mut self, is_done: impl Fn(&OutboxState) -> bool) {
         let mut state = self.outbox.lock();
         let began = Instant::now();
         while !is_done(&state) && !state.is_given_up {
-            match self.timeout.checked_sub(state.stalled_since.unwrap_or(began).elapsed()) {
-                Some(left) => {
-                    state = self.outbox.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+            if self.deadline.is_none() && self.is_signalled.load(Ordering::Relaxed) {
+                self.deadline = Instant::now().checked_add(self.timeout);
+            }
+            let is_silent = state.stalled_since.unwrap_or(began).elapsed() >= self.timeout;
+            if is_silent || self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                state.is_given_up = true;
+                if !is_silent {
+                    state.last_error.get_or_insert_with(|| "it was too slow".into());
                 }
-                None => state.is_given_up = true,
+            } else {
+                state =
+                    self.outbox.changed.wait_timeout(state, SIGNAL_INTERVAL).unwrap_or_else(PoisonError::into_inner).0;
             }
         }
-        state
+    }
+
+    fn note_dropped(&mut self, count: u64) {
+        self.dropped += count;
+        if self.is_live && count > 0 && self.warned_at.is_none_or(|at| at.elapsed() >= DROP_WARNING_INTERVAL) {
+            self.warned_at = Some(Instant::now());
+            (self.warn)(format!("the sink does not keep up; {} {} were dropped so far", self.dropped, self.noun));
+        }
     }
 }
 
 impl Sink for NetworkSink {
     fn write(&mut self, part: &Part) -> io::Result<()> {
         let lines = || part.bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-        self.total += lines().count() as u64;
-        let mut state = self.wait_until(|state| self.is_live || state.bytes < self.budget);
-        if state.bytes < self.budget && !state.is_given_up {
-            for line in lines() {
-                state.bytes += line.len() + LINE_OVERHEAD;
-                state.waiting.push_back(line.into());
-                state.stalled_since.get_or_insert_with(Instant::now);
-            }
-            self.outbox.changed.notify_all();
+        let count = lines().count() as u64;
+        self.total += count;
+        let budget = self.budget;
+        if !self.is_live {
+            self.wait_until(|state| state.bytes < budget);
         }
+        let mut state = self.outbox.lock();
+        if state.bytes >= budget || state.is_given_up {
+            drop(state);
+            self.note_dropped(count);
+            return Ok(());
+        }
+        for line in lines() {
+            state.bytes += line.len() + LINE_OVERHEAD;
+            state.waiting.push_back(line.into());
+            state.stalled_since.get_or_insert_with(Instant::now);
+        }
+        self.outbox.changed.notify_all();
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> io::Result<Option<Shortfall>> {
+    fn finish(mut self: Box<Self>) -> io::Result<Option<Shortfall>> {
         self.outbox.lock().is_ending = true;
         self.outbox.changed.notify_all();
-        let state = self.wait_until(|state| state.has_ended);
+        self.wait_until(|state| state.has_ended);
+        let state = self.outbox.lock();
         let total = self.total;
         let count = total - state.arrived;
         let cause = state.last_error.as_deref().unwrap_or(if state.is_given_up {

@@ -1,0 +1,59 @@
+//! A file that takes the place of an old one only once it is whole.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+pub(super) struct NewFile {
+    file: File,
+    /// These are the file's present name, which is removed on a drop, and the name of the old one.
+    replacement: Option<(TempPath, PathBuf)>,
+}
+
+impl From<File> for NewFile {
+    fn from(file: File) -> NewFile {
+        NewFile { file, replacement: None }
+    }
+}
+
+impl NewFile {
+    pub(super) fn create(path: &Path) -> io::Result<NewFile> {
+        let has_old_content = path.metadata().is_ok_and(|old| old.is_file() && old.len() > 0);
+        if !has_old_content {
+            return File::create(path).map(NewFile::from);
+        }
+        // A file that may not be written may not be replaced either.
+        let old = File::options().write(true).open(path)?;
+        let target = path.canonicalize()?;
+        let folder = target.parent().unwrap_or(&target);
+        let (file, name) = match tempfile::Builder::new().prefix(".amqp-pcap-").tempfile_in(folder) {
+            Ok(temporary) => temporary.into_parts(),
+            // The folder is closed to this user, so the file can only be written in place.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return File::create(path).map(NewFile::from);
+            }
+            Err(error) => return Err(error),
+        };
+        file.set_permissions(old.metadata()?.permissions())?;
+        Ok(NewFile { file, replacement: Some((name, target)) })
+    }
+
+    pub(super) fn finish(&mut self) -> io::Result<()> {
+        match self.replacement.take() {
+            Some((name, target)) => Ok(name.persist(target)?),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

@@ -120,7 +120,7 @@ pub fn parse_text(bytes: &[u8]) {
 
 /// Reads any bytes as each of the broker's lists.
 pub fn parse_dump(bytes: &[u8]) {
-    for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions] {
+    for topic in [Topic::Connections, Topic::Consumers, Topic::Queues, Topic::Definitions] {
         let _ = Lists::default().add(topic, bytes, "");
     }
 }

@@ -1,6 +1,7 @@
 //! Packets in batches, and what gives them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::model::{Health, Nanos, Timestamp};
 
@@ -36,11 +37,26 @@ pub(crate) struct Batch {
     pub(crate) packets: Vec<Packet>,
     /// These key log lines came before the first packet.
     pub(crate) secrets: Vec<u8>,
+    /// These snapshots of the broker came before the first packet. Each is JSON, packed with gzip.
+    pub(crate) snapshots: Vec<Arc<[u8]>>,
     /// A live source saw nothing more until this time.
     pub(crate) idle_until: Option<Timestamp>,
 }
 
 impl Batch {
+    /// Says whether key log lines or snapshots come before the first packet.
+    pub(crate) fn has_preface(&self) -> bool {
+        !self.secrets.is_empty() || !self.snapshots.is_empty()
+    }
+
+    /// Moves the key log lines and snapshots of an earlier batch before those of this one.
+    pub(super) fn take_preface(&mut self, earlier: &mut Batch) {
+        earlier.secrets.append(&mut self.secrets);
+        earlier.snapshots.append(&mut self.snapshots);
+        self.secrets = std::mem::take(&mut earlier.secrets);
+        self.snapshots = std::mem::take(&mut earlier.snapshots);
+    }
+
     /// Appends a copy of `data`, to which the packet's range is set.
     pub(crate) fn push(&mut self, packet: Packet, data: &[u8]) {
         let start = self.bytes.len();

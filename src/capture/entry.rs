@@ -14,6 +14,7 @@ pub(super) enum FileEntry {
         range: Range<usize>,
     },
     Secrets(Range<usize>),
+    Snapshot(Range<usize>),
     Nothing,
 }
 

@@ -145,7 +145,7 @@ impl FileReader {
             }
             let mut batch = Batch::default();
             let used = self.scan(&mut batch);
-            if batch.packets.is_empty() && batch.secrets.is_empty() {
+            if batch.packets.is_empty() && !batch.has_preface() {
                 self.discard(used);
             } else {
                 batch.bytes = self.take(used);
@@ -227,7 +227,8 @@ impl FileReader {
                     });
                 }
                 // Secrets open a batch, so that which packets they precede never depends on batch edges.
-                FileEntry::Secrets(_) if !batch.packets.is_empty() => return at,
+                FileEntry::Secrets(_) | FileEntry::Snapshot(_) if !batch.packets.is_empty() => return at,
+                FileEntry::Snapshot(range) => batch.snapshots.push(input[range].into()),
                 FileEntry::Secrets(range) => {
                     batch.secrets.extend_from_slice(&input[range]);
                     batch.secrets.push(b'\n');

@@ -17,6 +17,9 @@ const KERNEL_BUFFER: i32 = 128 << 20;
 /// every packet a whole slot, and lose most of a burst.
 const BLOCK_AGE: Duration = Duration::from_millis(10);
 const SNAP_LENGTH: i32 = 262_144;
+/// An interface without a link layer has the first of these types, and its files have the second.
+const DLT_RAW: i32 = 12;
+const LINKTYPE_RAW: u16 = 101;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LiveError {
@@ -80,7 +83,7 @@ impl Interface {
         let Linktype(link) = capture.get_datalink();
         Ok(Interface {
             capture,
-            link: link as u16,
+            link: if link == DLT_RAW { LINKTYPE_RAW } else { link as u16 },
             saved: None,
             last_drops: 0,
             packets: 0,

@@ -44,7 +44,7 @@ impl FileCursor {
     fn due(&mut self) -> Option<Timestamp> {
         while self.next == self.batch.packets.len() {
             let mut batch = self.reader.next_batch()?;
-            batch.secrets.append(&mut self.batch.secrets);
+            batch.take_preface(&mut self.batch);
             self.batch = batch;
             self.next = 0;
         }
@@ -119,11 +119,11 @@ impl Files {
             if alone && cursor.next == 0 && all_due() {
                 return Some(if merged.packets.is_empty() { std::mem::take(&mut cursor.batch) } else { merged });
             }
-            if !cursor.batch.secrets.is_empty() {
+            if cursor.batch.has_preface() {
                 if !merged.packets.is_empty() {
                     break;
                 }
-                merged.secrets = std::mem::take(&mut cursor.batch.secrets);
+                merged.take_preface(&mut cursor.batch);
             }
             let packet = &cursor.batch.packets[cursor.next];
             merged.bytes.reserve(BATCH_BYTES.saturating_sub(merged.bytes.len()));

@@ -9,6 +9,8 @@ mod live;
 mod merge;
 mod pcap;
 mod pcapng;
+#[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only `live` saves packets"))]
+mod pcapng_writer;
 mod relay;
 #[cfg(feature = "live")]
 mod savefile;

@@ -7,6 +7,8 @@ use crate::model::{SECOND, Timestamp};
 
 pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];
+/// A block of decryption secrets of this type, which reads `AMQP`, holds a snapshot of the broker.
+pub(super) const SNAPSHOT_SECRETS: u32 = 0x414d_5150;
 const OBSOLETE_PACKET: u64 = 2;
 const ISB_OSDROP: OptionCode = OptionCode(7);
 const MOST_INTERFACES: usize = 1 << 16;
@@ -76,8 +78,13 @@ impl Section {
                 let link = self.interfaces.first()?.link;
                 return Some(FileEntry::Packet { time: Timestamp::UNKNOWN, link, wire_len: packet.origlen, range });
             }
-            Block::DecryptionSecrets(secrets) if secrets.secrets_type == SecretsType::TlsKeyLog => {
-                return Some(FileEntry::Secrets(16..16 + secrets.data.len().min(secrets.secrets_len as usize)));
+            Block::DecryptionSecrets(secrets) => {
+                let range = 16..16 + secrets.data.len().min(secrets.secrets_len as usize);
+                match secrets.secrets_type {
+                    SecretsType::TlsKeyLog => return Some(FileEntry::Secrets(range)),
+                    SecretsType(SNAPSHOT_SECRETS) => return Some(FileEntry::Snapshot(range)),
+                    _ => {}
+                }
             }
             Block::InterfaceStatistics(statistics) => {
                 let totals = [OptionCode::IsbIfDrop, ISB_OSDROP].map(|code| {

@@ -6,7 +6,7 @@ use super::address::{Address, basic_authorization};
 use super::http_answer::Secrets;
 use super::http_proxy::proxy_for;
 use super::tls_files::TlsFiles;
-use crate::model::text_file;
+use crate::model::{Timestamp, text_file};
 use crate::topology::{LARGEST_LIST, ListError, Lists, Topic};
 
 const USER_VARIABLE: &str = "RABBITMQ_USERNAME";
@@ -46,9 +46,10 @@ impl Lists {
         let proxy = proxy_for(url).map_err(failure)?;
         let mut missing = Vec::new();
         let mut has_any = false;
-        for topic in [Topic::Connections, Topic::Consumers, Topic::Definitions, Topic::Bindings] {
+        for topic in [Topic::Connections, Topic::Consumers, Topic::Queues, Topic::Definitions, Topic::Bindings] {
             let request = agent.get(format!("{base}/api/{}", topic.name())).header("Authorization", &authorization);
             let request = request.config().proxy(proxy.clone()).http_status_as_error(false).build();
+            self.listed_at = Some(Timestamp::now());
             let is_first = topic == Topic::Connections;
             let outcome = match request.call() {
                 Ok(answer) => match answer.status().as_u16() {

@@ -1,12 +1,13 @@
-//! What the wire lacks, from the broker's own lists of connections, consumers and definitions.
+//! What the wire lacks, from the broker's own lists of connections, consumers, queues and definitions.
 
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::definitions::Definitions;
+use super::listed::{ListedConsumer, ListedQueue};
 use super::roster::Roster;
-use crate::model::{printable, printable_path, text_file};
+use crate::model::{Timestamp, printable, printable_path, text_file};
 
 /// A list of a million connections is far below this.
 pub(crate) const LARGEST_LIST: u64 = 1 << 30;
@@ -15,6 +16,8 @@ pub(crate) const LARGEST_LIST: u64 = 1 << 30;
 pub(crate) enum Topic {
     Connections,
     Consumers,
+    /// It has no flag.
+    Queues,
     Definitions,
     /// Completes the definitions that came last. It has no flag.
     Bindings,
@@ -23,7 +26,7 @@ pub(crate) enum Topic {
 impl Topic {
     /// Also its flag and its path in the management API.
     pub(crate) fn name(self) -> &'static str {
-        ["connections", "consumers", "definitions", "bindings"][self as usize]
+        ["connections", "consumers", "queues", "definitions", "bindings"][self as usize]
     }
 }
 
@@ -38,6 +41,10 @@ pub(crate) struct ListError {
 pub(crate) struct Lists {
     pub(crate) roster: Roster,
     pub(crate) definitions: Vec<Definitions>,
+    pub(crate) consumers: Vec<ListedConsumer>,
+    pub(crate) queues: Vec<ListedQueue>,
+    /// The lists that are being added were made at this time, if that is known.
+    pub(crate) listed_at: Option<Timestamp>,
     /// Sentences about what the lists lack.
     pub(crate) remarks: Vec<String>,
 }
@@ -75,12 +82,20 @@ impl Lists {
         match topic {
             Topic::Connections => self.roster.add_connections(&rows)?,
             Topic::Consumers => {
-                let left_out = self.roster.add_consumers(&rows)?;
+                let consumers: Vec<_> = rows.iter().filter_map(|row| ListedConsumer::parse(row)).collect();
+                if consumers.is_empty() && !rows.is_empty() {
+                    return Err(
+                        "no entry has a consumer_tag and a queue; it should be what /api/consumers gives".into()
+                    );
+                }
+                let left_out = self.roster.add_consumers(&consumers);
+                self.consumers.extend(consumers);
                 if left_out > 0 {
                     let why = "it does not say whose they are, and their tags are not random. /api/consumers does";
                     self.remarks.push(format!("{origin}: {left_out} of its consumers are not used, as {why}."));
                 }
             }
+            Topic::Queues => self.queues.extend(rows.iter().filter_map(|row| ListedQueue::parse(row, self.listed_at))),
             Topic::Definitions => {
                 for document in &documents {
                     self.definitions.push(Definitions::parse(document)?);

@@ -2,6 +2,7 @@
 
 mod definitions;
 mod json;
+mod listed;
 mod lists;
 mod matching;
 mod periods;
@@ -14,9 +15,12 @@ mod vhost;
 mod vhosts;
 
 pub(crate) use self::definitions::Definitions;
+pub(crate) use self::listed::ListedConsumer;
+#[allow(unused_imports, reason = "the reports are about to read it")]
+pub(crate) use self::listed::ListedQueue;
 pub(crate) use self::lists::{LARGEST_LIST, ListError, Lists, Topic};
 pub(crate) use self::periods::Periods;
 pub(crate) use self::queue::{Overflow, Queue};
-pub(crate) use self::roster::{ListedConsumer, Roster};
+pub(crate) use self::roster::Roster;
 pub(crate) use self::vhost::{UNKNOWN_VHOST, Vhost, VhostId};
 pub(crate) use self::vhosts::Vhosts;

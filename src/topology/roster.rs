@@ -1,10 +1,11 @@
 //! Names the connections and consumers that began before the capture.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use serde_json::Value;
 
-use super::json::name;
+use super::json::{address, ends, name, whole};
+use super::listed::ListedConsumer;
 use crate::model::{Client, HashMap, MILLISECOND, Name, Nanos, SECOND, Timestamp};
 
 /// How far the broker's clock may be from the capture's.
@@ -27,40 +28,6 @@ struct ListedConnection {
     vhost: Option<Name>,
     name: Option<Name>,
     node: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ListedConsumer {
-    pub(crate) channel: u16,
-    pub(crate) tag: Name,
-    pub(crate) queue: Name,
-    pub(crate) auto_ack: Option<bool>,
-    user: Option<Name>,
-    vhost: Option<Name>,
-}
-
-/// `rabbitmqctl` writes an address as Erlang has it: four bytes, or eight groups.
-fn ip(host: &Value) -> Option<IpAddr> {
-    let text = host.as_str().and_then(|text| text.trim_matches(['[', ']']).parse().ok());
-    let bytes = || serde_json::from_value::<[u8; 4]>(host.clone()).ok().map(IpAddr::from);
-    let groups = || serde_json::from_value::<[u16; 8]>(host.clone()).ok().map(IpAddr::from);
-    text.or_else(bytes).or_else(groups).map(|ip: IpAddr| ip.to_canonical())
-}
-
-/// Also as tools that rewrite JSON leave it: `5672.0` or `"5672"`.
-fn whole(value: &Value) -> Option<i64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    (number.fract() == 0.0).then_some(number as i64)
-}
-
-fn address(row: &Value, host: &str, port: &str) -> Option<SocketAddr> {
-    Some(SocketAddr::new(ip(&row[host])?, whole(&row[port])?.try_into().ok()?))
-}
-
-/// From `10.0.0.7:51234 -> 10.0.0.1:5672`, which also serves where reverse lookups replace `peer_host`.
-fn ends(connection_name: &Value) -> Option<(SocketAddr, SocketAddr)> {
-    let (client, server) = connection_name.as_str()?.split_once(" -> ")?;
-    Some((client.parse().ok()?, server.parse().ok()?))
 }
 
 /// Says whether the broker made a tag up, or a client did from a UUID. Any other may be in use in many vhosts.
@@ -95,38 +62,19 @@ impl Roster {
     }
 
     /// Gives the number of consumers that are left out, as their tag may be anyone's.
-    pub(super) fn add_consumers(&mut self, rows: &[&Value]) -> Result<u64, String> {
-        let mut usable = 0;
+    pub(super) fn add_consumers(&mut self, consumers: &[ListedConsumer]) -> u64 {
         let mut chosen_tags = 0;
-        for row in rows {
-            let queue = name(&row["queue"]["name"]).or(name(&row["queue_name"]));
-            let Some((tag, queue)) = name(&row["consumer_tag"]).zip(queue) else { continue };
-            let details = &row["channel_details"];
-            let channel = whole(&details["number"]).and_then(|number| number.try_into().ok());
-            let listed = ListedConsumer {
-                channel: channel.unwrap_or(0),
-                tag,
-                queue,
-                auto_ack: row["ack_required"].as_bool().map(|required| !required),
-                user: name(&details["user"]),
-                vhost: name(&row["queue"]["vhost"]),
-            };
-            let peer =
-                address(details, "peer_host", "peer_port").or(ends(&details["connection_name"]).map(|ends| ends.0));
-            match peer.filter(|_| channel.is_some()) {
-                Some(peer) => self.consumers.entry(peer).or_default().push(listed),
+        for listed in consumers {
+            match listed.client {
+                Some(client) => self.consumers.entry(client).or_default().push(listed.clone()),
                 None if !is_random(&listed.tag) => chosen_tags += 1,
                 None => {
                     let known = self.consumers_by_tag.entry(listed.tag.clone()).or_insert(Some(listed.clone()));
-                    known.take_if(|known| *known != listed);
+                    known.take_if(|known| known != listed);
                 }
             }
-            usable += 1;
         }
-        if usable == 0 && !rows.is_empty() {
-            return Err("no entry has a consumer_tag and a queue; it should be what /api/consumers gives".into());
-        }
-        Ok(chosen_tags)
+        chosen_tags
     }
 
     /// Fills in what the lists say of a connection first seen at `seen`, and gives its consumers.

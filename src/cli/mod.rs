@@ -2,6 +2,7 @@
 
 mod address;
 mod analyze;
+mod broker;
 mod checks;
 mod choices;
 mod failure;

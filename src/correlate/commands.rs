@@ -11,9 +11,6 @@ use super::unseen::Blockage;
 use crate::model::{Action, Assumptions, Client, Command, Counts, Hint, Moment, Peer, Protocol, Seen};
 use crate::topology::{UNKNOWN_VHOST, VhostId};
 
-/// A consumer is looked for among this many of its connection's latest. To list one twice does no harm.
-const MOST_SEARCHED: usize = 64;
-
 /// Gives the moment by which the broker had carried a command out, if it did.
 fn done_by(command: &Command, counts: Counts, now: Moment) -> Moment {
     match (command.seen, counts.messages) {
@@ -73,7 +70,7 @@ impl Broker {
         }
         let may_end_consumer =
             matches!(command.action, Action::Cancel { .. } | Action::ChannelClose(_) | Action::ConnectionClose(_));
-        if may_end_consumer && (client.joined_late || self.consumed.contains_key(&client.connection)) {
+        if may_end_consumer && (client.joined_late || self.consumed.by(client.connection, None).next().is_some()) {
             self.unseen.consumer_ended_at = Some(now);
         }
         let changes_bindings = matches!(
@@ -153,10 +150,7 @@ impl Broker {
     fn begin_consumer(&mut self, client: &Client, command: &Command, vhost: VhostId, now: Moment) {
         let (Some(home), Some(channel)) = (self.home_of(command, vhost), command.channel) else { return };
         self.contents.entry(home).or_default().note_reader(channel_key(client, channel), now, now);
-        let consumed = self.consumed.entry(client.connection).or_default();
-        if !consumed.iter().rev().take(MOST_SEARCHED).any(|&known| known == (channel, home)) {
-            consumed.push((channel, home));
-        }
+        self.consumed.insert(client.connection, channel, home);
     }
 
     /// Notes the end of a consumer, or of all on a channel or a connection.
@@ -168,22 +162,17 @@ impl Broker {
             self.contents.entry(home).or_default().end_consumer(channel_key(client, channel), now);
             return;
         }
-        let consumed = self.consumed.get(&client.connection).into_iter().flatten();
-        for &(channel, home) in consumed.filter(|(channel, _)| command.channel.is_none_or(|own| own == *channel)) {
+        for (channel, home) in self.consumed.by(client.connection, command.channel) {
             self.contents.entry(home).or_default().end_consumer(channel_key(client, channel), now);
         }
     }
 
     /// Forgets the consumers of a channel or a connection that has closed.
     fn forget_consumers(&mut self, client: &Client, closed: Option<u16>) {
-        let Some(consumed) = self.consumed.get_mut(&client.connection) else { return };
-        for (channel, home) in consumed.extract_if(.., |(channel, _)| closed.is_none_or(|own| own == *channel)) {
+        for (channel, home) in self.consumed.take(client.connection, closed) {
             if let Some(contents) = self.contents.get_mut(&home) {
                 contents.readers.retain(|(own, _)| *own != channel_key(client, channel));
             }
-        }
-        if consumed.is_empty() {
-            self.consumed.remove(&client.connection);
         }
     }
 

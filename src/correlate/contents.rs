@@ -18,6 +18,9 @@ pub(super) type AllContents = HashMap<Stop, Box<Contents>>;
 const KEPT_ARRIVALS: usize = 32;
 const MOST_PRIORITIES: usize = 32;
 const MOST_READERS: usize = 64;
+const ARRIVAL_BYTES: usize = 2 * size_of::<Moment>();
+/// This is what it costs to keep the link of a stream's message for those who read it again.
+pub(super) const STREAM_LINK_BYTES: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Contents {
@@ -80,6 +83,12 @@ pub(super) fn take_room(room: &mut usize, bytes: usize) -> bool {
 }
 
 impl Contents {
+    /// Gives what it holds of the room that all queues share.
+    pub(super) fn room_taken(&self) -> usize {
+        self.possible.len().saturating_sub(KEPT_ARRIVALS) * ARRIVAL_BYTES
+            + self.links_by_offset.len() * STREAM_LINK_BYTES
+    }
+
     /// The queue has been deleted. One of the same name will be another.
     pub(super) fn delete(&mut self) {
         self.is_fed_unseen = false;
@@ -158,8 +167,8 @@ impl Contents {
             self.possible.insert(self.possible.partition_point(|&other| other <= latest), latest);
         }
         // Without room to count up to the limit, the doubt begins sooner.
-        let can_grow = self.possible.len() <= limit
-            && (self.possible.len() <= KEPT_ARRIVALS || take_room(room, 2 * size_of::<Moment>()));
+        let can_grow =
+            self.possible.len() <= limit && (self.possible.len() <= KEPT_ARRIVALS || take_room(room, ARRIVAL_BYTES));
         if !can_grow && let Some(pushed_out) = self.possible.pop_front() {
             // With priorities the head can be the newest message.
             self.doubt.add(if has_priorities { latest } else { pushed_out }, earliest);

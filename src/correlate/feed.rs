@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use super::line::{Entry, Line};
 use crate::model::{Assumptions, HashMap, Moment};
 
-/// Queues can come and go without end, so new ones look back at each message only this often in all.
+/// Queues can come and go without end, so new ones may look back at only this many messages for each message that
+/// the feed has got or given.
 const MOST_LOOKS: u64 = 128;
 
 /// Messages in the order in which the linker learned of them. Each has a number, which counts from 0.
@@ -22,6 +23,7 @@ pub(super) struct Feed<T> {
     entries: usize,
     /// This counts the messages that new readers have had to look back at.
     looked_back: u64,
+    reads: u64,
 }
 
 /// One stop's line of the messages of a feed.
@@ -46,6 +48,7 @@ impl<T> Default for Feed<T> {
             readers: HashMap::default(),
             entries: 0,
             looked_back: 0,
+            reads: 0,
         }
     }
 }
@@ -98,10 +101,11 @@ impl<T> Feed<T> {
         is_past: impl Fn(&T) -> bool,
         work: impl FnOnce(&mut Reader, Items<'_, T>) -> R,
     ) -> R {
+        self.reads += 1;
         let reader = self.readers.entry(stop).or_insert_with(|| {
             let mut past = self.items.partition_point(is_past) as u64;
             let len = self.items.len() as u64;
-            let is_too_far = self.looked_back + len - past > MOST_LOOKS * (self.first + len);
+            let is_too_far = self.looked_back + len - past > MOST_LOOKS * (self.first + len + self.reads);
             if is_too_far {
                 past = past.max(len.saturating_sub(MOST_LOOKS));
             }

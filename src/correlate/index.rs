@@ -1,8 +1,9 @@
 //! The recent publishes, by fingerprint. The oldest are forgotten when it is full.
 
 use super::publish::{Publish, Publishes, Serial};
+use super::routings::Routings;
 use super::singles::Singles;
-use super::twins::Twins;
+use super::twins::{PUBLISH_BYTES, Twins};
 use crate::model::{HashMap, Moment, PREFETCH_DISTANCE, prefetch};
 
 /// A fingerprint is found by its first half, and is among the twins or among the singles, never both.
@@ -13,6 +14,7 @@ pub(super) struct Index {
     singles: Singles,
     /// What all twins cost beyond their publishes, counted in publishes.
     pub(super) weight_of_twins: usize,
+    routings: Routings,
     capacity: usize,
     /// All forgotten publishes had been sent by then.
     pub(super) forgotten_until: Option<Moment>,
@@ -25,6 +27,7 @@ impl Index {
             twins: HashMap::default(),
             singles: Singles::new(),
             weight_of_twins: 0,
+            routings: Routings::default(),
             capacity: capacity.min(1 << 31),
             forgotten_until: None,
         }
@@ -53,7 +56,10 @@ impl Index {
     }
 
     pub(super) fn insert(&mut self, publish: Publish) {
-        while self.publishes.len() + self.weight_of_twins >= self.capacity && self.publishes.len() > 0 {
+        self.routings.add(&publish);
+        while self.publishes.len() + self.weight_of_twins + self.routings.bytes / PUBLISH_BYTES >= self.capacity
+            && self.publishes.len() > 0
+        {
             self.forget_oldest();
         }
         let key = publish.fingerprint.key();
@@ -84,6 +90,7 @@ impl Index {
     fn forget_oldest(&mut self) {
         let serial = self.publishes.first();
         let Some(oldest) = self.publishes.pop_oldest() else { return };
+        self.routings.remove(&oldest);
         let key = oldest.fingerprint.key();
         self.forgotten_until = self.forgotten_until.max(Some(oldest.earliest));
         if let Some(later) = self.publishes.get(serial + 2 * PREFETCH_DISTANCE as u64) {

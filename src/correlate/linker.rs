@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::broker::Broker;
+use super::consumed::Consumed;
 use super::crossings::Crossings;
 use super::deliveries::Handover;
 use super::index::Index;
@@ -54,14 +55,14 @@ impl Linker {
         let publishes = options.limits.indexed_publishes();
         let broker = Broker {
             index: Index::new(publishes),
-            vhosts: Vhosts::new(options.definitions.clone()),
+            vhosts: Vhosts::new(options.definitions.clone(), options.limits),
             contents: HashMap::default(),
             room: options.limits.queue_history_bytes(),
             unseen: Unseen::new(),
             crossings: Crossings::new(publishes / 4),
             undecided: HashMap::default(),
             most_undecided: publishes / 4,
-            consumed: HashMap::default(),
+            consumed: Consumed::default(),
             blur: options.clock_error,
         };
         Linker { waiting: VecDeque::new(), waiting_bytes: 0, broker, health: Health::default(), options }
@@ -89,7 +90,8 @@ impl Linker {
         if record.command().is_some_and(|command| matches!(command.action, Action::Hint(_))) {
             return;
         }
-        let weight = record.weight();
+        let routing = record.message().and_then(|message| message.routing.as_ref());
+        let weight = record.weight() + routing.map_or(0, |routing| size_of_val(&routing.queues[..]));
         self.waiting_bytes += weight;
         let sought = record.message().filter(|message| message.kind.is_delivery()).and_then(key);
         self.waiting.push_back(Waiting { record, vhost, weight, is_announced, sought });
@@ -136,21 +138,18 @@ impl Linker {
     pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
         self.release(Moment::NEVER, out);
         self.health.reached(Limit::LinkIndex, self.broker.index.publishes.first() + self.broker.crossings.forgotten);
+        self.health.reached(Limit::Vhosts, self.broker.vhosts.left_out);
         self.health
     }
 
     fn enter(&mut self, record: &mut Record) -> (VhostId, bool) {
         let (id, client, now) = (record.id, &record.client, record.stamp.moment);
         let broker = &mut self.broker;
-        if broker.vhosts.entries.max(2 * broker.contents.len()) > self.options.limits.topology_entries() {
-            broker.vhosts.clear();
-            broker.contents.clear();
-            broker.room = self.options.limits.queue_history_bytes();
-            broker.consumed.clear();
-            broker.unseen.miss_deliveries(now);
-            self.health.reached(Limit::Topology, 1);
+        if broker.entries() > self.options.limits.topology_entries() {
+            self.health.reached(broker.make_room(self.options.limits, now), 1);
         }
         let vhost = broker.vhosts.of(client);
+        broker.vhosts.recount(vhost);
         match &mut record.event {
             Event::Command(command) => broker.note_doubts(client, command, vhost, now),
             Event::Outcome(settled) => {

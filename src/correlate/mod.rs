@@ -6,8 +6,8 @@
 //! | Files | Job |
 //! | --- | --- |
 //! | `linker`, `publishes`, `deliveries`, `departures`, `commands` | Take in the records |
-//! | `broker`, `index`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided` | Keep what is known of messages |
-//! | `contents`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
+//! | `broker`, `index`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided`, `routings` | Keep what is known of messages |
+//! | `contents`, `consumed`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
 //! | `fingerprint`, `wanted` | Say which publishes look like a delivery |
 //! | `verdict`, `choice`, `sole`, `several`, `listing`, `suspects` | Link one delivery |
 //! | `evidence`, `history`, `passage`, `timing` | Say which twins must be in a queue, may be, or cannot be |
@@ -17,6 +17,7 @@ mod bounds;
 mod broker;
 mod choice;
 mod commands;
+mod consumed;
 mod contents;
 mod crossings;
 mod deliveries;
@@ -35,6 +36,7 @@ mod past;
 mod publish;
 mod publishes;
 mod rivals;
+mod routings;
 mod several;
 mod singles;
 mod sole;

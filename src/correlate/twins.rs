@@ -13,7 +13,7 @@ use crate::model::{Client, HashMap, Id, Moment, Nanos, Protocol, Trait};
 use crate::topology::VhostId;
 
 /// This is what the index charges for a publish, in bytes.
-const PUBLISH_BYTES: usize = 768;
+pub(super) const PUBLISH_BYTES: usize = 768;
 /// These are the bytes of a set of twins, of a class and of a feed, with their tables.
 const TWINS_BYTES: usize = 6 * PUBLISH_BYTES;
 const PART_BYTES: usize = PUBLISH_BYTES;

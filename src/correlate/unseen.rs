@@ -7,6 +7,7 @@ use crate::topology::Periods;
 
 const MOST_SIZES: usize = 4096;
 const MOST_STALLS: usize = 4096;
+const MOST_STALLED_CLIENTS: usize = 1 << 16;
 
 pub(super) struct Unseen {
     /// A publish that lay in a gap had entered its queues by then.
@@ -183,8 +184,14 @@ impl Unseen {
 
     /// A client has stopped reading, or reads again. Its deliveries reach the wire long after they left their queue.
     pub(super) fn stall(&mut self, connection: u64, is_stalled: bool, now: Moment) {
-        if self.stalled.len() >= MOST_STALLS {
+        if self.stalled.len() == self.stalled.capacity() {
             self.stalled.retain(|_, until| *until >= now);
+            // Any delivery of the connections that are forgotten here may have left its queue long before.
+            if self.stalled.len() > MOST_STALLED_CLIENTS {
+                self.stalled.clear();
+                self.miss_deliveries(Moment::NEVER);
+            }
+            self.stalled.reserve(self.stalled.len() + 1);
         }
         if is_stalled || self.stalled.contains_key(&connection) {
             self.stalled.insert(connection, if is_stalled { Moment::NEVER } else { now + 2 * SERVING });

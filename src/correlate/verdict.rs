@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::choice::{Choice, Chosen};
-use super::contents::take_room;
+use super::contents::{STREAM_LINK_BYTES, take_room};
 use super::crossings::Crossings;
 use super::index::Index;
 use super::past::Past;
@@ -11,9 +11,6 @@ use super::suspects::Suspects;
 use super::wanted::Wanted;
 use crate::model::{Client, Crossing, Hop, Link, Role};
 use crate::topology::UNKNOWN_VHOST;
-
-/// This is what it costs to keep the link of a stream's message for those who read it again.
-const STREAM_LINK_BYTES: usize = 256;
 
 pub(super) struct Verdict {
     pub(super) chosen: Chosen,

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 pub(crate) enum Limit {
     Fragments,
     Connections,
+    Sessions,
     ReorderedBytes,
     UnfinishedBytes,
     KeptBody,
@@ -15,7 +16,9 @@ pub(crate) enum Limit {
     UnsettledMessages,
     LateOutcomes,
     LinkIndex,
+    IdleQueues,
     Topology,
+    Vhosts,
     ReportRows,
 }
 
@@ -25,6 +28,7 @@ impl Limit {
         match self {
             Limit::Fragments => "fragmented IP packets were given up",
             Limit::Connections => "idle TCP connections were forgotten",
+            Limit::Sessions => "connections had their channels and consumers forgotten",
             Limit::ReorderedBytes => "holes in TCP streams were given up before they could be filled",
             Limit::UnfinishedBytes => "connections had their unfinished messages cut short",
             Limit::KeptBody => "bodies were kept, searched or unpacked only in part",
@@ -32,6 +36,8 @@ impl Limit {
             Limit::UnsettledMessages => "unsettled messages were no longer followed",
             Limit::LateOutcomes => "outcomes came too late for the summary and the views, which count an earlier one",
             Limit::LinkIndex => "old publishes were forgotten, and later deliveries cannot name them",
+            Limit::IdleQueues => "times the deleted and unused queues were forgotten, which leaves some links open",
+            Limit::Vhosts => "connections were not routed or matched by vhost, as there were too many vhosts",
             Limit::Topology => "times the queues and bindings seen so far were forgotten",
             Limit::ReportRows => "records were left out of a summary or view",
         }

@@ -41,6 +41,16 @@ impl Limits {
         self.memory / 2048
     }
 
+    /// Limits the vhosts in that model.
+    pub(crate) fn vhosts(self) -> usize {
+        self.memory / 16384
+    }
+
+    /// Limits the routes that are remembered so that they need not be found again.
+    pub(crate) fn cached_route_bytes(self) -> usize {
+        self.memory / 32
+    }
+
     /// This is for counting messages into queues with a length limit, and for the links of streams.
     pub(crate) fn queue_history_bytes(self) -> usize {
         self.topology_entries() * 128
@@ -48,6 +58,11 @@ impl Limits {
 
     pub(crate) fn connections(self) -> usize {
         self.memory / 4096
+    }
+
+    /// Limits the channels, consumers and links of all connections together.
+    pub(crate) fn session_bytes(self) -> usize {
+        self.memory / 2
     }
 
     /// Limits the secrets from pcapng and from growing key logs.

@@ -41,4 +41,4 @@ pub(crate) use self::record::{
 pub(crate) use self::seeded::seeded;
 pub(crate) use self::table::{Array, Table, Value};
 pub(crate) use self::time::{Clock, MILLISECOND, Moment, Nanos, SECOND, Stamp, Timestamp, duration};
-pub(crate) use self::topic::topic_matches;
+pub(crate) use self::topic::{topic_matches, topic_words};

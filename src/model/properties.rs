@@ -92,6 +92,12 @@ impl<'a> Properties<'a> {
         self.get(Property::Headers).and_then(Value::table).unwrap_or_default()
     }
 
+    /// Gives what follows the last property, if all are there.
+    pub(crate) fn rest(mut self) -> Option<&'a [u8]> {
+        self.by_ref().for_each(drop);
+        (self.flags == 0).then_some(self.values)
+    }
+
     /// Says, after iteration, whether every flagged property was there and nothing else.
     pub(crate) fn is_exhausted(&self) -> bool {
         self.flags == 0 && self.values.is_empty()

@@ -1,12 +1,13 @@
 //! Topic patterns: `*` stands for one word, `#` for any number.
 
-fn words(text: &[u8]) -> smallvec::SmallVec<[&[u8]; 8]> {
+/// An empty key has no words.
+pub(crate) fn topic_words(text: &[u8]) -> smallvec::SmallVec<[&[u8]; 8]> {
     text.split(|&byte| byte == b'.').filter(|_| !text.is_empty()).collect()
 }
 
 pub(crate) fn topic_matches(pattern: &[u8], key: &[u8]) -> bool {
-    let pattern = words(pattern);
-    let key = words(key);
+    let pattern = topic_words(pattern);
+    let key = topic_words(key);
     let mut at_pattern = 0;
     let mut at_key = 0;
     // Only the latest `#` ever needs to take more words.

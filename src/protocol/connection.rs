@@ -180,6 +180,20 @@ impl Connection {
         self.session.wake(channel, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
     }
 
+    pub(super) fn weight(&self) -> usize {
+        self.session.weight()
+    }
+
+    /// Forgets its channels to make room. What was open on them is then as unknown as after a gap.
+    pub(super) fn shed(&mut self, journal: &mut Journal) {
+        let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+        for from in [Peer::Client, Peer::Broker] {
+            recorder.hint(Hint::FramesLost { from });
+            self.session.lose_frames(from, recorder);
+        }
+        self.session.shed(&self.state, recorder);
+    }
+
     pub(super) fn forget(mut self, journal: &mut Journal) {
         journal.is_cutting_off = !self.state.ended;
         let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };

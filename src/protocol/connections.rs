@@ -15,6 +15,10 @@ use crate::outcome::{Journal, Recorder};
 use crate::topology::Roster;
 use crate::transport::tcp::Slot;
 
+const WEIGHING_INTERVAL: usize = 4096;
+/// Weighing takes a step for each channel, so the next one waits an item for each so many bytes.
+const BYTES_PER_STEP: usize = 2048;
+
 #[derive(Clone, Debug)]
 pub(crate) struct ConnectionOptions {
     pub(crate) limits: Limits,
@@ -28,6 +32,9 @@ pub(crate) struct Connections {
     /// The clients of these connections cannot be read, and are still there.
     unread: HashMap<Slot, Arc<Client>>,
     opened: u64,
+    /// The sessions are weighed after this many more items.
+    until_weighing: usize,
+    most_weight: usize,
     journal: Journal,
 }
 
@@ -51,6 +58,8 @@ impl Connections {
             by_slot: Vec::new(),
             unread: HashMap::default(),
             opened: 0,
+            until_weighing: WEIGHING_INTERVAL,
+            most_weight: options.limits.session_bytes(),
             journal: Journal::new(options.limits, options.patience, options.roster),
         }
     }
@@ -79,8 +88,32 @@ impl Connections {
                 (What::Frame(..) | What::Heartbeat(_) | What::Copy(_), _) => {}
                 (What::Notice(notice), _) => self.notice(item.slot, notice),
             }
+            self.until_weighing -= 1;
+            if self.until_weighing == 0 {
+                self.weigh();
+            }
             self.journal.hold.release(self.journal.now, out);
         }
+    }
+
+    /// Frees a quarter of the budget if the sessions are over it, from the connections that hold most.
+    #[cold]
+    fn weigh(&mut self) {
+        let slots = self.by_slot.len();
+        let mut weighed: Vec<(usize, &mut Connection)> =
+            self.by_slot.iter_mut().flatten().map(|connection| (connection.weight(), &mut **connection)).collect();
+        let mut total: usize = weighed.iter().map(|(weight, _)| weight).sum();
+        if total > self.most_weight {
+            weighed.sort_by_key(|&(weight, _)| weight);
+            while total > self.most_weight / 4 * 3
+                && let Some((weight, connection)) = weighed.pop()
+            {
+                connection.shed(&mut self.journal);
+                self.journal.health.reached(Limit::Sessions, 1);
+                total -= weight;
+            }
+        }
+        self.until_weighing = WEIGHING_INTERVAL + 8 * slots + total / BYTES_PER_STEP;
     }
 
     fn ring_alarms(&mut self) {

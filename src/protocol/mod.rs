@@ -21,6 +21,7 @@ mod table;
 
 #[cfg(feature = "internals")]
 pub(crate) use self::amqp10::fuzz as fuzz_amqp10;
+pub(crate) use self::amqp091::client;
 #[cfg(feature = "internals")]
 pub(crate) use self::amqp091::fuzz as fuzz_amqp091;
 pub(crate) use self::connections::{ConnectionOptions, Connections};

@@ -23,6 +23,14 @@ pub(crate) trait Session {
 
     fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>);
 
+    /// Gives about how many bytes its channels, consumers and links take.
+    fn weight(&self) -> usize {
+        0
+    }
+
+    /// Forgets all that has weight, and goes on as if it had joined the connection late.
+    fn shed(&mut self, _state: &ConnectionState, _recorder: &mut Recorder<'_>) {}
+
     /// Says whether the connection got as far as doing something that a user would answer for.
     fn was_used(&self) -> bool;
 }

@@ -226,6 +226,18 @@ macro_rules! protocols {
                 }
             }
 
+            pub(super) fn weight(&self) -> usize {
+                match self {
+                    $(Session::$name(session) => session.weight(),)*
+                }
+            }
+
+            pub(super) fn shed(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+                match self {
+                    $(Session::$name(session) => session.shed(state, recorder),)*
+                }
+            }
+
             pub(super) fn was_used(&self) -> bool {
                 match self {
                     $(Session::$name(session) => session.was_used(),)*

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::export::words::{counted, size};
-use crate::model::{Action, Event, Health, Record};
+use crate::model::{Action, Event, Health, Limit, Record};
 use crate::transport::packet::link_name;
 
 const NAMED_AT_MOST: usize = 4;
@@ -90,7 +90,7 @@ impl Trust {
         );
         say(health.encrypted_connections, "connection", &self.key_advice());
         say(health.unsupported_connections, "connection", &self.unsupported_advice(health));
-        say(health.unnamed_connections, "connection", &self.unnamed_advice());
+        say(health.unnamed_connections, "connection", &self.unnamed_advice(health));
         say(health.undecodable_bodies, "message", "could not be unpacked by content_encoding, and searched as sent.");
         say(
             health.clock_steps,
@@ -161,7 +161,12 @@ impl Trust {
         )
     }
 
-    fn unnamed_advice(&self) -> String {
+    fn unnamed_advice(&self, health: &Health) -> String {
+        if self.unnamed_broker.is_some() && health.limits.contains_key(&Limit::Connections) {
+            return "without a known user. Open connections had to be forgotten, and their logins with them: raise \
+                --memory.\n  Any that are still unnamed then are older than the capture."
+                .into();
+        }
         let host = match self.unnamed_broker {
             Some(_) if self.has_lists => {
                 return "without a known user: the login was not captured, and the broker's lists name none.\n  \

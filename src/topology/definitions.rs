@@ -30,7 +30,8 @@ pub(crate) struct Defined {
     pub(crate) arguments: Name,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// Bindings are ordered by their source first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Binding {
     pub(crate) source: Name,
     pub(crate) destination: Name,

@@ -1,6 +1,8 @@
 //! What the broker holds: exchanges, queues, bindings and policies, from the wire and from the broker's own lists.
 
+mod bindings;
 mod definitions;
+mod exchange;
 mod json;
 mod listed;
 mod lists;
@@ -11,8 +13,11 @@ mod queue;
 mod queues;
 mod roster;
 mod routing;
+mod tenancies;
+mod trie;
 mod vhost;
 mod vhosts;
+mod walk;
 
 pub(crate) use self::definitions::Definitions;
 pub(crate) use self::listed::ListedConsumer;

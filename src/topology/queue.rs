@@ -18,6 +18,9 @@ pub(crate) struct Queue {
     pub(crate) declared_at: Moment,
     pub(crate) is_durable: bool,
     pub(crate) auto_delete: bool,
+    pub(super) is_deleted: bool,
+    /// It is exclusive to this connection.
+    pub(super) owner: Option<u64>,
     /// This counts the consumers whose start was captured.
     pub(crate) consumers: usize,
     pub(crate) rebindings: Periods,
@@ -62,6 +65,8 @@ impl Queue {
             declared_at: Moment::NEVER,
             is_durable: true,
             auto_delete: false,
+            is_deleted: false,
+            owner: None,
             consumers: 0,
             rebindings: Periods::default(),
             is_misjudged: false,

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::definitions::{Binding, Definitions};
+use super::exchange::BUILT_IN;
 use super::periods::Periods;
 use super::policy::{InForce, Policy};
 use super::queue::Queue;
 use super::queues::Queues;
-use super::routing::{BUILT_IN, Router};
+use super::routing::Router;
+use super::tenancies::{Ending, Tenancies};
 use crate::model::{
-    Action, BindingArguments, Command, Coverage, HashMap, HashSet, Message, Moment, Name, Outcome, Routing, Seen, Table,
+    Action, BindingArguments, Command, Coverage, HashSet, Message, Moment, Name, Outcome, Routing, Seen, Table,
 };
 
 /// An index into the list of vhosts. A message stays in its vhost unless federation or a shovel carries it.
@@ -37,17 +39,11 @@ pub(crate) struct Vhost {
     /// Queues send their dead letters straight to these, or by way of an exchange to any.
     dead_letter_queues: HashSet<Name>,
     routes_dead_letters: bool,
-    /// These queues go away with a connection, or with one of its consumers.
-    tenancies: HashMap<u64, Vec<Tenancy>>,
+    tenancies: Tenancies,
+    /// So many of its entries have been added to the total of all vhosts, or came with the definitions.
+    pub(super) counted_entries: usize,
     /// These are the ids of the queues that have gone with their owner or their last consumer.
     pub(super) deleted: Vec<u32>,
-}
-
-#[derive(Debug)]
-struct Tenancy {
-    queue: Name,
-    /// A consumer has a channel and a tag. The owner of an exclusive queue has neither.
-    consumer: Option<(Option<u16>, Option<Name>)>,
 }
 
 impl Vhost {
@@ -61,6 +57,17 @@ impl Vhost {
 
     pub(crate) fn entries(&self) -> usize {
         self.router.entries() + 2 * self.queues.len() + self.tenancies.len()
+    }
+
+    /// Forgets the queues that are deleted, and those of which only the name is known, unless one `is_read`.
+    pub(crate) fn sweep(&mut self, is_read: impl Fn(&Queue) -> bool) {
+        self.queues.retain(|queue| {
+            let is_in_use = !queue.is_deleted && (queue.is_declared() || is_read(queue));
+            is_in_use || queue.consumers > 0 || self.router.is_bound(&queue.name)
+        });
+        self.router.retain_queues(|name| self.queues.get(name).is_some());
+        let targets = self.queues.iter().filter_map(|(_, queue)| queue.dead_letter_key.as_ref());
+        self.dead_letter_queues = targets.filter(|key| self.dead_letter_queues.contains(*key)).cloned().collect();
     }
 
     pub(crate) fn queue(&mut self, name: &Name) -> &mut Queue {
@@ -109,6 +116,7 @@ impl Vhost {
         self.router.declare_queue(name);
         let queue = self.queue(name);
         queue.kind = kind;
+        queue.is_deleted = false;
         queue.declared_at = queue.declared_at.min(at);
         queue.configure(arguments, &policies);
         let id = queue.id;
@@ -197,7 +205,9 @@ impl Vhost {
                 if declaration.passive || *seen == Seen::AnswerOnly =>
             {
                 self.router.declare_queue(name);
-                self.queue(name).note_use(at);
+                let queue = self.queue(name);
+                queue.is_deleted = false;
+                queue.note_use(at);
             }
             (Action::QueueDeclare(declaration, counts), Some(name), _) => {
                 let takes_default_type = declaration.durable && !declaration.exclusive;
@@ -209,7 +219,10 @@ impl Vhost {
                 queue.is_durable = takes_default_type;
                 queue.used_at = (!has_other_consumers).then_some(at);
                 if declaration.exclusive {
-                    self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer: None });
+                    if let Some(earlier) = queue.owner.replace(connection) {
+                        self.tenancies.disown(earlier, name);
+                    }
+                    self.tenancies.own(connection, name);
                 }
             }
             (Action::QueueDelete(_), Some(name), _) => self.delete_queue(name, *asked, at),
@@ -224,18 +237,17 @@ impl Vhost {
             }
             (Action::Consume(consume), Some(name), _) => {
                 self.queue(name).consumers += 1;
-                let consumer = Some((*channel, consume.tag.clone()));
-                self.tenancies.entry(connection).or_default().push(Tenancy { queue: name.clone(), consumer });
+                self.tenancies.consume(connection, *channel, consume.tag.clone(), name);
             }
             (Action::GetEmpty, Some(name), _) => self.queue(name).note_use(at),
-            (Action::Cancel { tag, .. }, ..) => {
-                let consumer = Some((*channel, tag.clone()));
-                self.vacate(connection, at, |tenancy| tenancy.consumer == consumer);
+            (Action::Cancel { tag, .. }, ..) => self.end_consumers(connection, Ending::Consumer(*channel, tag), at),
+            (Action::ChannelClose(_), ..) => self.end_consumers(connection, Ending::Channel(*channel), at),
+            (Action::ConnectionClose(_), ..) => {
+                self.end_consumers(connection, Ending::All, at);
+                for name in self.tenancies.owned_by(connection) {
+                    self.delete_abandoned(&name, at);
+                }
             }
-            (Action::ChannelClose(_), ..) => {
-                self.vacate(connection, at, |tenancy| tenancy.consumer.as_ref().is_some_and(|(own, _)| own == channel));
-            }
-            (Action::ConnectionClose(_), ..) => self.vacate(connection, at, |_| true),
             _ => {}
         }
         if self.router.delete_emptied() {
@@ -248,6 +260,10 @@ impl Vhost {
         let queue = self.queue(name);
         queue.rebindings.add(asked, at);
         queue.kind = None;
+        queue.is_deleted = true;
+        if let Some(owner) = queue.owner.take() {
+            self.tenancies.disown(owner, name);
+        }
     }
 
     fn rebind(&mut self, command: &Command, arguments: &BindingArguments, at: Moment) -> Option<()> {
@@ -265,26 +281,27 @@ impl Vhost {
         let binding = Binding { source, destination, to_exchange, key, arguments: arguments.clone(), is_vague: false };
         match action {
             Action::QueueBind(_) | Action::ExchangeBind(_) => self.router.bind(binding),
-            _ => self.router.unbind(&binding),
+            _ => self.router.unbind(binding),
         }
         Some(())
     }
 
-    fn vacate(&mut self, connection: u64, at: Moment, ends: impl Fn(&Tenancy) -> bool) {
-        let Some(tenancies) = self.tenancies.get_mut(&connection) else { return };
-        let ended: Vec<Tenancy> = tenancies.extract_if(.., |tenancy| ends(tenancy)).collect();
-        if tenancies.is_empty() {
-            self.tenancies.remove(&connection);
-        }
-        for Tenancy { queue: name, consumer } in ended {
+    fn end_consumers(&mut self, connection: u64, ending: Ending<'_>, at: Moment) {
+        for name in self.tenancies.end(connection, ending) {
             let queue = self.queue(&name);
-            queue.consumers = queue.consumers.saturating_sub(usize::from(consumer.is_some()));
+            queue.consumers = queue.consumers.saturating_sub(1);
             queue.note_use(at);
-            if consumer.is_none() || (queue.auto_delete && queue.consumers == 0) {
-                let id = queue.id;
-                self.deleted.push(id);
-                self.delete_queue(&name, at, at);
+            if queue.auto_delete && queue.consumers == 0 {
+                self.delete_abandoned(&name, at);
             }
         }
+    }
+
+    fn delete_abandoned(&mut self, name: &Name, at: Moment) {
+        let queue = self.queue(name);
+        queue.note_use(at);
+        let id = queue.id;
+        self.deleted.push(id);
+        self.delete_queue(name, at, at);
     }
 }

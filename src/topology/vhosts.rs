@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::definitions::Definitions;
+use super::queue::Queue;
 use super::vhost::{UNKNOWN_VHOST, Vhost, VhostId};
-use crate::model::{Action, Client, Command, HashMap, Moment, Name};
+use crate::model::{Action, Client, Command, HashMap, Limits, Moment, Name};
 
 const RECENT_CONNECTIONS: usize = 4096;
 
@@ -16,7 +17,11 @@ pub(crate) struct Vhosts {
     /// A connection stays in its vhost.
     recent: Vec<(u64, VhostId)>,
     definitions: Arc<[Definitions]>,
+    limits: Limits,
     pub(crate) entries: usize,
+    cached_bytes: usize,
+    /// So often a connection's vhost was taken as unknown, as there was no room for another.
+    pub(crate) left_out: u64,
 }
 
 /// A default name is a node's own, and differs between the nodes of one cluster.
@@ -25,14 +30,17 @@ fn chosen(cluster: Option<&Name>) -> Option<&Name> {
 }
 
 impl Vhosts {
-    pub(crate) fn new(definitions: Arc<[Definitions]>) -> Vhosts {
+    pub(crate) fn new(definitions: Arc<[Definitions]>, limits: Limits) -> Vhosts {
         Vhosts {
             all: vec![Vhost::new(UNKNOWN_VHOST, None)],
             by_vhost: HashMap::default(),
             clusters: HashMap::default(),
             recent: vec![(0, UNKNOWN_VHOST); RECENT_CONNECTIONS],
             definitions,
+            limits,
             entries: 0,
+            cached_bytes: 0,
+            left_out: 0,
         }
     }
 
@@ -53,12 +61,17 @@ impl Vhosts {
                 return id;
             }
         }
+        if self.all.len() > self.limits.vhosts() {
+            self.left_out += 1;
+            return UNKNOWN_VHOST;
+        }
         let mut known = Vhost::new(self.all.len() as VhostId, cluster.cloned());
         for definitions in self.definitions.iter() {
             if chosen(definitions.cluster.as_ref()).zip(cluster).is_none_or(|(theirs, ours)| theirs == ours) {
                 known.define(definitions, vhost);
             }
         }
+        known.counted_entries = known.entries();
         self.all.push(known);
         self.by_vhost.entry(vhost.clone()).or_default().push(self.all.len() as VhostId - 1);
         self.all.len() as VhostId - 1
@@ -74,16 +87,39 @@ impl Vhosts {
 
     /// Applies what a command changes about routing. `deleted` gets the ids of the queues that go with it.
     pub(crate) fn declare(&mut self, client: &Client, command: &Command, at: Moment, deleted: &mut Vec<u32>) {
-        if let (Action::ConnectionOpen, Some(cluster)) = (&command.action, chosen(client.cluster.as_ref())) {
+        if let (Action::ConnectionOpen, Some(cluster)) = (&command.action, chosen(client.cluster.as_ref()))
+            && self.clusters.len() < self.limits.vhosts()
+        {
             self.clusters.insert(client.server, cluster.clone());
         }
-        if client.vhost.is_some() && !matches!(command.action, Action::ConnectionRefused(_)) {
-            let id = self.of(client);
+        let id = self.of(client);
+        if id != UNKNOWN_VHOST && !matches!(command.action, Action::ConnectionRefused(_)) {
             let known = &mut self.all[id as usize];
-            let before = known.entries();
             known.declare(client.connection, command, at);
             deleted.append(&mut known.deleted);
-            self.entries = (self.entries + known.entries()).saturating_sub(before);
+        }
+    }
+
+    /// Brings the totals up to date with one vhost, and keeps the caches of all within their share.
+    #[inline]
+    pub(crate) fn recount(&mut self, id: VhostId) {
+        let known = &mut self.all[id as usize];
+        let entries = known.entries();
+        self.entries = (self.entries + entries).saturating_sub(std::mem::replace(&mut known.counted_entries, entries));
+        self.cached_bytes += std::mem::take(&mut known.router.newly_cached_bytes);
+        if self.cached_bytes > self.limits.cached_route_bytes() {
+            self.cached_bytes = 0;
+            for vhost in &mut self.all {
+                vhost.router.drop_caches();
+            }
+        }
+    }
+
+    /// Forgets the queues that are of no more use. See [`Vhost::sweep`].
+    pub(crate) fn sweep(&mut self, is_read: impl Fn(VhostId, &Queue) -> bool) {
+        for id in 0..self.all.len() as VhostId {
+            self.all[id as usize].sweep(|queue| is_read(id, queue));
+            self.recount(id);
         }
     }
 

@@ -72,6 +72,14 @@ class Broker:
         command = ["rabbitmqctl", *arguments]
         return subprocess.run(command, env=self.environment, check=True, capture_output=True).stdout
 
+    @contextlib.contextmanager
+    def memory_alarm(self):
+        self.control("set_vm_memory_high_watermark", "0")
+        try:
+            yield
+        finally:
+            self.control("set_vm_memory_high_watermark", "0.6")
+
 
 class Vhost:
     def __init__(self, broker, name):

@@ -72,3 +72,17 @@ def test_a_refusal_is_explained_without_the_password(broker):
 
     lesser = run("analyze", TESTDATA / "shop.pcap", "--management", f"http://shop:{PASSWORD}@{ADDRESS}")
     assert lesser.returncode == 0 and "administrator tag" in lesser.stderr
+
+
+def test_the_lists_that_work_are_used_with_the_metrics_collector_off(broker, vhost, old_clients, start):
+    switch = "application:set_env(rabbitmq_management_agent, disable_metrics_collector, {})."
+    broker.control("eval", switch.format("true"))
+    try:
+        live = start("live", "lo", "--json", "--management", f"http://admin:{PASSWORD}@{ADDRESS}")
+    finally:
+        broker.control("eval", switch.format("false"))
+    old_clients()
+    said = live.stop()
+    assert "gave no consumers" in said and "disabled" in said, said
+    publish, delivery = messages(live.records)
+    assert (publish["user"], publish["routed_queues"], delivery["user"]) == ("shop", ["invoices"], "billing")

@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import os
 import socket
+import subprocess
 import threading
+import time
 
 import pytest
 
 from broker import PASSWORD
-from tool import TESTDATA, analyze, eventually, run
+from tool import BINARY, TESTDATA, analyze, eventually, run
 
 SHOP = TESTDATA / "shop.pcap"
 NOBODY = "127.0.0.1:1"
@@ -197,3 +200,17 @@ def test_a_live_sink_is_tried_before_any_record(broker):
     url = f"amqp://tracer:{PASSWORD}@127.0.0.1/absent"
     result = run("live", "lo", "-f", "port 1", "--duration=1", "--json", "-o", url)
     assert "the broker refused the connection: NOT_ALLOWED - vhost absent not found" in result.stderr
+
+
+def test_a_memory_alarm_is_waited_out_and_nothing_comes_twice(broker, vhost, logs):
+    command = [BINARY, "analyze", SHOP, "--json", "-o", url(vhost)]
+    with broker.memory_alarm():
+        patient = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert "the broker blocks publishers: low on memory" in patient.stderr.readline()
+        hasty = run(*command[1:], "--sink-timeout", "1s", "--sink-exchange", "amq.fanout")
+        assert hasty.returncode == 1 and "reached the sink (the broker blocks publishers" in hasty.stderr
+        # With 40 it outlasts both the wait for a confirm and the usual wait for a sink.
+        time.sleep(int(os.environ.get("ALARM_SECONDS", "0")))
+    said = patient.stderr.read()
+    assert patient.wait() == 0 and "takes publishes again" in said and "trying again" not in said
+    assert [json.loads(body) for _, _, body in logs()] == analyze(SHOP)

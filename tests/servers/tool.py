@@ -1,6 +1,7 @@
 """Runs the product."""
 
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -8,7 +9,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BINARY = ROOT / "target/release/amqp-pcap"
+BINARY = Path(os.environ.get("TESTED_BINARY", ROOT / "target/release/amqp-pcap"))
 TESTDATA = ROOT / "testdata"
 
 

@@ -149,7 +149,9 @@ fn only_the_table_reaches_into_a_protocol() {
         for used in sources.used_by(user).iter().filter(|used| used.get(1).is_some_and(is_folder)) {
             let is_table = *user == ["protocol", "table"];
             from_table += usize::from(is_table);
-            let is_allowed = is_table || user.starts_with(&used[..2]) || *user == ["internals"];
+            // Publishing is done in one protocol, so it needs no table.
+            let is_client = *used == ["protocol", "amqp091", "client"];
+            let is_allowed = is_table || is_client || user.starts_with(&used[..2]) || *user == ["internals"];
             assert!(is_allowed, "{} uses {}", user.join("::"), used.join("::"));
         }
     }

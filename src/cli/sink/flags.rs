@@ -16,8 +16,9 @@ pub(crate) const ZIPKIN_QUEUE: &str = "zipkin";
 #[command(next_help_heading = "Sinks (-o URL; a template holds record keys, as in {user} or {publish.user|nobody})")]
 pub(crate) struct SinkFlags {
     /// How long to wait for a sink that takes nothing: analyze then fails, live and proxy do so at their end
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = crate::model::duration)]
-    pub(super) sink_timeout: Duration,
+    /// [default: 30s; for a broker that blocks publishers, until it stops or a signal comes]
+    #[arg(long, value_name = "TIME", value_parser = crate::model::duration)]
+    pub(super) sink_timeout: Option<Duration>,
     /// Log in to the broker by --cert-file (SASL EXTERNAL)
     #[arg(long, requires = "cert_file")]
     pub(super) sink_external: bool,

@@ -14,6 +14,7 @@ use self::files::FileSink;
 pub(crate) use self::flags::{Options, SinkFlags, ZIPKIN_QUEUE};
 use self::network::NetworkSink;
 pub(crate) use self::writer::{Shortfall, Sink};
+use super::broker::Settings;
 use crate::export::{Format, Split};
 
 /// What `-o` names. A URL may hold a password, so it is never shown.
@@ -56,7 +57,7 @@ impl<'a> Target<'a> {
         Ok(match self {
             Target::Stdout | Target::Path(_) => false,
             Target::Http(url) => http::address(url)?.urls.iter().any(|url| url.scheme == "https"),
-            Target::Amqp(url) => amqp::Settings::resolve(url)?.is_tls(),
+            Target::Amqp(url) => Settings::resolve("-o", url)?.is_tls(),
         })
     }
 

@@ -13,6 +13,7 @@ use crate::model::Warn;
 
 const BATCH_LINES: usize = 1000;
 const BATCH_BYTES: usize = 512 << 10;
+const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LINE_OVERHEAD: usize = 32;
@@ -26,6 +27,10 @@ pub(super) trait SinkClient: Send + 'static {
     /// Names the hosts. The names appear in messages, so they hold no credentials.
     fn hosts(&self) -> Vec<String>;
 
+    fn blockage(&self) -> Blockage {
+        Blockage::default()
+    }
+
     /// Connects to the first host ahead of any record.
     fn open(&mut self) -> Result<(), String> {
         Ok(())
@@ -35,6 +40,20 @@ pub(super) trait SinkClient: Send + 'static {
     fn deliver(&mut self, host: usize, batch: &[JsonLine]) -> Result<Option<Refusal>, String>;
 
     fn close(&mut self) {}
+}
+
+/// Holds the cause while a sink has asked its clients to wait.
+#[derive(Clone, Default)]
+pub(super) struct Blockage(Arc<Mutex<Option<String>>>);
+
+impl Blockage {
+    pub(super) fn set(&self, cause: Option<String>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = cause;
+    }
+
+    pub(super) fn cause(&self) -> Option<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 /// The sink has answered that it will never take this many lines.
@@ -47,6 +66,9 @@ pub(super) struct NetworkSink {
     outbox: Arc<Outbox>,
     budget: usize,
     timeout: Duration,
+    blockage: Blockage,
+    /// The user has set no timeout, so a sink that has asked for patience gets it.
+    outwaits_blockage: bool,
     is_live: bool,
     noun: &'static str,
     total: u64,
@@ -158,6 +180,7 @@ impl NetworkSink {
     pub(super) fn start(client: impl SinkClient, options: &Options<'_>) -> Result<NetworkSink, String> {
         let outbox = Arc::<Outbox>::default();
         let own = outbox.clone();
+        let blockage = client.blockage();
         let warn = options.warn.clone();
         let is_live = options.is_live;
         std::thread::Builder::new()
@@ -166,11 +189,13 @@ impl NetworkSink {
             .map_err(|error| error.to_string())?;
         let noun = if options.output.format.is_spans() { "spans" } else { "records" };
         let budget = options.limits.sink_backlog_bytes();
-        let timeout = options.flags.sink_timeout;
+        let timeout = options.flags.sink_timeout.unwrap_or(USUAL_TIMEOUT);
         Ok(NetworkSink {
             outbox,
             budget,
             timeout,
+            blockage,
+            outwaits_blockage: options.flags.sink_timeout.is_none(),
             is_live,
             noun,
             total: 0,
@@ -190,9 +215,13 @@ impl NetworkSink {
             if self.deadline.is_none() && self.is_signalled.load(Ordering::Relaxed) {
                 self.deadline = Instant::now().checked_add(self.timeout);
             }
+            if self.outwaits_blockage && self.blockage.cause().is_some() {
+                state.stalled_since = Some(Instant::now());
+            }
             let is_silent = state.stalled_since.unwrap_or(began).elapsed() >= self.timeout;
             if is_silent || self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 state.is_given_up = true;
+                state.last_error = self.blockage.cause().or(state.last_error.take());
                 if !is_silent {
                     state.last_error.get_or_insert_with(|| "it was too slow".into());
                 }

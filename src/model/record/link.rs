@@ -104,8 +104,7 @@ pub(crate) struct Hop {
 pub(crate) struct Routing {
     /// Sorted.
     pub(crate) queues: Vec<Name>,
-    /// Queues behind an exchange that picks one by a hash.
-    pub(crate) possible: Vec<Name>,
+
     /// Every exchange on the way is known, and none picks by a hash or has been seen to route otherwise.
     pub(crate) complete: bool,
     /// Of the exchange on the way whose bindings are least known.
@@ -130,6 +129,11 @@ pub(crate) enum Coverage {
 }
 
 impl Routing {
+    /// Gives its size in bytes. The names are shared with the model of the broker.
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Routing>() + size_of_val(&self.queues[..])
+    }
+
     /// Only a whole list of bindings proves "none".
     pub(crate) fn known_queues(&self) -> Option<&[Name]> {
         (self.complete && !self.presumed && (self.coverage == Coverage::Whole || !self.queues.is_empty()))

@@ -1,5 +1,6 @@
 //! AMQP 0-9-1 with RabbitMQ's extensions, and the 0-8 that it grew from.
 
+pub(crate) mod client;
 mod decode;
 mod decoded;
 mod framer;

@@ -1,17 +1,9 @@
 //! Link headers and the tags between them and IP. Numbers are those of tcpdump.org's `LINKTYPE_` list.
 
+use super::layer::{Layer, typed};
 use super::wireless;
 
 pub(super) const BRIDGED_ETHERNET: u16 = 0x6558;
-
-pub(super) enum Layer<'a> {
-    Ip(&'a [u8]),
-    /// The EtherType says what the bytes hold.
-    Typed(u16, &'a [u8]),
-    /// The packet holds something that cannot carry TCP.
-    Other,
-    Short,
-}
 
 /// Removes the link header. The error is the link type that cannot be read.
 #[inline(always)]
@@ -70,14 +62,6 @@ pub(crate) fn link_name(link: u16) -> String {
 
 pub(super) fn ethernet(data: &[u8]) -> Layer<'_> {
     typed(data, 12, 14)
-}
-
-/// Removes a header of `length` bytes that has an EtherType at `type_at`.
-pub(super) fn typed(data: &[u8], type_at: usize, length: usize) -> Layer<'_> {
-    match (data.get(type_at..), data.get(length..)) {
-        (Some(&[high, low, ..]), Some(rest)) => Layer::Typed(u16::from_be_bytes([high, low]), rest),
-        _ => Layer::Short,
-    }
 }
 
 fn ip_after(length: usize, data: &[u8]) -> Layer<'_> {

@@ -2,6 +2,7 @@
 //! fragmentation. Checksums are not checked: offloading leaves them wrong in most captures.
 
 mod fragments;
+mod layer;
 mod link_layer;
 mod tunnel;
 mod wireless;
@@ -12,7 +13,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use etherparse::{IpNumber, LaxIpSlice, TcpSlice};
 
 use self::fragments::Fragments;
-use self::link_layer::Layer;
+use self::layer::Layer;
 pub(crate) use self::link_layer::link_name;
 use crate::model::{Health, Limit, Moment};
 

@@ -2,7 +2,8 @@
 
 use etherparse::IpNumber;
 
-use super::link_layer::{Layer, ethernet, typed};
+use super::layer::{Layer, typed};
+use super::link_layer::ethernet;
 use super::wireless;
 
 pub(super) fn inner(protocol: IpNumber, payload: &[u8]) -> Layer<'_> {

@@ -1,6 +1,6 @@
 //! IEEE 802.11 data frames, in which an LLC/SNAP header gives the EtherType.
 
-use super::link_layer::{Layer, typed};
+use super::layer::{Layer, typed};
 
 /// Gives `None` for a data frame whose content cannot be read, such as an encrypted one.
 pub(super) fn frame(data: &[u8]) -> Option<Layer<'_>> {

@@ -16,6 +16,7 @@ use crate::protocol::framer::Output;
 const USUAL_HEADER: usize = 96;
 const USUAL_PREVIEW: usize = 256;
 const ASSEMBLY_OVERHEAD: usize = 1024;
+const BAD_BODY: &str = "its body does not match its content header";
 
 /// The unfinished messages of one direction.
 #[derive(Default)]
@@ -156,11 +157,17 @@ impl Contents {
         }
     }
 
+    /// Refuses a body frame that is larger than the rest of its message. It would swallow the frames after it.
+    pub(super) fn check_body(&mut self, channel: u16, size: usize) -> Result<(), &'static str> {
+        let body = self.select(channel).as_ref().and_then(|current| current.body.as_ref());
+        if body.is_some_and(|body| size as u64 > body.remaining) { Err(BAD_BODY) } else { Ok(()) }
+    }
+
     /// Begins a body frame of `size` bytes. They are ignored unless they fit the channel's message.
     pub(super) fn begin_body(&mut self, channel: u16, size: usize, out: &mut Output<'_, Raw>) {
         let fits = |current: &Assembly| current.body.as_ref().is_some_and(|body| size as u64 <= body.remaining);
         if let Some(unfinished) = self.select(channel).take_if(|current| !fits(current)) {
-            out.malformed("its body does not match its content header");
+            out.malformed(BAD_BODY);
             unfinished.report(out);
         } else if self.current.is_none() && !self.after_loss && size > 0 {
             out.malformed("it is a body without a content header");

@@ -7,7 +7,7 @@ use self::content::Contents;
 use super::raw::Raw;
 use super::wire::content::ContentHeader;
 use super::wire::frame::{END, HEADER_LEN, Header, Kind};
-use super::wire::method;
+use super::wire::{frame, method};
 use crate::model::{Limits, Protocol};
 use crate::protocol::framer;
 use crate::protocol::framer::Output;
@@ -46,10 +46,11 @@ impl Framer {
                 Ok(header.frame_len())
             }
             Some(header) if header.kind == Kind::Body => {
-                self.begin_body(header, out);
+                self.begin_body(header, out)?;
                 Ok(HEADER_LEN)
             }
-            _ => {
+            header => {
+                header.map_or(Ok(()), |header| frame::check_size(header, data, self.protocol))?;
                 self.gathered.extend_from_slice(data);
                 Ok(data.len())
             }
@@ -63,12 +64,10 @@ impl Framer {
         let mut frame = std::mem::take(&mut self.gathered);
         frame.extend_from_slice(&data[..used]);
         let finished = Header::parse(&frame).and_then(|header| match header {
-            Some(header) if header.kind == Kind::Body => {
-                self.begin_body(header, out);
-                Ok(true)
-            }
+            Some(header) if header.kind == Kind::Body => self.begin_body(header, out).map(|()| true),
             Some(header) if header.frame_len() == frame.len() => self.whole_frame(header, &frame, out).map(|()| true),
-            _ => Ok(false),
+            Some(header) => frame::check_size(header, &frame, self.protocol).map(|()| false),
+            None => Ok(false),
         });
         match finished {
             Ok(true) => {}
@@ -82,6 +81,10 @@ impl Framer {
     }
 
     fn whole_frame(&mut self, header: Header, frame: &[u8], out: &mut Output<'_, Raw>) -> Result<(), &'static str> {
+        if header.kind == Kind::Body {
+            self.contents.check_body(header.channel, header.size)?;
+        }
+        frame::check_size(header, frame, self.protocol)?;
         let [payload @ .., END] = &frame[HEADER_LEN..] else { return Err(BAD_END) };
         let channel = header.channel;
         out.copy(self.protocol, false, &[&header.encode(), payload]);
@@ -106,9 +109,11 @@ impl Framer {
         Ok(())
     }
 
-    fn begin_body(&mut self, header: Header, out: &mut Output<'_, Raw>) {
+    fn begin_body(&mut self, header: Header, out: &mut Output<'_, Raw>) -> Result<(), &'static str> {
+        self.contents.check_body(header.channel, header.size)?;
         self.contents.begin_body(header.channel, header.size, out);
         self.state = State::Body { header, left: header.size + 1, intact: true };
+        Ok(())
     }
 
     fn stream_body(

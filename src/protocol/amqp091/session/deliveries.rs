@@ -13,6 +13,9 @@ use crate::topology::ListedConsumer;
 /// A channel remembers this many consumers. Any more are leftovers whose cancellation was not captured.
 const MOST_CONSUMERS: usize = 1 << 16;
 
+/// This includes its tag and the name of its queue.
+const CONSUMER_BYTES: usize = 192;
+
 const MOST_HELD_SETTLEMENTS: usize = 1 << 16;
 
 #[derive(Default)]
@@ -65,6 +68,11 @@ struct TxSettlement {
 }
 
 impl Deliveries {
+    /// Leaves out the unsettled deliveries, which have a limit of their own.
+    pub(super) fn weight(&self) -> usize {
+        self.consumers.len() * CONSUMER_BYTES
+    }
+
     pub(super) fn list(&mut self, listed: ListedConsumer) {
         self.consumers.insert(
             listed.tag,

@@ -185,6 +185,14 @@ impl session::Session for Session {
         }
     }
 
+    fn weight(&self) -> usize {
+        self.channels.values().map(|channel| size_of::<Channel>() + channel.deliveries.weight()).sum()
+    }
+
+    fn shed(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.finish(state, recorder);
+    }
+
     fn was_used(&self) -> bool {
         self.used
     }

@@ -106,6 +106,25 @@ pub(crate) fn probe(input: &[u8], protocol: Protocol) -> Probe {
     }
 }
 
+/// Refuses a large method or header frame, of which `start` has come, if an end marker follows its last field sooner
+/// than its size says. A small one is not worth the look, as its true end shows the fault soon enough.
+#[inline(always)]
+pub(crate) fn check_size(header: Header, start: &[u8], protocol: Protocol) -> Result<(), &'static str> {
+    const SMALL: usize = 1024;
+    let is_wrong = header.size > SMALL && ends_early(header, start, protocol);
+    if is_wrong { Err("it is larger than its fields") } else { Ok(()) }
+}
+
+fn ends_early(header: Header, start: &[u8], protocol: Protocol) -> bool {
+    let payload = &start[HEADER_LEN..start.len().min(HEADER_LEN + header.size)];
+    let rest = match header.kind {
+        Kind::Method => identify(payload, protocol).and_then(|(method, input)| Arguments::new(method, input).rest()),
+        Kind::Header => ContentHeader::parse(payload).and_then(|header| Properties::new(header.properties).rest()),
+        Kind::Body | Kind::Heartbeat => None,
+    };
+    rest.is_some_and(|rest| rest.first() == Some(&END))
+}
+
 fn is_well_formed(kind: Kind, payload: &[u8], protocol: Protocol) -> bool {
     match kind {
         Kind::Method => identify(payload, protocol).is_some_and(|(method, arguments)| {

@@ -58,6 +58,12 @@ impl<'a> Arguments<'a> {
         self.layout.is_empty()
     }
 
+    /// Gives what follows the last argument, if all are there.
+    pub(crate) fn rest(mut self) -> Option<&'a [u8]> {
+        self.by_ref().for_each(drop);
+        self.is_complete().then_some(self.input)
+    }
+
     fn flag(&mut self) -> Parsed<'a, Argument<'a>> {
         let mut input = self.input;
         if self.bits == 1 {

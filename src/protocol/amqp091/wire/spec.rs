@@ -39,6 +39,12 @@ macro_rules! methods {
                 }
             }
 
+            pub(crate) fn ids(self) -> (u16, u16) {
+                match self {
+                    $(Method::$method => ($class, $id),)*
+                }
+            }
+
             pub(crate) fn name(self) -> &'static str {
                 match self {
                     $(Method::$method => $name,)*

@@ -42,6 +42,11 @@ pub(super) struct Endpoint {
 pub(super) struct Endpoints(pub(super) [BTreeMap<u16, Endpoint>; 2]);
 
 impl Endpoint {
+    pub(super) fn weight(&self) -> usize {
+        // The tables are half empty, and a link has names.
+        2 * size_of::<Endpoint>() + self.links.len() * 3 * size_of::<Link>()
+    }
+
     /// Extends a 32-bit delivery id to the 64-bit one that is nearest to the last.
     pub(super) fn widen(&self, id: u32) -> u64 {
         self.last_id.map_or(1 << 40 | u64::from(id), |last| {

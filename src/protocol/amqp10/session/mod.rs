@@ -173,6 +173,14 @@ impl session::Session for Session {
         self.traffic.finish(state, recorder);
     }
 
+    fn weight(&self) -> usize {
+        self.traffic.weight()
+    }
+
+    fn shed(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.traffic.shed(state, recorder);
+    }
+
     fn was_used(&self) -> bool {
         self.used
     }

@@ -295,6 +295,15 @@ impl Traffic {
             .sum()
     }
 
+    pub(super) fn weight(&self) -> usize {
+        self.endpoints.0.iter().flat_map(|own| own.values()).map(Endpoint::weight).sum()
+    }
+
+    pub(super) fn shed(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.finish(state, recorder);
+        self.endpoints = Endpoints::default();
+    }
+
     pub(super) fn finish(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         self.abandon_deliveries(state, recorder);
         for endpoint in self.endpoints.0[Peer::Client as usize].values_mut() {

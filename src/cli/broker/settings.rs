@@ -1,4 +1,4 @@
-//! Which broker to publish to, and as whom: the URL of `-o`, else the settings of Zipkin's RabbitMQ collector.
+//! Which broker to publish to, and as whom: a URL, else the settings of Zipkin's RabbitMQ collector.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use crate::cli::address::{Address, Url, decoded, variable};
 
 /// Where and as whom to log in. It has no `Debug`, as it holds a password.
 pub(crate) struct Settings {
-    pub(super) hosts: Vec<Server>,
-    pub(super) user: String,
-    pub(super) password: Option<String>,
-    pub(super) vhost: String,
-    pub(super) connection_timeout: Duration,
+    pub(crate) hosts: Vec<Server>,
+    pub(crate) user: String,
+    pub(crate) password: Option<String>,
+    pub(crate) vhost: String,
+    pub(crate) connection_timeout: Duration,
 }
 
 fn parse(text: &str, origin: &str) -> Result<Address, String> {
@@ -24,8 +24,8 @@ impl Settings {
         self.hosts[0].is_tls
     }
 
-    pub(crate) fn resolve(url: &str) -> Result<Settings, String> {
-        let mut address = parse(url, "-o")?;
+    pub(crate) fn resolve(flag: &str, url: &str) -> Result<Settings, String> {
+        let mut address = parse(url, flag)?;
         let uri = variable("RABBIT_URI").filter(|_| address.urls.is_empty());
         if let Some(uri) = &uri {
             address = parse(uri, "RABBIT_URI")?;
@@ -35,7 +35,9 @@ impl Settings {
         let uses_tls = setting("RABBIT_USE_SSL").is_some_and(|own| own.eq_ignore_ascii_case("true"));
         let is_tls = uses_tls || url.to_ascii_lowercase().starts_with("amqps");
         let hosts: Option<Vec<Server>> = match (&address.urls[..], setting("RABBIT_ADDRESSES")) {
-            ([], None) => return Err("-o names no host, and neither RABBIT_URI nor RABBIT_ADDRESSES is set".into()),
+            ([], None) => {
+                return Err(format!("{flag} names no host, and neither RABBIT_URI nor RABBIT_ADDRESSES is set"));
+            }
             ([], Some(listed)) => listed.split(',').map(|host| address::broker(host.trim(), is_tls)).collect(),
             (urls, _) => urls.iter().map(Url::broker).collect(),
         };

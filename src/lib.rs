@@ -38,6 +38,8 @@ mod report;
 
 mod pipeline;
 
+mod extract;
+
 mod cli;
 
 mod api;

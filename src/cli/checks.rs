@@ -120,7 +120,7 @@ impl Flags {
             ),
             (
                 matches(r"(?i)\.pcap(ng)?(\.gz|\.zst)?$", &path),
-                "-o writes records, not packets; `live -w FILE` saves a capture",
+                "-o writes records, not packets; `extract -w FILE` and `live -w FILE` write a capture",
             ),
             (
                 output.is_view() && !matches!(format, Format::Text | Format::Jsonl),

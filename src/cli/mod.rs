@@ -5,6 +5,7 @@ mod analyze;
 mod broker;
 mod checks;
 mod choices;
+mod extract;
 mod failure;
 mod flags;
 mod generate;
@@ -16,6 +17,7 @@ mod new_file;
 mod output;
 mod plan;
 mod proxy;
+mod rereading;
 mod run;
 mod signals;
 mod sink;
@@ -44,6 +46,8 @@ enum Command {
     Live(live::Live),
     /// Relay clients to a broker and trace them; needs no root
     Proxy(proxy::Proxy),
+    /// Copy the connections that carry some messages into a new capture, scrubbed if asked
+    Extract(extract::Extract),
     /// Write the man pages and shell completions
     Generate(generate::Generate),
 }
@@ -55,7 +59,7 @@ fn parse() -> Result<Command, clap::Error> {
         Command::Analyze(own) => &mut own.flags,
         Command::Live(own) => &mut own.flags,
         Command::Proxy(own) => &mut own.flags,
-        Command::Generate(_) => return Ok(command),
+        Command::Extract(_) | Command::Generate(_) => return Ok(command),
     };
     if let Some((_, own)) = matches.subcommand() {
         let is_typed = |id: &&str| own.value_source(id) == Some(ValueSource::CommandLine);
@@ -79,6 +83,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Analyze(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
+        Command::Extract(command) => command.run(),
         Command::Generate(command) => command.run(Command::command()),
     };
     outcome.unwrap_or_else(|failure| {

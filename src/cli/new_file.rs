@@ -40,6 +40,19 @@ impl NewFile {
         Ok(NewFile { file, replacement: Some((name, target)) })
     }
 
+    /// Makes a file that only its owner may read, and that has its name only once it is whole.
+    pub(super) fn create_private(path: &Path) -> io::Result<NewFile> {
+        if path.metadata().is_ok_and(|old| !old.is_file()) {
+            return File::create(path).map(NewFile::from);
+        }
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let folder = target.parent().unwrap_or(&target);
+        // The error of the temporary file would name that file.
+        folder.metadata()?;
+        let (file, name) = tempfile::Builder::new().prefix(".amqp-pcap-").tempfile_in(folder)?.into_parts();
+        Ok(NewFile { file, replacement: Some((name, target)) })
+    }
+
     pub(super) fn finish(&mut self) -> io::Result<()> {
         match self.replacement.take() {
             Some((name, target)) => Ok(name.persist(target)?),

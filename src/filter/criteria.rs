@@ -79,7 +79,7 @@ impl Filter {
         self.searches || !self.outcomes.is_empty() || !self.headers.is_empty() || !self.patterns.is_empty()
     }
 
-    fn picks_names(&self) -> bool {
+    pub(crate) fn picks_names(&self) -> bool {
         self.exchanges.is_set() || self.queues.is_set() || self.routing_keys.is_set()
     }
 

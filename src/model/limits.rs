@@ -119,6 +119,21 @@ impl Limits {
         self.memory / 32
     }
 
+    /// Limits the connections of an extract.
+    pub(crate) fn extracted_connections(self) -> usize {
+        self.memory / 2048
+    }
+
+    /// Limits what an extract keeps of its TCP connections, and of the holes in their streams.
+    pub(crate) fn extracted_bytes(self) -> usize {
+        self.memory / 2
+    }
+
+    /// Limits the messages of an extract that get a comment.
+    pub(crate) fn packet_comments(self) -> usize {
+        self.memory / 1024
+    }
+
     /// Limits the rows of a summary, view or finding.
     pub(crate) fn report_rows(self) -> usize {
         self.memory / 16384

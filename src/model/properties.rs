@@ -92,6 +92,15 @@ impl<'a> Properties<'a> {
         self.get(Property::Headers).and_then(Value::table).unwrap_or_default()
     }
 
+    pub(crate) fn unread(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Gives the property that is to be read next.
+    pub(crate) fn upcoming(&self) -> Option<Property> {
+        ALL.get(self.flags.leading_zeros() as usize).map(|&(property, _)| property)
+    }
+
     /// Gives what follows the last property, if all are there.
     pub(crate) fn rest(mut self) -> Option<&'a [u8]> {
         self.by_ref().for_each(drop);
@@ -109,7 +118,7 @@ impl<'a> Iterator for Properties<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let (property, _) = *ALL.get(self.flags.leading_zeros() as usize)?;
+        let property = self.upcoming()?;
         let input = self.values;
         let parsed = match property {
             Property::Headers => long_string.map(|entries| Value::Table(Table(entries))).parse_complete(input),

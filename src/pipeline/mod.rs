@@ -3,6 +3,7 @@
 //! Framing and tracing hold all the state and see batches in order. Decoding and rendering are pure
 //! functions of a batch. So one thread and many give the same bytes.
 
+mod captures;
 mod parallel;
 mod plan;
 mod rendered;
@@ -12,6 +13,7 @@ mod tracer;
 
 use std::io;
 
+pub(crate) use self::captures::Captures;
 pub(crate) use self::plan::{Pace, Plan};
 use self::rendered::render;
 pub(crate) use self::rendered::{Consumer, Rendered};

@@ -3,10 +3,12 @@
 use super::decoding::Decoding;
 use super::framer::Framer;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::Scrubber;
 use super::session::Session;
 use crate::json::Object;
 use crate::model::{Frame, Message, Peer, Protocol};
 use crate::topology::ListedConsumer;
+use crate::transport::spool::Offset;
 use crate::transport::tls;
 
 /// A protocol, or a family of versions that share their code. `protocol` is the version in hand.
@@ -46,6 +48,10 @@ pub(crate) trait Dialect {
 
     /// Overwrites any password or token in a copied frame.
     fn blank_secrets(frame: &mut Frame);
+
+    /// Writes the scrubbed form of one side's stream from `start` on, which `is_in_step` if it is the first byte that
+    /// was sent. What is not written stays zeros, so a protocol without a scrubber gives nothing away.
+    fn scrub(_protocol: Protocol, _start: Offset, _is_in_step: bool, _scrubber: &mut Scrubber<'_, '_>) {}
 
     /// Writes the fields of a copied frame under tshark's names.
     fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>);

@@ -16,6 +16,7 @@ mod framing;
 mod item;
 mod probe;
 mod sasl;
+mod scrubbing;
 mod session;
 mod table;
 
@@ -29,4 +30,5 @@ pub(crate) use self::decode::{DecodeOptions, DecodedBatch, decode};
 pub(crate) use self::dialect::Bodies;
 pub(crate) use self::framing::{Framing, FramingOptions};
 pub(crate) use self::item::{Notice, What};
-pub(crate) use self::table::{RawBatch, dissect};
+pub(crate) use self::scrubbing::{Policy, Pseudonyms, masked_urls};
+pub(crate) use self::table::{RawBatch, dissect, scrub};

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::model::{Name, Table};
+use crate::model::{Name, Table, Value, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Login {
@@ -31,6 +31,41 @@ pub(crate) fn login(mechanism: &[u8], response: &[u8], claims: &[String]) -> Log
         }
         None => Login { user: user.filter(|user| !user.is_empty()).map(Name::from), by_token: false },
     }
+}
+
+/// Gives a response of the same length that names the same user, and holds no secret.
+pub(crate) fn scrubbed(mechanism: &[u8], response: &[u8], claims: &[String]) -> Vec<u8> {
+    let login = login(mechanism, response, claims);
+    let secret = |text: &[u8]| {
+        let stand_in = token_claims(text).and_then(|_| unsigned_token(login.user.as_deref(), text.len()));
+        stand_in.unwrap_or_else(|| vec![b'*'; text.len()])
+    };
+    let name = |text: &[u8]| if token_claims(text).is_some() { secret(text) } else { text.into() };
+    match (mechanism, &response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..]) {
+        (b"PLAIN", [identity, user, password]) => [name(identity), name(user), secret(password)].join(&0),
+        (b"RABBIT-CR-DEMO", _) => name(response),
+        (b"AMQPLAIN", _) => {
+            let mut entries = Vec::new();
+            for (key, value) in Table(response) {
+                match (key, value.text()) {
+                    (b"LOGIN", Some(user)) => Value::Text(&name(user)).write_entry(key, &mut entries),
+                    (b"PASSWORD", Some(password)) => Value::Text(&secret(password)).write_entry(key, &mut entries),
+                    _ => {}
+                }
+            }
+            entries.resize(response.len(), 0);
+            entries
+        }
+        _ => vec![b'*'; response.len()],
+    }
+}
+
+/// Makes a token of this length that has no claim but the user, and that no broker takes.
+fn unsigned_token(user: Option<&[u8]>, len: usize) -> Option<Vec<u8>> {
+    let claims = serde_json::json!({"sub": user.map(text)}).to_string();
+    let mut token = [r#"{"alg":"none"}"#, &claims, ""].map(|part| URL_SAFE_NO_PAD.encode(part)).join(".").into_bytes();
+    token.extend(std::iter::repeat_n(b'*', len.checked_sub(token.len())?));
+    Some(token)
 }
 
 /// Returns the payload of a JSON Web Token. Checking its signature is the broker's business.
@@ -70,6 +105,22 @@ mod tests {
         let token = format!("eyJhbGciOiJIUzI1NiJ9.{}.c2ln", URL_SAFE_NO_PAD.encode(r#"{"sub":"svc"}"#));
         assert_eq!(user("PLAIN", format!("\0dummy\0{token}").as_bytes()).as_deref(), Some("svc"));
         assert_eq!(user("PLAIN", format!("\0{token}\0").as_bytes()).as_deref(), Some("svc"));
+    }
+
+    #[test]
+    fn a_scrubbed_token_names_its_user_and_nothing_else() {
+        let claims = URL_SAFE_NO_PAD.encode(r#"{"preferred_username":"svc","email":"a@example.org"}"#);
+        let response = format!("\0\0eyJhbGciOiJIUzI1NiJ9.{claims}.c2ln");
+        let scrubbed = scrubbed(b"PLAIN", response.as_bytes(), &["preferred_username".into()]);
+        assert_eq!(scrubbed.len(), response.len());
+        assert_eq!(user("PLAIN", &scrubbed).as_deref(), Some("svc"));
+        assert_eq!(token_claims(&scrubbed[2..]).map(|claims| claims.len()), Some(1));
+    }
+
+    #[test]
+    fn a_response_that_is_not_understood_is_scrubbed_whole() {
+        assert_eq!(scrubbed(b"PLAIN", b"alice\0pw", &[]), b"********");
+        assert_eq!(scrubbed(b"SCRAM", b"n,,n=al", &[]), b"*******");
     }
 
     #[test]

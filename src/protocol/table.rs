@@ -7,6 +7,7 @@ use super::dialect::Dialect;
 use super::framer::{Framer as _, Origin, OutOfStep, Output};
 use super::item::Items;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::{Policy, Scrubber};
 use super::session::{ConnectionState, Session as _};
 use super::{amqp10, amqp091};
 use crate::json::Object;
@@ -14,6 +15,7 @@ use crate::model::{Close, Fields, Frame, Message, Peer, Protocol};
 use crate::outcome::Recorder;
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
+use crate::transport::spool::{Editor, Offset};
 use crate::transport::tcp::Gap;
 use crate::transport::tls;
 
@@ -45,6 +47,21 @@ macro_rules! protocols {
             match frame.protocol {
                 $($versions => <$dialect>::blank_secrets(frame),)*
             }
+        }
+
+        /// Scrubs one side's stream, and gives the number of bytes that were understood. See [`Dialect::scrub`].
+        pub(crate) fn scrub(
+            protocol: Protocol,
+            editor: Editor<'_>,
+            start: Offset,
+            is_in_step: bool,
+            policy: &mut Policy<'_>,
+        ) -> std::io::Result<u64> {
+            let mut scrubber = Scrubber { editor, policy, scrub_sections: amqp10::scrub_sections };
+            match protocol {
+                $($versions => <$dialect>::scrub(protocol, start, is_in_step, &mut scrubber),)*
+            }
+            scrubber.editor.finish()
         }
 
         pub(crate) fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {

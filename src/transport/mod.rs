@@ -2,7 +2,8 @@
 
 pub(crate) mod legs;
 pub(crate) mod packet;
-mod proxy_header;
+pub(crate) mod proxy_header;
+pub(crate) mod spool;
 pub(crate) mod stored;
 pub(crate) mod tcp;
 pub(crate) mod tls;

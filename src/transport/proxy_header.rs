@@ -38,3 +38,20 @@ pub(super) fn parse(bytes: &[u8]) -> ProxyStart {
     };
     ProxyStart::Header(len, client.map(|client| SocketAddr::new(client.ip().to_canonical(), client.port())))
 }
+
+/// Gives the header that the bytes begin with. Version 2 can carry anything after the addresses, so that is blanked.
+pub(crate) fn without_extensions(bytes: &[u8]) -> Option<Vec<u8>> {
+    const NO_OPERATION: u8 = 4;
+    let ProxyStart::Header(len, _) = parse(bytes) else { return None };
+    let mut kept = bytes[..len].to_vec();
+    if let Ok(header) = v2::Header::try_from(bytes) {
+        const FIXED_LEN: usize = 16;
+        let extensions = kept.get_mut(FIXED_LEN + header.addresses.len()..)?;
+        extensions.fill(0);
+        if let [kind, high, low, value @ ..] = extensions {
+            *kind = NO_OPERATION;
+            [*high, *low] = (value.len() as u16).to_be_bytes();
+        }
+    }
+    Some(kept)
+}

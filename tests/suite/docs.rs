@@ -26,8 +26,9 @@ fn shell_blocks_use_real_flags() {
         let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
         for line in blocks.flat_map(str::lines) {
             let words = shlex::split(line).unwrap_or_default();
-            let is_start =
-                |pair: &[String]| pair[0] == "amqp-pcap" && ["analyze", "live", "proxy"].contains(&&*pair[1]);
+            let is_start = |pair: &[String]| {
+                pair[0] == "amqp-pcap" && ["analyze", "live", "proxy", "extract", "replay"].contains(&&*pair[1])
+            };
             let Some(start) = words.windows(2).position(is_start) else { continue };
             let own = words[start + 1..].iter().map(String::as_str).take_while(|word| !["|", ">", "&"].contains(word));
             let output = command(&own.chain(["--help"]).collect::<Vec<_>>(), Vec::new());

@@ -17,6 +17,7 @@ mod docs;
 mod dumps;
 mod encapsulation;
 mod estates;
+mod extract;
 mod federation;
 mod formats;
 mod fragments;

@@ -32,7 +32,7 @@ pub(super) struct FileSink {
 type OpenDocument = (Option<PathBuf>, Document<Box<dyn OutputFile>>);
 
 /// A file, or a compressor in front of one, that has to be closed at the end.
-trait OutputFile: Write + Send {
+pub(crate) trait OutputFile: Write + Send {
     fn close(&mut self) -> io::Result<()>;
 }
 
@@ -63,6 +63,11 @@ fn create(path: Option<&Path>, is_live: bool) -> io::Result<Box<dyn OutputFile>>
     };
     // A live trace is read while it grows, so it has its name from the start.
     let file = if is_live { File::create(path)?.into() } else { NewFile::create(path)? };
+    packed(file, path)
+}
+
+/// Puts a compressor before the file, if its name asks for one.
+pub(in crate::cli) fn packed(file: NewFile, path: &Path) -> io::Result<Box<dyn OutputFile>> {
     Ok(match path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => Box::new(GzEncoder::new(file, flate2::Compression::fast())),
         Some("zst") => Box::new(zstd::Encoder::new(file, 0)?),

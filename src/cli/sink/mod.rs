@@ -11,6 +11,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 use self::files::FileSink;
+pub(super) use self::files::packed;
 pub(crate) use self::flags::{Options, SinkFlags, ZIPKIN_QUEUE};
 use self::network::NetworkSink;
 pub(crate) use self::writer::{Shortfall, Sink};

@@ -52,6 +52,11 @@ impl Redaction {
         all.filter(|(.., has_matched)| !has_matched.load(Ordering::Relaxed)).map(|(text, ..)| &**text)
     }
 
+    /// Says whether any pattern, of a header or of a field, fits this name.
+    pub(crate) fn names(&self, name: &[u8]) -> bool {
+        self.headers.matches(name) | self.fields.matches(name)
+    }
+
     /// Gives a redacted copy of a table. What cannot be read is left out, as it cannot be checked.
     fn table(&self, table: Table<'_>, depth: usize) -> Vec<u8> {
         let mut entries = Vec::new();

@@ -5,6 +5,7 @@ mod decode;
 mod decoded;
 mod framer;
 mod raw;
+mod scrub;
 mod session;
 mod wire;
 mod wireshark;
@@ -15,10 +16,12 @@ use self::wire::frame;
 use super::decoding::Decoding;
 use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::Scrubber;
 use crate::json::Object;
 use crate::model::{Frame, Message, Peer, Protocol, prefetch_start};
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
+use crate::transport::spool::Offset;
 use crate::transport::tls;
 
 pub(crate) struct Amqp091;
@@ -75,6 +78,10 @@ impl Dialect for Amqp091 {
 
     fn blank_secrets(frame: &mut Frame) {
         decode::blank_secrets(&mut frame.bytes);
+    }
+
+    fn scrub(protocol: Protocol, start: Offset, is_in_step: bool, scrubber: &mut Scrubber<'_, '_>) {
+        scrub::scrub(protocol, start, is_in_step, scrubber);
     }
 
     fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {

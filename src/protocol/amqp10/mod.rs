@@ -4,20 +4,24 @@ mod decode;
 mod decoded;
 mod framer;
 mod raw;
+mod scrub;
 mod session;
 mod wire;
 mod wireshark;
 
 use self::decoded::Decoded;
 use self::raw::Raw;
+pub(super) use self::scrub::scrub_sections;
 use self::wire::frame;
 use super::decoding::Decoding;
 use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::Scrubber;
 use crate::json::Object;
 use crate::model::{Frame, Message, Peer, Protocol};
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
+use crate::transport::spool::Offset;
 use crate::transport::tls;
 
 pub(crate) struct Amqp10;
@@ -67,6 +71,10 @@ impl Dialect for Amqp10 {
 
     fn blank_secrets(frame: &mut Frame) {
         decode::blank_secrets(&mut frame.bytes);
+    }
+
+    fn scrub(_: Protocol, start: Offset, is_in_step: bool, scrubber: &mut Scrubber<'_, '_>) {
+        scrub::scrub(start, is_in_step, scrubber);
     }
 
     fn dissect(frame: &Frame, bodies: Bodies, object: &mut Object<'_>) {

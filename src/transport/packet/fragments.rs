@@ -54,7 +54,7 @@ impl Fragments {
 }
 
 /// Gives a fragment's id and offset, and whether more fragments follow.
-fn position(ip: &LaxIpSlice<'_>) -> Option<(u32, IpFragOffset, bool)> {
+pub(super) fn position(ip: &LaxIpSlice<'_>) -> Option<(u32, IpFragOffset, bool)> {
     match ip {
         LaxIpSlice::Ipv4(ip) => {
             let header = ip.header();

@@ -1,6 +1,7 @@
 //! From a captured packet to the TCP segment inside it, through any link header, tunnel or
 //! fragmentation. Checksums are not checked: offloading leaves them wrong in most captures.
 
+pub(crate) mod anatomy;
 mod fragments;
 mod layer;
 mod link_layer;
@@ -12,13 +13,11 @@ use std::net::{Ipv6Addr, SocketAddr};
 
 use etherparse::{IpNumber, LaxIpSlice, TcpSlice};
 
+use self::anatomy::MOST_LAYERS;
 use self::fragments::Fragments;
 use self::layer::Layer;
 pub(crate) use self::link_layer::link_name;
 use crate::model::{Health, Limit, Moment};
-
-/// Overlay networks nest two or three deep.
-const MOST_LAYERS: usize = 16;
 
 /// An address and port, in a form that is quick to compare and hash.
 #[derive(Clone, Copy, Debug, Eq)]

@@ -58,6 +58,10 @@ impl<'a> Arguments<'a> {
         self.layout.is_empty()
     }
 
+    pub(crate) fn unread(&self) -> usize {
+        self.input.len()
+    }
+
     /// Gives what follows the last argument, if all are there.
     pub(crate) fn rest(mut self) -> Option<&'a [u8]> {
         self.by_ref().for_each(drop);

@@ -83,7 +83,8 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     match (count, noun) {
         (1, _) => format!("1 {noun}"),
         (_, "publish") => format!("{count} publishes"),
-        (_, "delivery") => format!("{count} deliveries"),
+        (_, "try") => format!("{count} tries"),
+(_, "delivery") => format!("{count} deliveries"),
         _ => format!("{count} {noun}s"),
     }
 }

@@ -43,6 +43,11 @@ impl Timestamp {
         self.known().map_or("unknown".into(), |time| format!("{:.6}", time.civil()))
     }
 
+    /// Formats the time of day in UTC, to the second.
+    pub(crate) fn clock(self) -> String {
+        self.time_of_day()[..8].into()
+    }
+
     /// Formats the time of day in UTC, to the millisecond.
     pub(crate) fn time_of_day(self) -> String {
         if self == Timestamp::UNKNOWN {
@@ -104,6 +109,11 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    /// Gives the stamp with the time of an earlier event, whose own packet is not kept.
+    pub(crate) fn earlier(self, span: Nanos) -> Stamp {
+        Stamp { time: Timestamp(self.time.0.saturating_sub(span)), moment: self.moment - span, ..self }
+    }
+
     /// Gives back a span that ends here, if the capture shows how long it was.
     pub(crate) fn measured<T>(&self, span: T) -> Option<T> {
         (!self.is_untimed).then_some(span)

@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::item::{Notice, Obstacle, Opening};
+use super::item::{Attempt, Notice, Obstacle, Opening};
 use super::session::ConnectionState;
+use super::stalls::{self, Stalls};
 use super::table::{Decoded, Session};
-use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Peer, Timestamp};
+use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Nanos, Peer, SECOND, Stall, StallCause, Stamp, Timestamp};
 use crate::outcome::{Journal, Recorder};
 use crate::transport::tcp::{Cause, Gap, Slot};
 
@@ -15,6 +16,8 @@ pub(super) struct Connection {
     client: Arc<Client>,
     state: ConnectionState,
     session: Session,
+    stalls: Stalls,
+    broker_heard: Stamp,
     /// The client has sent more than a protocol header.
     has_spoken: bool,
     has_greeted: bool,
@@ -79,6 +82,28 @@ pub(super) fn report_unreadable(
     Some(client)
 }
 
+fn new_state(opening: &Opening, now: Moment) -> ConnectionState {
+    ConnectionState { unheard: opening.unheard, opened_at: now, client_heard_at: now, broker_heartbeat: Nanos::MAX, ended: false }
+}
+
+/// Writes the record of a try to connect that was never announced.
+pub(super) fn report_attempt(number: u64, attempt: Attempt, journal: &mut Journal) {
+    journal.health.amqp_connections += 1;
+    let mut client = Arc::new(client_of(number, &attempt.opening, attempt.began.time));
+    let state = new_state(&attempt.opening, attempt.began.moment);
+    report_failure(attempt, &state, &mut Recorder { client: &mut client, journal, slot: 0 });
+}
+
+fn report_failure(attempt: Attempt, state: &ConnectionState, recorder: &mut Recorder<'_>) {
+    let Some((by, fault)) = attempt.end else {
+        let stall = Stall { peer: Peer::Broker, cause: StallCause::NoAnswer, since: attempt.began };
+        stalls::report(Action::Stalled, stall, recorder);
+        return;
+    };
+    let close = Close { fault: Some(Box::new(fault)), ..Close::by(by) };
+    state.report_close(close, true, Fields::default().with("by", by.name()), recorder);
+}
+
 impl Connection {
     pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
         let mut client = client_of(number, &opening, journal.stamp.time);
@@ -92,7 +117,9 @@ impl Connection {
         Connection {
             slot,
             client,
-            state: ConnectionState { unheard: opening.unheard, opened_at: now, client_heard_at: now, ended: false },
+            state: new_state(&opening, now),
+stalls: Stalls::default(),
+broker_heard: journal.stamp,
             session: Session::new(opening.protocol, opening.wrapping.tls, consumers),
             has_spoken: opening.joined_late,
             has_greeted: opening.client_greeted,
@@ -111,11 +138,49 @@ impl Connection {
         Recorder { journal, client: &mut self.client, slot: self.slot }.write(Event::Frame(frame), Moment::EARLIEST);
     }
 
-    pub(super) fn hear(&mut self, from: Peer, journal: &Journal) {
+    #[inline]
+    pub(super) fn hear(&mut self, from: Peer, journal: &mut Journal) {
         if from == Peer::Client {
-            self.state.client_heard_at = journal.stamp.moment;
+if journal.stamp.moment - self.broker_heard.moment > self.state.broker_heartbeat {
+                self.check_broker(journal);
+            }
+self.state.client_heard_at = journal.stamp.moment;
             self.has_spoken = true;
+        } else {
+            self.broker_heard = journal.stamp;
+            if !self.stalls.is_empty() {
+                let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+                self.stalls.end(Peer::Broker, StallCause::Silent, recorder);
+            }
         }
+    }
+
+    /// Reports a broker whose heartbeat is overdue. RabbitMQ looks twice in each interval whether it has sent anything.
+    #[cold]
+    fn check_broker(&mut self, journal: &mut Journal) {
+        let promised = self.state.broker_heartbeat;
+        let is_overdue = journal.stamp.moment - self.broker_heard.moment > promised.saturating_add(SECOND.max(promised / 4));
+        // If the client was as silent, the pause may be one of the capture.
+let is_client_alive = journal.stamp.moment - self.state.client_heard_at <= promised;
+if is_overdue && is_client_alive && self.state.unheard.is_none() && !self.state.ended && self.stalls.is_path_clear() {
+            let stall = Stall { peer: Peer::Broker, cause: StallCause::Silent, since: self.broker_heard };
+            self.stalls.begin(stall, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
+        }
+    }
+
+    /// Gives the moment at which the windows are to be checked, if that is new.
+    pub(super) fn window(&mut self, peer: Peer, is_closed: bool, journal: &mut Journal) -> Option<Moment> {
+        let recorder = &mut Recorder { journal, client: &mut self.client, slot: self.slot };
+        recorder.hint(Hint::Window { peer, is_closed });
+        self.stalls.window(peer, is_closed, recorder)
+    }
+
+    /// Gives the moment at which they are to be checked again.
+    pub(super) fn check_windows(&mut self, journal: &mut Journal) -> Option<Moment> {
+        if self.state.ended {
+            return None;
+        }
+        self.stalls.check_windows(&mut Recorder { journal, client: &mut self.client, slot: self.slot })
     }
 
     /// Counts a malformed frame. Only the first of a connection gets a record.
@@ -132,7 +197,10 @@ impl Connection {
         if let Notice::Gap { from, .. } | Notice::Malformed { from, .. } = notice {
             self.hear(from, journal);
         }
-        let Connection { slot, client, state, session, has_spoken, has_greeted, .. } = self;
+        if let Notice::Closed { by: Peer::Client, .. } = notice {
+            self.check_broker(journal);
+        }
+        let Connection { slot, client, state, session, stalls, broker_heard, has_spoken, has_greeted, .. } = self;
         let recorder = &mut Recorder { journal, client, slot: *slot };
         match notice {
             Notice::Malformed { from, reason, hides_frames } => {
@@ -154,7 +222,15 @@ impl Connection {
                 state.unheard = None;
                 session.hear_both(recorder);
             }
-            Notice::Window { peer, closed } => recorder.hint(Hint::Window { peer, is_closed: closed }),
+            Notice::Unreachable(peer, Some(since)) if !state.ended => {
+    stalls.begin(Stall { peer, cause: StallCause::Unreachable, since: *since }, recorder);
+}
+Notice::Unreachable(peer, None) => stalls.end(peer, StallCause::Unreachable, recorder),
+Notice::Failed(attempt) if !state.ended => {
+    *has_spoken = true;
+    state.ended = true;
+    report_failure(*attempt, state, recorder);
+}
             Notice::Relayed(ends) => recorder.learn(|client| relay(client, ends.map(|ends| *ends))),
             // This was a health check. A client that the broker turns away after its greeting is not one.
             Notice::Closed { by, .. }
@@ -162,14 +238,14 @@ impl Connection {
             {
                 state.ended = true;
             }
-            Notice::Closed { by, reset } if !state.ended => {
+            Notice::Closed { by, reset, unacknowledged } if !state.ended => {
                 *has_spoken = true;
                 state.ended = true;
                 let fields = Fields::default()
                     .with("by", by.name())
                     .with("transport", if reset { "reset" } else { "closed" })
                     .with("client_silent_us", recorder.micros_since(state.client_heard_at));
-                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - state.client_heard_at };
+                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - state.client_heard_at, broker_silence: recorder.moment() - broker_heard.moment, was_stalled: !stalls.is_empty(), unacknowledged: *unacknowledged };
                 session.hang_up(Close { hang_up: Some(hang_up), ..Close::by(by) }, fields, state, recorder);
             }
             _ => {}

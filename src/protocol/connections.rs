@@ -1,6 +1,7 @@
 //! Follows each connection as the broker does: who is logged in, what is consumed from where, and what
 //! becomes of each message. Records leave in capture order, once their outcome is known.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::connection;
@@ -31,6 +32,8 @@ pub(crate) struct Connections {
     by_slot: Vec<Option<Box<Connection>>>,
     /// The clients of these connections cannot be read, and are still there.
     unread: HashMap<Slot, Arc<Client>>,
+    /// A window of each of these connections has closed, and is to be checked at this moment.
+    closed_windows: BTreeSet<(Moment, Slot)>,
     opened: u64,
     /// The sessions are weighed after this many more items.
     until_weighing: usize,
@@ -57,6 +60,7 @@ impl Connections {
         Connections {
             by_slot: Vec::new(),
             unread: HashMap::default(),
+closed_windows: BTreeSet::new(),
             opened: 0,
             until_weighing: WEIGHING_INTERVAL,
             most_weight: options.limits.session_bytes(),
@@ -83,7 +87,7 @@ impl Connections {
                 (What::Frame(from, decoded), Some(Some(connection))) => {
                     connection.frame(from, decoded, &mut self.journal)
                 }
-                (What::Heartbeat(from), Some(Some(connection))) => connection.hear(from, &self.journal),
+                (What::Heartbeat(from), Some(Some(connection))) => connection.hear(from, &mut self.journal),
                 (What::Copy(frame), Some(Some(connection))) => connection.copy(frame, &mut self.journal),
                 (What::Frame(..) | What::Heartbeat(_) | What::Copy(_), _) => {}
                 (What::Notice(notice), _) => self.notice(item.slot, notice),
@@ -125,6 +129,13 @@ impl Connections {
                 connection.wake(channel, &mut self.journal);
             }
         }
+        while let Some(&(due, slot)) = self.closed_windows.first()
+            && due <= self.journal.now
+        {
+            self.closed_windows.pop_first();
+            let again = self.by_slot[slot].as_mut().and_then(|connection| connection.check_windows(&mut self.journal));
+            self.closed_windows.extend(again.map(|due| (due, slot)));
+        }
     }
 
     fn notice(&mut self, slot: Slot, notice: Notice) {
@@ -140,6 +151,15 @@ impl Connections {
                 self.opened += 1;
                 if let Some(client) = connection::report_unreadable(self.opened, *opening, obstacle, journal) {
                     self.unread.insert(slot, client);
+                }
+            }
+            Notice::Failed(attempt) if !matches!(self.by_slot.get(slot), Some(Some(_))) => {
+                self.opened += 1;
+                connection::report_attempt(self.opened, *attempt, journal);
+            }
+            Notice::Window { peer, closed } => {
+                if let Some(Some(connection)) = self.by_slot.get_mut(slot) {
+                    self.closed_windows.extend(connection.window(peer, closed, journal).map(|due| (due, slot)));
                 }
             }
             Notice::Forgotten => {

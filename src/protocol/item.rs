@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 
-use crate::model::{Frame, Peer, Protocol, Stamp};
+use crate::model::{Fault, Frame, Peer, Protocol, Stamp};
 use crate::transport::tcp::{Gap, Slot};
 use crate::transport::wrapping::Wrapping;
 
@@ -52,9 +52,15 @@ pub(crate) enum Notice {
         peer: Peer,
         closed: bool,
     },
+    /// This peer has not acknowledged data since a packet. `None` ends that.
+    Unreachable(Peer, Option<Box<Stamp>>),
+    /// The connection has not come about. It may not have been announced.
+    Failed(Box<Attempt>),
     Closed {
         by: Peer,
         reset: bool,
+        /// See [`HangUp::unacknowledged`](crate::model::HangUp::unacknowledged).
+        unacknowledged: Box<[Option<Stamp>; 2]>,
     },
     /// A connection ends with this item.
     Forgotten,
@@ -75,6 +81,15 @@ pub(crate) struct Opening {
     /// The capture has nothing from this peer so far.
     pub(crate) unheard: Option<Peer>,
     pub(crate) wrapping: Wrapping,
+}
+
+/// A client's try to connect, which got no further than its greeting.
+#[derive(Debug)]
+pub(crate) struct Attempt {
+    pub(crate) opening: Opening,
+    pub(crate) began: Stamp,
+    /// This peer ended it, and why. There is no end while the SYN has no answer.
+    pub(crate) end: Option<(Peer, Fault)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,6 +18,7 @@ mod probe;
 mod sasl;
 mod scrubbing;
 mod session;
+mod stalls;
 mod table;
 
 #[cfg(feature = "internals")]

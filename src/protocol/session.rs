@@ -1,6 +1,6 @@
 //! What the sessions of all protocols have in common. A session follows one connection as the broker does.
 
-use crate::model::{Action, Close, Command, Fields, Moment, Name, Peer};
+use crate::model::{Action, Close, Command, Fields, Moment, Name, Nanos, Peer};
 use crate::outcome::Recorder;
 use crate::transport::tls;
 
@@ -43,6 +43,8 @@ pub(crate) struct ConnectionState {
 
     pub(super) opened_at: Moment,
     pub(super) client_heard_at: Moment,
+    /// The broker has promised to send something at least this often. It is `Nanos::MAX` without such a promise.
+    pub(super) broker_heartbeat: Nanos,
     /// The connection's end has been dealt with: it has its record, or was only a health check.
     pub(super) ended: bool,
 }
@@ -53,7 +55,11 @@ impl ConnectionState {
         let open_micros = recorder.micros_since(self.opened_at).filter(|_| !recorder.client.joined_late);
         let fields =
             fields.with("heartbeat", close.heartbeat).with("open_us", open_micros).with("unacked", close.unacked);
-        let trouble = close.error.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);
+        let fields = match &close.fault {
+            Some(fault) => fields.with("reason", Name::from(fault.to_string())),
+            None => fields,
+        };
+        let trouble = close.error.is_some() || close.fault.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);
         let action = if is_refusal { Action::ConnectionRefused(close) } else { Action::ConnectionClose(close) };
         recorder.report(Command { trouble, ..Command::new(action, None, recorder.moment(), fields) });
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::latencies::Latencies;
 use super::outcomes::Outcomes;
 use super::party::Party;
-use super::rows::{Rows, hash};
+use super::rows::{Row, Rows, hash};
 use super::sheet::table;
 use crate::export::words::{counted, folded, or_unknown, route};
 use crate::model::{
@@ -57,7 +57,7 @@ pub(super) struct Flow {
 }
 
 fn party(party: Option<&Party>) -> Option<Value> {
-    party.map(|party| json!({"user": party.user, "client_ip": party.ip}))
+    party.map(Party::json)
 }
 
 impl Flows {
@@ -162,8 +162,14 @@ impl Flows {
             outcomes: Outcomes::default(),
             latencies: Latencies::default(),
         };
-        let (place, _) =
-            self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new)?;
+        // Rows move when the table makes room.
+        if self.rows.is_full() {
+            self.catch_up();
+            self.shortcuts.clear();
+            self.rows.make_room();
+        }
+        let (row, _) = self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new);
+        let place = self.rows.place(row)?;
         if self.shortcuts.len() == MOST_SHORTCUTS {
             self.shortcuts.clear();
         }
@@ -263,6 +269,12 @@ impl Observer for Flows {
             self.matched[usize::from(is_delivery)] += 1;
             self.count(record, message);
         }
+    }
+}
+
+impl Row for Flow {
+    fn records(&self) -> u64 {
+        self.outcomes.total()
     }
 }
 

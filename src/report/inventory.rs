@@ -36,14 +36,12 @@ impl Inventory {
         let queue = message.kind.is_delivery().then_some((queues, folded(message.queue.as_deref())));
         for (rows, name) in names.into_iter().chain(queue) {
             let new = || (name.map_or("? (not shown by the capture)".into(), printable).into_owned(), 0);
-            if let Some((_, (_, count))) = rows.entry(name, new) {
-                *count += 1;
-            }
+            let (_, (_, count)) = rows.entry(name, new);
+*count += 1;
         }
         let ip = client.address.ip();
-        if let Some((_, (_, count))) = clients.entry(ip, || (ip.to_string(), 0)) {
-            *count += 1;
-        }
+        let (_, (_, count)) = clients.entry(ip, || (ip.to_string(), 0));
+*count += 1;
     }
 
     pub(super) fn text(self) -> String {

@@ -5,6 +5,7 @@ mod flows;
 mod html;
 mod inventory;
 mod latencies;
+mod outages;
 mod outcomes;
 mod party;
 mod rows;

@@ -18,6 +18,10 @@ impl Party {
         Party { user: client.user.clone(), ip: client.address.ip() }
     }
 
+    pub(super) fn json(&self) -> serde_json::Value {
+ serde_json::json!({"user": self.user, "client_ip": self.ip})
+}
+
     pub(super) fn key(client: &Client) -> (Option<&Name>, IpAddr) {
         (client.user.as_ref(), client.address.ip())
     }

@@ -1,5 +1,6 @@
 //! Bounded containers for reports.
 
+use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
 
 use crate::model::HashMap;
@@ -8,40 +9,118 @@ pub(super) fn hash(key: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key)
 }
 
+pub(super) trait Row {
+    /// Counts the records that a report would lack without this row.
+    fn records(&self) -> u64;
+
+    /// A full table keeps the rows that are worth most.
+    fn worth(&self) -> u64 {
+        self.records()
+    }
+}
+
+/// Finds a row again, unless it has had to make room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct RowKey(u64);
+
 /// Rows in order of first appearance, found by a hash of their key so that a lookup copies nothing.
+///
+/// A full table drops the half that is worth least. So a new row always gets in, and has time to prove its worth.
 pub(super) struct Rows<T> {
     places: HashMap<u64, usize>,
     pub(super) all: Vec<T>,
     capacity: usize,
-    /// So many records found no room.
+    /// So many records were in rows that had to make room.
     pub(super) left_out: u64,
 }
 
-impl<T> Rows<T> {
+impl<T: Row> Rows<T> {
     pub(super) fn new(capacity: usize) -> Rows<T> {
         Rows { places: HashMap::default(), all: Vec::new(), capacity, left_out: 0 }
     }
 
     pub(super) fn find(&mut self, key: impl Hash) -> Option<&mut T> {
-        self.all.get_mut(*self.places.get(&hash(key))?)
+        self.get(RowKey(hash(key)))
     }
 
-    pub(super) fn entry(&mut self, key: impl Hash, new: impl FnOnce() -> T) -> Option<(usize, &mut T)> {
+    #[allow(dead_code, reason = "the account of queues is about to use it")]
+pub(super) fn read(&self, key: impl Hash) -> Option<&T> {
+        self.all.get(*self.places.get(&hash(key))?)
+    }
+
+    pub(super) fn get(&mut self, key: RowKey) -> Option<&mut T> {
+        self.all.get_mut(*self.places.get(&key.0)?)
+    }
+
+    /// Gives the row's index in `all`, which holds until the table is next full.
+    pub(super) fn place(&self, key: RowKey) -> Option<usize> {
+        self.places.get(&key.0).copied()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.all.len() >= self.capacity
+    }
+
+    #[inline]
+    pub(super) fn entry(&mut self, key: impl Hash, new: impl FnOnce() -> T) -> (RowKey, &mut T) {
         let hash = hash(key);
-        let place = match self.places.get(&hash) {
-            Some(&place) => place,
-            None if self.all.len() == self.capacity => {
-                self.left_out += 1;
-                return None;
+        let place = self.places.get(&hash).copied().unwrap_or_else(|| self.add(hash, new()));
+        (RowKey(hash), &mut self.all[place])
+    }
+
+    #[cold]
+    fn add(&mut self, hash: u64, row: T) -> usize {
+        if self.is_full() {
+            self.make_room();
+        }
+        self.places.insert(hash, self.all.len());
+        self.all.push(row);
+        debug_assert_eq!(self.places.len(), self.all.len(), "each row has one key");
+        self.all.len() - 1
+    }
+
+    /// Drops half of the rows, and gives them. Among those of equal worth, the older go.
+    pub(super) fn make_room(&mut self) -> Vec<T> {
+        let mut ranked: Vec<usize> = (0..self.all.len()).collect();
+        ranked.sort_by_cached_key(|&place| Reverse((self.all[place].worth(), place)));
+        let mut kept = ranked[..ranked.len() / 2].to_vec();
+        kept.sort_unstable();
+        self.places.retain(|_, place| kept.binary_search(place).map(|new| *place = new).is_ok());
+        let mut dropped = Vec::new();
+        for (place, row) in std::mem::take(&mut self.all).into_iter().enumerate() {
+            if kept.binary_search(&place).is_ok() {
+                self.all.push(row);
+            } else {
+                self.left_out += row.records();
+                dropped.push(row);
             }
-            None => {
-                let place = self.all.len();
-                self.all.push(new());
-                self.places.insert(hash, place);
-                debug_assert_eq!(self.places.len(), self.all.len(), "each row has one key");
-                place
+        }
+        dropped
+    }
+}
+
+/// A thing with its count.
+impl<T> Row for (T, u64) {
+    fn records(&self) -> u64 {
+        self.1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frequent_key_that_comes_late_outlasts_rare_ones_and_nothing_goes_uncounted() {
+        let mut rows = Rows::<(u64, u64)>::new(16);
+        for rare in 1..1000 {
+            rows.entry(rare, || (rare, 0)).1.1 += 1;
+            if rare > 500 {
+                rows.entry(0_u64, || (0, 0)).1.1 += 1;
             }
-        };
-        Some((place, &mut self.all[place]))
+        }
+        assert_eq!(rows.read(0_u64), Some(&(0, 499)));
+        assert!(rows.all.len() <= 16);
+        assert_eq!(rows.all.iter().map(Row::records).sum::<u64>() + rows.left_out, 999 + 499);
     }
 }

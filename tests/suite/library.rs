@@ -7,6 +7,7 @@ use amqp_pcap::{Analysis, HeaderValue, Match, Record, Records};
 
 use crate::run::testdata;
 use crate::talk::Talk;
+use crate::talk::frames::HEARTBEAT;
 use crate::talk::frames::{content, headers, publish, text_entry};
 
 fn records(talk: &Talk) -> Records {
@@ -66,7 +67,7 @@ fn findings_can_be_asked_for_while_records_are_read() {
     // These fill several batches, so the refusal has passed long before the end.
     let id = talk.login("bulk").id;
     for _ in 0..300 {
-        talk.on(id).wait(100).publish("", "q", &"x".repeat(10_000));
+        talk.on(id).wait(100).publish("", "q", &"x".repeat(10_000)).broker(HEARTBEAT);
     }
     let mut records = records(&talk);
     assert!(records.findings().is_empty());

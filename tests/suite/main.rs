@@ -28,6 +28,7 @@ mod known_faults;
 mod late_outcomes;
 mod layers;
 mod library;
+mod network;
 mod oauth2;
 mod oracle;
 mod oracle10;

@@ -1,8 +1,9 @@
 //! What a command does, with all of its arguments that code goes by.
 
+use super::fault::{Fault, Stall};
 use crate::model::name::Name;
 use crate::model::protocol::{Peer, Protocol};
-use crate::model::time::Nanos;
+use crate::model::time::{Nanos, Stamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Category {
@@ -33,6 +34,8 @@ pub(crate) enum Action {
         reason: Option<Name>,
     },
     Unblocked,
+    Stalled(Stall),
+    Resumed(Stall),
     ChannelOpen,
     ChannelClose(Close),
     ChannelFlow,
@@ -150,12 +153,20 @@ pub(crate) struct Close {
     /// The connection had this heartbeat timeout, in seconds.
     pub(crate) heartbeat: Option<u64>,
     pub(crate) unacked: u64,
+    pub(crate) fault: Option<Box<Fault>>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HangUp {
     pub(crate) is_reset: bool,
     pub(crate) client_silence: Nanos,
+    pub(crate) broker_silence: Nanos,
+    /// A [`Stall`] had not ended, and explains the hang-up.
+    pub(crate) was_stalled: bool,
+
+/// TCP has not acknowledged what each peer sent from this packet on. The client is first.
+#[allow(dead_code, reason = "the account of queues is about to use it")]
+pub(crate) unacknowledged: [Option<Stamp>; 2],
 }
 
 /// The errors that every protocol has a code for.
@@ -171,7 +182,7 @@ pub(crate) enum ErrorCode {
 impl Close {
     /// Makes a close in good order.
     pub(crate) fn by(by: Peer) -> Close {
-        Close { by, error: None, reason: None, refuses_declaration: false, hang_up: None, heartbeat: None, unacked: 0 }
+        Close { by, error: None, reason: None, refuses_declaration: false, hang_up: None, heartbeat: None, unacked: 0, fault: None }
     }
 }
 
@@ -212,7 +223,9 @@ impl Action {
             Action::ConnectionRefused(_) => ("connection.refused", Category::Problem),
             Action::Blocked { .. } => ("connection.blocked", Category::Problem),
             Action::Unblocked => ("connection.unblocked", Category::Problem),
-            Action::Hint(_) => ("hint", Category::Command),
+            Action::Stalled(_) => ("connection.stalled", Category::Problem),
+Action::Resumed(_) => ("connection.resumed", Category::Problem),
+Action::Hint(_) => ("hint", Category::Command),
             Action::Gap { .. } => ("capture.gap", Category::Problem),
             Action::Malformed => ("capture.malformed", Category::Problem),
             Action::Encrypted { .. } => ("capture.encrypted", Category::Problem),

@@ -30,9 +30,8 @@ pub(crate) enum Meaning {
         product: Option<Name>,
     },
     StartOk(Offer),
-    TuneOk {
-        heartbeat: Option<u64>,
-    },
+    Tune(Tune),
+TuneOk(Tune),
     Open {
         vhost: Option<Name>,
     },
@@ -45,6 +44,14 @@ pub(crate) enum Meaning {
     Request(Request),
     Answer(Answer),
     Other,
+}
+
+/// The limits that the broker offers, or that the client chooses. 0 means no limit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tune {
+    pub(crate) channel_max: Option<u64>,
+    pub(crate) frame_max: Option<u64>,
+    pub(crate) heartbeat: Option<u64>,
 }
 
 /// What a client says of itself when it logs in.

@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use super::chains::{Chain, ChainFinder};
 use super::context::{Context, is_amqp_port};
 use super::search::Search;
-use super::unread;
-use crate::model::{Peer, Protocol};
+use super::{answers, unread};
+use crate::model::{Fault, Nanos, Peer, Protocol, SECOND, Stamp};
 use crate::protocol::framer::OutOfStep;
-use crate::protocol::item::{Notice, Obstacle, Opening};
+use crate::protocol::item::{Attempt, Notice, Obstacle, Opening};
 use crate::protocol::probe::{Greeting, LONGEST_GREETING, Probe};
 use crate::protocol::table;
 use crate::protocol::table::Framer;
@@ -18,6 +18,9 @@ use crate::transport::wrapping::Wrapping;
 /// Of the usual broker ports, only this one is above those of clients.
 const ARTEMIS_PORT: u16 = 61616;
 
+/// A broker answers a greeting at once. A client that leaves sooner than this is a health check.
+const GREETING_PATIENCE: Nanos = SECOND;
+
 pub(super) struct Conversation {
     pub(super) flow: Flow,
     pub(super) wrapping: Wrapping,
@@ -25,6 +28,8 @@ pub(super) struct Conversation {
     client: Option<Side>,
     protocol: Option<Protocol>,
     greeted: bool,
+    /// The first bytes of the connection came in this packet.
+    began: Option<Stamp>,
     /// The connection is not read: it is not AMQP, cannot be decrypted or understood, or repeats a proxy's other leg.
     pub(super) foreign: bool,
     /// Its client may send and take messages unseen, until it ends.
@@ -65,6 +70,7 @@ impl Conversation {
             client: flow.caller,
             protocol: None,
             greeted: false,
+began: None,
             foreign: false,
             is_unread: false,
             positions: [Position::Start(Vec::new()), Position::Start(Vec::new())],
@@ -166,6 +172,15 @@ impl Conversation {
         let from_start = self.flow.caller.is_some();
         let is_client = self.client == Some(side);
         let mut in_step = from_start;
+        self.began.get_or_insert(arrival.stamp);
+        let is_proxied = self.wrapping.proxied_client.is_some();
+        if from_start
+            && !is_client
+            && let Some(fault) = answers::refusal(&seen, greeting, self.protocol.filter(|_| self.greeted), is_proxied)
+        {
+            self.fail(Peer::Broker, fault, arrival, context);
+            return;
+        }
         let is_other = |own: Protocol| !matches!(greeting, Some(Greeting::Speaks { protocol, .. }) if protocol == own);
         let skip = match greeting {
             // A broker that refuses a client's header answers with its own.
@@ -206,6 +221,24 @@ impl Conversation {
     fn refuse(&mut self, protocol: &'static str, arrival: &Arrival, context: &mut Context<'_>) {
         self.foreign = true;
         context.notice(arrival, Notice::Unreadable(self.opening(), Obstacle::Unsupported(protocol)));
+    }
+
+    /// Reports that the connection has not come about, and reads no more of it.
+    pub(super) fn fail(&mut self, by: Peer, fault: Fault, arrival: &Arrival, context: &mut Context<'_>) {
+        self.foreign = true;
+        let began = self.began.unwrap_or(arrival.stamp);
+        let attempt = Attempt { opening: *self.opening(), began, end: Some((by, fault)) };
+        context.notice(arrival, Notice::Failed(Box::new(attempt)));
+    }
+
+    /// Reports a greeting that has had no answer, now that `by` ends the connection.
+    fn fail_if_unanswered(&mut self, by: Peer, arrival: &Arrival, context: &mut Context<'_>) {
+        let Some((client, began)) = self.flow.caller.zip(self.began) else { return };
+        let is_silent = matches!(&self.positions[client.other() as usize], Position::Start(seen) if seen.is_empty());
+        let has_waited = by == Peer::Broker || arrival.stamp.moment - began.moment >= GREETING_PATIENCE;
+        if self.greeted && self.two_way && !self.foreign && is_silent && has_waited {
+            self.fail(by, Fault::NoGreeting, arrival, context);
+        }
     }
 
     pub(super) fn leave_unread(&mut self, obstacle: Obstacle, arrival: &Arrival, context: &mut Context<'_>) {
@@ -300,8 +333,14 @@ impl Conversation {
 
     pub(super) fn close(&mut self, close: Close, arrival: &Arrival, context: &mut Context<'_>) {
         self.end_search(context);
+        let by = self.peer(close.by);
+        self.fail_if_unanswered(by, arrival, context);
         if self.is_announced() {
-            context.notice(arrival, Notice::Closed { by: self.peer(close.by), reset: close.reset });
+            let mut unacknowledged = Box::new(close.unacknowledged);
+            if self.peer(Side::First) == Peer::Broker {
+                unacknowledged.reverse();
+            }
+            context.notice(arrival, Notice::Closed { by, reset: close.reset, unacknowledged });
         }
     }
 

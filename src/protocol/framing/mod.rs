@@ -1,6 +1,7 @@
 //! From packets to frames: the serial front of the pipeline. It finds AMQP on any port, follows it
 //! through gaps, and hashes bodies as they pass. Reading the frames is left to the parallel stage.
 
+mod answers;
 mod chains;
 mod cleartext;
 mod context;

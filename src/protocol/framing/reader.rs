@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 
+use super::answers;
 use super::cleartext::{Cleartext, Pairing};
 use super::context::{Context, is_amqp_port};
-use crate::model::Recent;
+use crate::model::{Fault, Peer, Recent};
 use crate::model::rabbitmq::AMQPS_PORT;
-use crate::protocol::item::{Notice, Obstacle};
+use crate::protocol::item::{Attempt, Notice, Obstacle};
 use crate::transport::legs::{Legs, Verdict};
 use crate::transport::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest, Side};
 use crate::transport::tls;
@@ -19,7 +20,15 @@ pub(super) struct Shared {
     pub(super) legs: Legs,
     /// These servers are known to speak AMQP inside TLS.
     pub(super) tls_brokers: Recent<SocketAddr, ()>,
+    /// These servers have spoken to a client as brokers, with TLS or without.
+    pub(super) brokers: Recent<SocketAddr, ()>,
     pub(super) other_tls_connections: u64,
+}
+
+impl Shared {
+    fn is_broker(&self, server: SocketAddr) -> bool {
+        is_amqp_port(server.port()) || self.brokers.get(&server).is_some()
+    }
 }
 
 pub(super) struct Reader {
@@ -78,10 +87,20 @@ impl Reader {
             Event::Window { side, closed } if announced => {
                 context.notice(arrival, Notice::Window { peer: conversation.peer(side), closed });
             }
+            Event::Unacknowledged(side, since) if announced => {
+                context.notice(arrival, Notice::Unreachable(conversation.peer(side.other()), since));
+            }
+            Event::Unanswered(began) if shared.is_broker(conversation.opening().server) => {
+                let attempt = Attempt { opening: *conversation.opening(), began: *began, end: None };
+                context.notice(arrival, Notice::Failed(Box::new(attempt)));
+            }
+            Event::Closed(close) if close.is_refusal && shared.is_broker(conversation.opening().server) => {
+                conversation.fail(Peer::Broker, Fault::PortClosed, arrival, context);
+            }
             Event::Closed(close) => {
                 self.check_keys(true, arrival, shared, context);
                 self.cleartext.settle(&mut shared.legs, context);
-                self.cleartext.conversation.close(close, arrival, context);
+                self.cleartext.conversation.close(*close, arrival, context);
             }
             Event::Forgotten => {
                 self.check_keys(true, arrival, shared, context);
@@ -90,7 +109,7 @@ impl Reader {
                     context.notice(arrival, Notice::Forgotten);
                 }
             }
-            Event::Opened(_) | Event::Translated { .. } | Event::Window { .. } => {}
+            Event::Opened(_) | Event::Translated { .. } | Event::Window { .. } | Event::Unacknowledged(..) | Event::Unanswered(_) => {}
         }
         if has_ended && std::mem::take(&mut self.cleartext.conversation.is_unread) {
             context.notice(arrival, Notice::Forgotten);
@@ -128,9 +147,22 @@ impl Reader {
             self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
             return;
         }
+        if self.wrappings.is_tls()
+            && conversation.peer(side) == Peer::Broker
+            && matches!(chunk, Chunk::Bytes { data, .. } if answers::is_amqp_header(data))
+        {
+            let conversation = &mut self.cleartext.conversation;
+            conversation.wrapping = self.wrappings.wrapping();
+            conversation.fail(Peer::Broker, Fault::TlsToPlain, arrival, context);
+            return;
+        }
         self.feed(side, chunk, arrival, shared, context);
-        if self.wrappings.is_tls() && self.cleartext.conversation.is_announced() {
-            shared.tls_brokers.insert(self.cleartext.conversation.opening().server, ());
+        if self.cleartext.conversation.is_announced() {
+            let server = self.cleartext.conversation.opening().server;
+            shared.brokers.insert(server, ());
+            if self.wrappings.is_tls() {
+                shared.tls_brokers.insert(server, ());
+            }
         }
         self.check_keys(false, arrival, shared, context);
     }

@@ -29,7 +29,8 @@ impl Readers {
             vault: Vault::new(std::mem::take(&mut options.keys), options.naming, limits),
             legs: Legs::new(limits.pairing_bytes()),
             tls_brokers: Recent::new(limits.connections()),
-            other_tls_connections: 0,
+            brokers: Recent::new(limits.connections()),
+other_tls_connections: 0,
         };
         Readers {
             by_slot: Vec::new(),

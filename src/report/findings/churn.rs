@@ -1,15 +1,15 @@
 //! Work that the broker does for nothing: a connection or a channel for each message, and empty gets.
 
-use super::detector::Detector;
+use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
 use crate::model::{
-    Action, Command, Event, HashMap, Health, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND,
+    Action, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND,
 };
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
-use crate::report::rows::Rows;
+use crate::report::rows::{Row, Rows};
 
 /// Something is a habit once it happens this many times, at this rate a second or more. A job that runs every minute is
 /// none.
@@ -49,6 +49,18 @@ struct Poller {
     hits: u64,
 }
 
+impl Row for Habits {
+    fn records(&self) -> u64 {
+        self.connections.count + self.channels.count
+    }
+}
+
+impl Row for Poller {
+    fn records(&self) -> u64 {
+        self.empty.count
+    }
+}
+
 fn is_habit(evidence: &Evidence) -> bool {
     evidence.count >= LEAST_REPEATS && evidence.per_second() >= LEAST_RATE
 }
@@ -67,7 +79,7 @@ impl Churn {
         Churn { open: HashMap::default(), capacity: limits.connections(), clients, pollers }
     }
 
-    fn habits(&mut self, record: &Record) -> Option<&mut Habits> {
+    fn habits(&mut self, record: &Record) -> &mut Habits {
         let new = || Habits {
             connections: Evidence::of(record),
             lives: Latencies::default(),
@@ -75,22 +87,20 @@ impl Churn {
             channels: Evidence::of(record),
             channel_messages: 0,
         };
-        Some(self.clients.entry(Party::key(&record.client), new)?.1)
+        self.clients.entry(Party::key(&record.client), new).1
     }
 
-    fn poller(&mut self, record: &Record, queue: Option<&Name>) -> Option<&mut Poller> {
+    fn poller(&mut self, record: &Record, queue: Option<&Name>) -> &mut Poller {
         let new = || Poller { empty: Evidence::of(record), queue: queue.cloned(), hits: 0 };
-        Some(self.pollers.entry((Party::key(&record.client), &record.client.vhost, queue), new)?.1)
+        self.pollers.entry((Party::key(&record.client), &record.client.vhost, queue), new).1
     }
 
     fn message(&mut self, record: &Record, message: &Message) {
         if let Some(connection) = self.open.get_mut(&record.client.connection) {
             connection.messages += 1;
         }
-        if message.kind == Kind::Get
-            && let Some(poller) = self.poller(record, message.queue.as_ref())
-        {
-            poller.hits += 1;
+        if message.kind == Kind::Get {
+self.poller(record, message.queue.as_ref()).hits += 1;
         }
     }
 
@@ -112,7 +122,7 @@ impl Churn {
                 let own =
                     self.open.remove(&number).filter(|own| own.messages <= FEW_MESSAGES && close.by == Peer::Client)?;
                 let life = own.opened.map(|opened| now - opened).filter(|&life| life <= SHORT_LIFE)?;
-                let habits = self.habits(record)?;
+                let habits = self.habits(record);
                 note(&mut habits.connections, record);
                 habits.lives.add(life);
                 habits.connection_messages += own.messages;
@@ -127,11 +137,11 @@ impl Churn {
                 if messages > FEW_MESSAGES || !is_replacement {
                     return None;
                 }
-                let habits = self.habits(record)?;
+                let habits = self.habits(record);
                 note(&mut habits.channels, record);
                 habits.channel_messages += messages;
             }
-            Action::GetEmpty => note(&mut self.poller(record, names.queue.as_ref())?.empty, record),
+            Action::GetEmpty => note(&mut self.poller(record, names.queue.as_ref()).empty, record),
             _ => {}
         }
         Some(())
@@ -151,7 +161,7 @@ impl Observer for Churn {
 }
 
 impl Detector for Churn {
-    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+    fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
         for Habits { connections, lives, connection_messages, channels, channel_messages } in &self.clients.all {
             // The connections must come one after another, unlike a fleet of workers that starts and stops together.
             let life = lives.percentile(50).unwrap_or(0);

@@ -1,50 +1,82 @@
 //! A finding: what is wrong, who does it, where that can be seen, and what to do.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
+use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
 use crate::filter::Subject;
 use crate::model::{Client, Name, Nanos, Record, SECOND, Stamp, printable};
+use crate::report::outages::Outages;
 use crate::report::party::Party;
 
 pub(super) const LISTED_PACKETS: usize = 8;
+const LISTED_NAMES: usize = 4;
 
 /// The kinds are ordered worst first: lost messages, then stopped work, then waste.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum FindingKind {
-    Unroutable,
-    AccessRefused,
-    LoginRefused,
-    BrokerError,
-    Blocked,
-    RedeliveryLoop,
-    HeartbeatTimeout,
-    UnackedBacklog,
-    SlowConsumer,
-    ConnectionChurn,
-    ChannelChurn,
-    Polling,
+#[allow(dead_code, reason = "the account of queues is about to use it")]
+pub(crate) enum FindingKind {MessagesLost,
+Unroutable,
+BrokerShutdown,
+ConnectionRefused,
+NoBroker,
+WrongPort,
+ProxyHeader,
+TuneRefused,
+AccessRefused,
+LoginRefused,
+PeerUnreachable,
+BrokerSilent,
+Blocked,
+NotReading,
+RequestUnanswered,
+HeaderTooLarge,
+ConsumerCancelled,
+BrokerError,
+QueueGrowing,
+NoConsumer,
+RedeliveryLoop,
+HeartbeatTimeout,
+IdleTimeout,
+UnackedBacklog,
+SlowConsumer,
+ConnectionChurn,
+ChannelChurn,
+Polling,
 }
 
 impl FindingKind {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            FindingKind::Unroutable => "unroutable",
-            FindingKind::AccessRefused => "access-refused",
-            FindingKind::LoginRefused => "login-refused",
-            FindingKind::BrokerError => "broker-error",
-            FindingKind::Blocked => "blocked",
-            FindingKind::RedeliveryLoop => "redelivery-loop",
-            FindingKind::HeartbeatTimeout => "heartbeat-timeout",
-            FindingKind::UnackedBacklog => "unacked-backlog",
-            FindingKind::SlowConsumer => "slow-consumer",
-            FindingKind::ConnectionChurn => "connection-churn",
-            FindingKind::ChannelChurn => "channel-churn",
-            FindingKind::Polling => "polling",
-        }
-    }
+    pub(crate) fn name(self) -> &'static str { match self {FindingKind::MessagesLost => "messages-lost",
+FindingKind::Unroutable => "unroutable",
+FindingKind::BrokerShutdown => "broker-shutdown",
+FindingKind::ConnectionRefused => "connection-refused",
+FindingKind::NoBroker => "no-broker",
+FindingKind::WrongPort => "wrong-port",
+FindingKind::ProxyHeader => "proxy-header",
+FindingKind::TuneRefused => "tune-refused",
+FindingKind::AccessRefused => "access-refused",
+FindingKind::LoginRefused => "login-refused",
+FindingKind::PeerUnreachable => "peer-unreachable",
+FindingKind::BrokerSilent => "broker-silent",
+FindingKind::Blocked => "blocked",
+FindingKind::NotReading => "not-reading",
+FindingKind::RequestUnanswered => "request-unanswered",
+FindingKind::HeaderTooLarge => "header-too-large",
+FindingKind::ConsumerCancelled => "consumer-cancelled",
+FindingKind::BrokerError => "broker-error",
+FindingKind::QueueGrowing => "queue-growing",
+FindingKind::NoConsumer => "no-consumer",
+FindingKind::RedeliveryLoop => "redelivery-loop",
+FindingKind::HeartbeatTimeout => "heartbeat-timeout",
+FindingKind::IdleTimeout => "idle-timeout",
+FindingKind::UnackedBacklog => "unacked-backlog",
+FindingKind::SlowConsumer => "slow-consumer",
+FindingKind::ConnectionChurn => "connection-churn",
+FindingKind::ChannelChurn => "channel-churn",
+FindingKind::Polling => "polling",
+}}
 }
 
 /// Who did something, how often, and where that can be seen.
@@ -83,6 +115,11 @@ impl Evidence {
         }
     }
 
+    /// Says whether it all began and ended while the server was down.
+    pub(super) fn is_explained(&self, outages: &Outages, server: SocketAddr) -> bool {
+        outages.is_down(server, self.first.moment) && outages.is_down(server, self.last.moment)
+    }
+
     pub(super) fn span(&self) -> Nanos {
         self.last.moment - self.first.moment
     }
@@ -95,7 +132,14 @@ impl Evidence {
 pub(crate) struct Finding {
     pub(crate) kind: FindingKind,
     pub(crate) is_certain: bool,
+    /// The capture shows that the trouble has ended.
+    #[allow(dead_code, reason = "the account of queues is about to use it")]
+pub(crate) is_over: bool,
     pub(crate) evidence: Evidence,
+    /// These clients are affected, if there are more than the one of the evidence.
+    pub(super) others: Vec<Party>,
+    /// The JSON gets the keys of this object as well.
+    pub(super) details: Value,
     pub(super) queue: Option<Name>,
     pub(super) exchange: Option<Name>,
     pub(super) routing_key: Option<Name>,
@@ -112,16 +156,29 @@ pub(super) fn flag(name: &str, value: Option<&[u8]>) -> String {
     if value.starts_with('-') { format!(" {name}={quoted}") } else { format!(" {name} {quoted}") }
 }
 
+/// Names the first few, and counts the rest.
+pub(super) fn listed(items: impl ExactSizeIterator<Item = impl Display>) -> String {
+    let more = items.len().saturating_sub(LISTED_NAMES);
+    let names = items.take(LISTED_NAMES).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { names } else { format!("{names} and {more} more") }
+}
+
 impl Finding {
     /// Makes a finding that is certain, and about no queue or exchange in particular.
     pub(super) fn new(kind: FindingKind, evidence: Evidence, text: String, advice: &'static str) -> Finding {
         let next = format!(" --client {} --events all", evidence.party.ip);
-        Finding { kind, is_certain: true, evidence, queue: None, exchange: None, routing_key: None, text, advice, next }
+        Finding { kind, is_certain: true, is_over: false, others: Vec::new(), details: Value::Null, evidence, queue: None, exchange: None, routing_key: None, text, advice, next }
     }
 
-    pub(crate) fn subject(&self) -> Subject<'_> {
-        let Evidence { party, vhost, first, last, .. } = &self.evidence;
-        Subject {
+    /// Gives what the finding is about, once for each of its clients.
+pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
+    let others = self.others.iter().map(|party| Subject { user: party.user.as_deref(), ip: party.ip, ..self.subject() });
+    std::iter::once(self.subject()).chain(others)
+}
+
+pub(crate) fn subject(&self) -> Subject<'_> {
+let Evidence { party, vhost, first, last, .. } = &self.evidence;
+Subject {
             user: party.user.as_deref(),
             ip: party.ip,
             vhost: vhost.as_deref(),
@@ -141,14 +198,16 @@ impl Finding {
         let packets: Vec<String> = self.evidence.packets.iter().map(u64::to_string).collect();
         let mut text = self.headline();
         let _ = writeln!(text, "    Fix: {}", self.advice);
-        let _ = writeln!(text, "    Packets: {}", packets.join(" "));
+        let Evidence { first, last, .. } = self.evidence;
+let until = if last.time.clock() == first.time.clock() { String::new() } else { format!(" to {}", last.time.clock()) };
+let _ = writeln!(text, "    When: {}{until}  Packets: {}", first.time.clock(), packets.join(" "));
         let _ = writeln!(text, "    See: {command}{}", self.next);
         text
     }
 
     pub(crate) fn json(&self, command: &str) -> Value {
         let Evidence { party, vhost, count, first, last, packets } = &self.evidence;
-        json!({
+        let mut row = json!({
             "event": "finding",
             "kind": self.kind.name(),
             "certainty": if self.is_certain { "certain" } else { "likely" },
@@ -165,6 +224,13 @@ impl Finding {
             "text": self.text,
             "advice": self.advice,
             "next": format!("{command}{}", self.next),
-        })
+        });
+        if !self.others.is_empty() {
+            row["clients"] = self.others.iter().map(Party::json).collect();
+        }
+        for (key, value) in self.details.as_object().into_iter().flatten() {
+            row[key] = value.clone();
+        }
+        row
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::detector::Detector;
+use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{assuming, counted, or_unknown};
-use crate::model::{Assumptions, HashMap, Health, Limits, Link, Message, Moment, Name, Outcome, Record, deaths};
+use crate::model::{Assumptions, HashMap, Limits, Link, Message, Moment, Name, Outcome, Record, deaths};
 use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::hash;
@@ -115,7 +115,7 @@ impl Observer for Loops {
 }
 
 impl Detector for Loops {
-    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+    fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
         let mut by_cause = BTreeMap::<_, Vec<&Suspect>>::new();
         for own in self.suspects.values().filter(|suspect| suspect.is_loop()) {
             by_cause.entry((&own.evidence.party, &own.evidence.vhost, &own.queue)).or_default().push(own);

@@ -3,22 +3,28 @@
 //! A false alarm costs more than a miss. Evidence is taken from all records; filters pick among the findings.
 
 mod churn;
+mod connecting;
 mod detector;
 mod finding;
+mod idle;
 mod loops;
+mod network;
 mod pace;
 mod refusals;
+mod requests;
+mod shutdown;
 mod stalls;
 mod unroutable;
 
 use std::cmp::Reverse;
 
-use self::detector::Detector;
+use self::detector::{Context, Detector};
 pub(crate) use self::finding::Finding;
 use self::finding::FindingKind;
+use super::outages::Outages;
 use super::rows::hash;
 use crate::filter::Filter;
-use crate::model::{HashSet, Health, Limits, Message, Record};
+use crate::model::{HashSet, Health, Limits, Message, Record, Stamp};
 use crate::outcome::Observer;
 
 /// Lists the detectors. Each sees every record, so it is called directly rather than through a pointer.
@@ -26,11 +32,13 @@ macro_rules! detectors {
     ($($name:ident: $detector:ty,)*) => {
         pub(crate) struct Detectors {
             $($name: $detector,)*
+            outages: Outages,
+            now: Stamp,
         }
 
         impl Detectors {
             pub(crate) fn new(limits: Limits) -> Detectors {
-                Detectors { $($name: <$detector>::new(limits),)* }
+                Detectors { $($name: <$detector>::new(limits),)* outages: Outages::default(), now: Stamp::default() }
             }
 
             fn all(&self) -> impl Iterator<Item = &dyn Detector> {
@@ -40,6 +48,10 @@ macro_rules! detectors {
 
         impl Observer for Detectors {
             fn observe(&mut self, record: &Record) {
+                self.now = record.stamp;
+                if let Some(command) = record.command() {
+                    self.outages.observe(record, &command.action);
+                }
                 $(self.$name.observe(record);)*
             }
 
@@ -57,16 +69,21 @@ detectors! {
     churn: churn::Churn,
     refusals: refusals::Refusals,
     stalls: stalls::Stalls,
+    faults: connecting::Faults,
+    network: network::Network,
+    idle_timeouts: idle::IdleTimeouts,
+    requests: requests::Requests,
 }
 
 impl Detectors {
     /// Gives the findings so far that pass the filter, worst first.
     pub(crate) fn poll(&self, filter: &Filter, health: &Health) -> Vec<Finding> {
-        let mut findings = Vec::new();
+        let mut findings: Vec<Finding> = self.outages.all.iter().map(shutdown::finding).collect();
+let context = Context { health, outages: &self.outages, now: self.now };
         for detector in self.all() {
-            detector.poll(health, &mut findings);
+            detector.poll(&context, &mut findings);
         }
-        findings.retain(|finding| filter.admits_subject(&finding.subject()));
+        findings.retain(|finding| finding.subjects().any(|subject| filter.admits_subject(&subject)));
         findings.sort_by_key(|own| (own.kind, !own.is_certain, Reverse(own.evidence.count), own.evidence.first.moment));
         // A client's several connections to one queue make one finding: the worst.
         let mut seen = HashSet::default();

@@ -1,9 +1,9 @@
 //! Consumers that fall behind, or never acknowledge.
 
-use super::detector::Detector;
+use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model::{HashMap, Health, Limits, Message, Nanos, Outcome, Record, SECOND};
+use crate::model::{HashMap, Limits, Message, Nanos, Outcome, Record, SECOND};
 use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::views::consumers::{Consumer, Consumers};
@@ -11,6 +11,7 @@ use crate::report::views::consumers::{Consumer, Consumers};
 /// A median of fewer samples than this says little.
 const LEAST_SAMPLES: u64 = 5;
 const SLOW: Nanos = SECOND;
+const SLOW_WORK: Nanos = SECOND / 20;
 const TIMES_PEERS: Nanos = 20;
 /// A backlog is more than a client's own buffer explains, held for longer than one that acks in batches waits.
 const BACKLOG: u64 = 20;
@@ -71,14 +72,25 @@ impl Consumer {
         Some(Finding { is_certain: false, ..self.finding(FindingKind::UnackedBacklog, text, advice) })
     }
 
-    /// Returns a finding if the consumer is slow. `fastest` is the typical time of the quickest consumer of its queue.
+    /// Gives the time that it usually spends on a message. For one that acks in bursts, that is next to nothing.
+    fn typical_work(&self) -> Option<Nanos> {
+        let all = self.typical_time()?;
+        // Only answers that took a while have a time of work.
+        let is_measured = self.work_times.len * 2 > self.settle_times.len;
+        if is_measured { self.work_times.percentile(50) } else { Some(all) }
+    }
+
+    /// Returns a finding if the consumer is slow. `fastest` is the typical work of the quickest other consumer of its queue.
     fn too_slow(&self, fastest: Option<Nanos>) -> Option<Finding> {
         // One that acks in batches is late by design.
         let own = self.typical_time().filter(|&own| own >= SLOW && self.answers * 2 > self.settle_times.len)?;
-        let peer = fastest.filter(|&fastest| own >= fastest.saturating_mul(TIMES_PEERS));
+        // Each reader of a stream gets every message, so none holds up another.
+let work = self.typical_work().filter(|&work| work >= SLOW_WORK && !self.reads_stream)?;
+let peer = fastest.filter(|&fastest| work >= fastest.saturating_mul(TIMES_PEERS));
         let falls_behind =
             self.held() >= BACKLOG && self.held() * 2 >= self.outcomes.total() && self.longest_hold() >= STALE;
-        if peer.is_none() && !falls_behind {
+        let has_equals = fastest.is_some_and(|fastest| work < fastest.saturating_mul(2));
+if peer.is_none() && (!falls_behind || has_equals) {
             return None;
         }
         let pace = self.pace().map(|pace| format!(", one every {}", duration(pace))).unwrap_or_default();
@@ -112,15 +124,21 @@ impl Observer for SlowConsumers {
 }
 
 impl Detector for SlowConsumers {
-    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
-        let mut fastest = HashMap::<_, Nanos>::default();
-        for own in &self.0.rows.all {
-            if let Some((queue, time)) = own.queue.as_ref().zip(own.typical_time()) {
-                fastest.entry((&own.client.vhost, queue)).and_modify(|best| *best = time.min(*best)).or_insert(time);
-            }
-        }
-        for own in &self.0.rows.all {
-            let fastest = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue))).copied();
+    fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
+        // For each queue, these are the two shortest times, as a consumer is not its own peer.
+let mut fastest = HashMap::<_, [Nanos; 2]>::default();
+for own in &self.0.rows.all {
+    if let Some((queue, work)) = own.queue.as_ref().zip(own.typical_work()) {
+        let [first, second] = fastest.entry((&own.client.vhost, queue)).or_insert([Nanos::MAX; 2]);
+        *second = work.max(*first).min(*second);
+        *first = work.min(*first);
+    }
+}
+for own in &self.0.rows.all {
+    let times = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue)));
+    let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
+    let fastest = other.filter(|&time| time != Nanos::MAX);
+
             if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
                 findings.push(finding);
             }
@@ -128,6 +146,7 @@ impl Detector for SlowConsumers {
     }
 
     fn left_out(&self) -> u64 {
-        self.0.rows.left_out
+        // A finding needs a consumer that is open or has left something unacked, and those go last.
+0
     }
 }

@@ -2,16 +2,16 @@
 
 use std::fmt::Write;
 
-use super::detector::Detector;
+use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind};
 use crate::export::words::{counted, duration};
 use crate::model::{
-    Action, Command, Event, Fingerprint, HashMap, Health, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer,
+    Action, Command, Event, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer,
     Record, SECOND,
 };
 use crate::outcome::Observer;
 use crate::report::party::Party;
-use crate::report::rows::Rows;
+use crate::report::rows::{Row, RowKey, Rows};
 
 pub(super) struct Stalls {
     blocked: Rows<Blocked>,
@@ -19,7 +19,7 @@ pub(super) struct Stalls {
     /// For each connection, this has the oldest delivery that it has left unsettled.
     held: HashMap<u64, Unacked>,
     /// For each message that a client held when it was dropped, this has that client's row in `dropped`.
-    awaiting_redelivery: HashMap<Fingerprint, usize>,
+    awaiting_redelivery: HashMap<Fingerprint, RowKey>,
     capacity: usize,
 }
 
@@ -50,6 +50,18 @@ struct Dropped {
     redelivered_to: Option<Party>,
 }
 
+impl Row for Blocked {
+    fn records(&self) -> u64 {
+        self.evidence.count
+    }
+}
+
+impl Row for Dropped {
+    fn records(&self) -> u64 {
+        self.evidence.count
+    }
+}
+
 impl Stalls {
     pub(super) fn new(limits: Limits) -> Stalls {
         Stalls {
@@ -67,9 +79,8 @@ impl Stalls {
         }
         let fingerprint = message.identity.map(|identity| identity.fingerprint);
         if message.redelivered == Some(true)
-            && let Some(place) = fingerprint.and_then(|own| self.awaiting_redelivery.remove(&own))
-        {
-            let dropped = &mut self.dropped.all[place];
+            && let Some(row) = fingerprint.and_then(|own| self.awaiting_redelivery.remove(&own))
+&& let Some(dropped) = self.dropped.get(row) {
             let is_same_queue = dropped.held.as_ref().is_some_and(|held| held.queue == message.queue);
             dropped.redelivered_to = is_same_queue.then(|| Party::of(&record.client));
         }
@@ -81,10 +92,9 @@ impl Stalls {
         if let Action::Blocked { reason } = action {
             let reason = reason.clone();
             let new = || Blocked { evidence: Evidence::of(record), reason, since: HashMap::default(), longest: 0 };
-            if let Some((_, blocked)) = self.blocked.entry(Party::key(client), new) {
-                blocked.evidence.add(record.stamp);
-                blocked.since.entry(client.connection).or_insert(now);
-            }
+            let (_, blocked) = self.blocked.entry(Party::key(client), new);
+blocked.evidence.add(record.stamp);
+blocked.since.entry(client.connection).or_insert(now);
         }
         if matches!(action, Action::Unblocked | Action::ConnectionClose(_))
             && let Some(blocked) = self.blocked.find(Party::key(client))
@@ -95,6 +105,10 @@ impl Stalls {
         }
         let Action::ConnectionClose(close) = action else { return };
         let held = self.held.remove(&client.connection);
+        // A client that cannot be reached, or that the broker does not read, is not to blame for its silence.
+        if close.hang_up.is_some_and(|hang_up| hang_up.was_stalled) {
+            return;
+        }
         // RabbitMQ says nothing when heartbeats fail. A healthy client speaks twice in each interval.
         let silence = close.hang_up.filter(|_| close.by == Peer::Broker).map(|hang_up| hang_up.client_silence);
         let heartbeat = close.heartbeat.filter(|&seconds| seconds > 0);
@@ -109,14 +123,11 @@ impl Stalls {
         let fingerprint = held.as_ref().and_then(|held| held.fingerprint);
         let new =
             || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, redelivered_to: None };
-        if let Some((place, dropped)) = self.dropped.entry(Party::key(client), new) {
-            dropped.evidence.add(record.stamp);
-            if dropped.evidence.count == 1
-                && let Some(fingerprint) = fingerprint
-            {
-                self.awaiting_redelivery.insert(fingerprint, place);
-            }
-        }
+        let (row, dropped) = self.dropped.entry(Party::key(client), new);
+dropped.evidence.add(record.stamp);
+if dropped.evidence.count == 1 && self.awaiting_redelivery.len() < self.capacity && let Some(fingerprint) = fingerprint {
+    self.awaiting_redelivery.insert(fingerprint, row);
+}
     }
 }
 
@@ -144,7 +155,7 @@ impl Observer for Stalls {
 }
 
 impl Detector for Stalls {
-    fn poll(&self, _: &Health, findings: &mut Vec<Finding>) {
+    fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
         for Blocked { evidence, reason, since, longest } in self.blocked.all.iter().cloned() {
             let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
             let until = match evidence.last.measured(longest) {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::detector::Detector;
+use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, route};
 use crate::model::{Coverage, HashSet, Health, Kind, Limits, Message, Name, Outcome, Record, deaths};
 use crate::outcome::Observer;
 use crate::report::party::Party;
-use crate::report::rows::Rows;
+use crate::report::rows::{Row, Rows};
 
 /// The wire does not show bindings from before the capture, so one or two publishes prove too little.
 const LEAST_SUSPICIOUS: u64 = 3;
@@ -44,6 +44,10 @@ struct Route {
     evidence: Evidence,
 }
 
+impl Row for Route {
+fn records(&self) -> u64 { self.evidence.count }
+}
+
 fn proof(message: &Message) -> Option<Proof> {
     if message.outcome == Outcome::Returned {
         return (!message.may_pass_despite_return()).then_some(Proof::Returned);
@@ -53,6 +57,11 @@ fn proof(message: &Message) -> Option<Proof> {
     let is_silent = message.mandatory == Some(false) && !message.outcome.is_failure();
     (is_silent && (routing.coverage > Coverage::Wire || routing.nearest.is_some()))
         .then_some(Proof::Unmatched(routing.coverage))
+}
+
+/// Celery sends its events and its calls for other workers whether or not anyone listens.
+fn is_celery_broadcast(message: &Message) -> bool {
+    message.exchange().is_some_and(|name| name == b"celeryev" || name.ends_with(b".pidbox"))
 }
 
 impl Unroutable {
@@ -79,6 +88,9 @@ impl Unroutable {
     }
 
     fn publish(&mut self, record: &Record, message: &Message) {
+        if is_celery_broadcast(message) {
+            return;
+        }
         if let Some(proof) = proof(message) {
             let new = || Route {
                 route: message.route,
@@ -88,19 +100,15 @@ impl Unroutable {
                 proof,
                 evidence: Evidence::of(record),
             };
-            if let Some((_, route)) =
-                self.routes.entry((Party::key(&record.client), &record.client.vhost, message.route, proof), new)
-            {
-                route.evidence.add(record.stamp);
-            }
+            let (_, route) = self.routes.entry((Party::key(&record.client), &record.client.vhost, message.route, proof), new);
+route.evidence.add(record.stamp);
         } else if message.mandatory == Some(false)
             && message.routing.as_ref().is_none_or(|routing| routing.queues.is_empty())
         {
             let is_delivered = self.delivered.as_ref().is_some_and(|delivered| delivered.contains(&message.route));
             if !is_delivered
                 && !message.outcome.is_failure()
-                && let Some((_, (_, count))) = self.unknown.entry(message.route, || (message.route, 0))
-            {
+                { let (_, (_, count)) = self.unknown.entry(message.route, || (message.route, 0));
                 *count += 1;
             }
         }
@@ -160,7 +168,7 @@ impl Observer for Unroutable {
 }
 
 impl Detector for Unroutable {
-    fn poll(&self, health: &Health, findings: &mut Vec<Finding>) {
+    fn poll(&self, Context { health, .. }: &Context<'_>, findings: &mut Vec<Finding>) {
         let sees_all_consumers =
             health.encrypted_connections + health.unsupported_connections + health.one_way_connections == 0;
         let is_undelivered = |route: &Route| match &self.delivered {

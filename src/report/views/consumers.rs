@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 use super::view::View;
 use crate::export::words::or_unknown;
 use crate::model::{
-    Action, Client, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Outcome, Record, Seen, Stamp,
+    Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record, Seen, Stamp,
 };
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::outcomes::Outcomes;
-use crate::report::rows::Rows;
+use crate::report::rows::{Row, RowKey, Rows};
 use crate::report::sheet::{Sheet, identity, table};
+
+const NOTABLE_TIME: Nanos = 10 * MILLISECOND;
 
 pub(crate) struct Consumers {
     pub(crate) rows: Rows<Consumer>,
@@ -27,7 +29,7 @@ pub(crate) struct Consumers {
 struct Subscription {
     channel: Option<u16>,
     tag: Option<Name>,
-    place: usize,
+    row: RowKey,
 }
 
 /// All consumers of one queue on one connection.
@@ -40,6 +42,9 @@ pub(crate) struct Consumer {
     pub(crate) outcomes: Outcomes,
     /// The times run from delivery to ack or refusal.
     pub(crate) settle_times: Latencies,
+    /// These times leave out what a delivery spent in the client's buffer, behind earlier ones.
+    pub(crate) work_times: Latencies,
+    pub(crate) reads_stream: bool,
     /// The deliveries that were never settled were held for these times.
     pub(crate) hold_times: Latencies,
     /// The consumer has answered this often. One ack of many deliveries counts once.
@@ -57,6 +62,18 @@ pub(crate) struct Consumer {
     is_selected: bool,
 }
 
+impl Row for Consumer {
+    fn records(&self) -> u64 {
+        self.outcomes.total()
+    }
+
+    /// Those that are still subscribed come first, and then those that left something unacked.
+    fn worth(&self) -> u64 {
+        let rank = u64::from(self.subscriptions > 0) << 1 | u64::from(self.outcomes.of(Outcome::Unacked) > 0);
+        rank << 62 | self.outcomes.total()
+    }
+}
+
 impl Consumer {
     fn count(&mut self, stamp: Stamp, message: &Message) {
         let is_first = self.outcomes.total() == 0;
@@ -68,6 +85,7 @@ impl Consumer {
         }
         self.is_selected = true;
         self.auto_ack = message.outcome == Outcome::AutoAcked && (self.auto_ack || is_first);
+        self.reads_stream |= message.marks.from_stream;
         self.outcomes.add(message.outcome);
         let answered = message.outcome_after.map(|after| stamp.moment + after);
         self.settle(message.outcome, stamp.moment, answered.or(message.settled_at).filter(|_| !stamp.is_untimed));
@@ -78,6 +96,10 @@ impl Consumer {
             (Outcome::Unacked, Some(at)) => self.hold_times.add(at - delivered),
             (Outcome::Acked | Outcome::Requeued | Outcome::Rejected, Some(at)) => {
                 self.settle_times.add(at - delivered);
+// A quick answer is no sign of slowness wherever its time went, so it is not measured twice.
+if at - delivered >= NOTABLE_TIME {
+    self.work_times.add(at - delivered.max(self.last_answer.min(at)));
+}
                 self.answers += u64::from(at != self.last_answer);
                 self.first_answer = self.first_answer.min(at);
                 self.last_answer = at;
@@ -143,7 +165,7 @@ impl Consumers {
         Consumers { rows: Rows::new(limits.report_rows()), counts_all, subscriptions: HashMap::default() }
     }
 
-    fn row(&mut self, record: &Record, queue: Option<&Name>) -> Option<(usize, &mut Consumer)> {
+    fn row(&mut self, record: &Record, queue: Option<&Name>) -> (RowKey, &mut Consumer) {
         self.rows.entry((record.client.connection, queue), || Consumer {
             client: record.client.clone(),
             queue: queue.cloned(),
@@ -151,7 +173,9 @@ impl Consumers {
             auto_ack: false,
             outcomes: Outcomes::default(),
             settle_times: Latencies::default(),
-            hold_times: Latencies::default(),
+            work_times: Latencies::default(),
+reads_stream: false,
+hold_times: Latencies::default(),
             answers: 0,
             first_answer: Moment::NEVER,
             last_answer: Moment::EARLIEST,
@@ -166,7 +190,7 @@ impl Consumers {
     }
 
     fn subscribe(&mut self, connection: u64, subscription: Subscription) {
-        let consumer = &mut self.rows.all[subscription.place];
+        let Some(consumer) = self.rows.get(subscription.row) else { return };
         consumer.subscriptions += 1;
         consumer.ended = None;
         consumer.only_gets = false;
@@ -175,12 +199,12 @@ impl Consumers {
 
     /// Finds the row of a delivery. A consumer from before the capture is first seen by that.
     fn row_of_delivery(&mut self, record: &Record, message: &Message) -> Option<&mut Consumer> {
-        let (place, consumer) = self.row(record, message.queue.as_ref())?;
+        let (row, consumer) = self.row(record, message.queue.as_ref());
         if consumer.only_gets && message.kind == Kind::Deliver {
             let tag = message.consumer_tag().map(Name::from);
-            self.subscribe(record.client.connection, Subscription { channel: Some(message.channel), tag, place });
+            self.subscribe(record.client.connection, Subscription { channel: Some(message.channel), tag, row });
         }
-        Some(&mut self.rows.all[place])
+        self.rows.get(row)
     }
 
     fn command(&mut self, record: &Record, command: &Command) {
@@ -188,14 +212,14 @@ impl Consumers {
         let channel = command.channel;
         match &command.action {
             Action::Consume(consume) if command.seen != Seen::RequestOnly => {
-                let Some((place, consumer)) = self.row(record, command.names.queue.as_ref()) else { return };
+                let (row, consumer) = self.row(record, command.names.queue.as_ref());
                 consumer.prefetch = consume.prefetch;
                 consumer.auto_ack = consume.auto_ack;
                 if consumer.began.is_none() && consumer.only_gets {
                     consumer.began = Some(record.stamp);
                 }
                 consumer.is_selected |= record.selected;
-                self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), place });
+                self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), row });
             }
             Action::Cancel { tag, .. } => self.unsubscribe(record, |own| own.channel == channel && own.tag == *tag),
             Action::ChannelClose(_) => self.unsubscribe(record, |own| own.channel == channel),
@@ -206,9 +230,9 @@ impl Consumers {
 
     fn unsubscribe(&mut self, record: &Record, ends: impl FnMut(&mut Subscription) -> bool) {
         let Some(subscriptions) = self.subscriptions.get_mut(&record.client.connection) else { return };
-        for Subscription { place, .. } in subscriptions.extract_if(.., ends) {
-            let consumer = &mut self.rows.all[place];
-            consumer.subscriptions -= 1;
+        for Subscription { row, .. } in subscriptions.extract_if(.., ends) {
+            let Some(consumer) = self.rows.get(row) else { continue };
+consumer.subscriptions = consumer.subscriptions.saturating_sub(1);
             consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
         }
         if subscriptions.is_empty() {

@@ -11,7 +11,7 @@ use crate::export::{Columns, Picked};
 use crate::model::{Limits, Message, Record};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
-use crate::report::rows::Rows;
+use crate::report::rows::{Row, Rows};
 use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Groups {
@@ -49,6 +49,10 @@ struct Group {
     outcome_times: Latencies,
 }
 
+impl Row for Group {
+fn records(&self) -> u64 { self.count }
+}
+
 impl Groups {
     pub(crate) fn new(mut keys: Vec<String>, output: &export::Options, limits: Limits) -> Groups {
         if keys.iter().all(|key| key != "event") {
@@ -60,7 +64,7 @@ impl Groups {
     fn count(&mut self, record: &Record) {
         let values = Values::new(self.columns.of(record).iter().copied());
         let new = || Group { values: values.clone(), ..Group::default() };
-        let Some((_, group)) = self.rows.entry(&values, new) else { return };
+        let (_, group) = self.rows.entry(&values, new);
         group.count += 1;
         let Some(message) = record.message() else { return };
         group.bytes = group.bytes.saturating_add(message.body_size.unwrap_or(0));

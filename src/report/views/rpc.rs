@@ -14,13 +14,13 @@ use crate::model::{Id, Kind, Limits, Link, Message, Moment, Name, Nanos, Newest,
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
-use crate::report::rows::{Rows, hash};
+use crate::report::rows::{Row, RowKey, Rows, hash};
 use crate::report::sheet::{Sheet, table};
 
 pub(crate) struct Calls {
     servers: Rows<CallStats>,
-    /// No consumer has been given these requests. Each has the place of its row.
-    undelivered: Newest<usize>,
+    /// No consumer has been given these requests. Each has the key of its row.
+    undelivered: Newest<RowKey>,
     /// Servers hold these requests, which are kept by their delivery.
     served: Newest<(u64, Call)>,
     /// The same requests are found here by what their reply will show.
@@ -31,7 +31,7 @@ pub(crate) struct Calls {
 }
 
 struct Call {
-    place: usize,
+    row: RowKey,
     delivered: Moment,
     in_queue: Option<Nanos>,
 }
@@ -52,6 +52,10 @@ struct CallStats {
     in_queue: Latencies,
     in_server: Latencies,
     reply: Latencies,
+}
+
+impl Row for CallStats {
+fn records(&self) -> u64 { self.calls }
 }
 
 impl CallStats {
@@ -88,7 +92,7 @@ impl Calls {
     }
 
     /// Finds or makes a row. A call that the filter may yet leave out gets a row of its own.
-    fn row(&mut self, record: &Record, key: u64, new: impl FnOnce() -> CallStats) -> Option<(usize, &mut CallStats)> {
+    fn row(&mut self, record: &Record, key: u64, new: impl FnOnce() -> CallStats) -> (RowKey, &mut CallStats) {
         let new = || CallStats { key, is_selected: record.selected, ..new() };
         self.servers.entry(if record.selection_awaits_outcome { record.id } else { key }, new)
     }
@@ -98,8 +102,8 @@ impl Calls {
         if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
             self.expected.remove(&(key, id));
             let Some((_, call)) = self.served.remove(id) else { return };
-            if let Some(span) = record.stamp.measured(record.stamp.moment - call.delivered) {
-                self.servers.all[call.place].in_server.add(span);
+            if let Some(span) = record.stamp.measured(record.stamp.moment - call.delivered) && let Some(server) = self.servers.get(call.row) {
+server.in_server.add(span);
             }
             self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
         } else if is_request && record.may_be_selected() {
@@ -107,10 +111,9 @@ impl Calls {
                 queue: Some(route(message.exchange(), message.routing_key()).into()),
                 ..CallStats::default()
             };
-            if let Some((place, server)) = self.row(record, hash(message.route), new) {
-                server.calls += 1;
-                self.forgotten += u64::from(self.undelivered.insert(record.id, place).is_some());
-            }
+            let (row, server) = self.row(record, hash(message.route), new);
+server.calls += 1;
+self.forgotten += u64::from(self.undelivered.insert(record.id, row).is_some());
         }
     }
 
@@ -120,7 +123,7 @@ impl Calls {
         let twins = if let Link::Ambiguous(candidates) = &message.link { &candidates.ids[..] } else { &[] };
         let mut publishes = source.map(|source| &source.id).into_iter().chain(twins);
         if let Some(call) = publishes.clone().find_map(|id| self.answered.remove(*id)) {
-            let server = &mut self.servers.all[call.place];
+            let Some(server) = self.servers.get(call.row) else { return };
             server.answered += 1;
             let source = source.filter(|_| !record.stamp.is_untimed);
             if let Some(source) = source {
@@ -132,8 +135,8 @@ impl Calls {
             return;
         }
         let Some(reply_to) = reply_to else { return };
-        if let Some(place) = publishes.find_map(|id| self.undelivered.remove(*id)) {
-            self.servers.all[place].calls -= 1;
+        if let Some(server) = publishes.find_map(|id| self.undelivered.remove(*id)).and_then(|row| self.servers.get(row)) {
+server.calls = server.calls.saturating_sub(1);
         }
         if !record.may_be_selected() {
             return;
@@ -144,7 +147,7 @@ impl Calls {
             party: Some(Party::of(&record.client)),
             ..CallStats::default()
         };
-        let Some((place, server)) = self.row(record, hash((queue, Party::key(&record.client))), new) else { return };
+        let (row, server) = self.row(record, hash((queue, Party::key(&record.client))), new);
         let key = reply_key(record, message, Some(reply_to));
         let in_queue = source.and_then(|source| record.stamp.measured(source.latency));
         server.calls += 1;
@@ -152,7 +155,7 @@ impl Calls {
             server.in_queue.add(wait);
         }
         self.expected.insert((key, record.id));
-        let call = Call { place, delivered: record.stamp.moment, in_queue };
+        let call = Call { row, delivered: record.stamp.moment, in_queue };
         if let Some((id, (key, _))) = self.served.insert(record.id, (key, call)) {
             self.forgotten += u64::from(self.expected.remove(&(key, id)));
         }
@@ -183,16 +186,15 @@ impl View for Calls {
     fn finish(self: Box<Self>) -> Sheet {
         let mut sums = Rows::<CallStats>::new(usize::MAX);
         for part in self.servers.all.iter().filter(|server| server.is_selected && server.calls > 0) {
-            if let Some((_, sum)) = sums.entry(part.key, CallStats::default) {
-                sum.absorb(part);
-            }
+            let (_, sum) = sums.entry(part.key, CallStats::default);
+sum.absorb(part);
         }
         let mut servers: Vec<&CallStats> = sums.all.iter().collect();
         servers.sort_by_key(|own| (own.party.is_none(), &own.queue, Reverse(own.in_server.percentile(50))));
         let cells = |own: &&CallStats| {
             let party = own.party.as_ref().map_or("(no delivery seen)".into(), Party::to_string);
             let mut cells = vec![or_unknown(own.queue.as_deref()).into(), party];
-            cells.extend([own.calls, own.calls - own.answered].map(|count| count.to_string()));
+            cells.extend([own.calls, own.calls.saturating_sub(own.answered)].map(|count| count.to_string()));
             cells.extend([&own.total, &own.in_queue, &own.in_server, &own.reply].map(|times| times.shown(50)));
             cells.push(own.total.shown(99));
             cells
@@ -205,8 +207,8 @@ impl View for Calls {
                 "client_ip": own.party.as_ref().map(|party| party.ip),
                 "user": own.party.as_ref().map(|party| &party.user),
                 "calls": own.calls,
-                "no_reply": own.calls - own.answered,
-                "replies_not_delivered": own.in_server.len - own.answered,
+                "no_reply": own.calls.saturating_sub(own.answered),
+                "replies_not_delivered": own.in_server.len.saturating_sub(own.answered),
                 "total_p50_us": own.total.micros(50),
                 "total_p99_us": own.total.micros(99),
                 "in_queue_p50_us": own.in_queue.micros(50),

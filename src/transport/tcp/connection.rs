@@ -1,15 +1,19 @@
 //! The two streams of a connection, and its beginning and end.
 
+use super::flight::Flight;
 use super::stream::{Piece, Stream};
 use super::translation::TrueEnds;
 use super::{Arrival, Cause, Chunk, Close, Event, Flow, Interest, Listener, Side, Slot};
-use crate::model::{Moment, Nanos, SECOND};
+use crate::model::{Moment, Nanos, SECOND, Stamp};
 use crate::transport::packet::{Endpoint, Segment};
 
 /// A sequence number this far from the expected one needs explaining, as that is more than a window.
 const FAR: i64 = 16 << 20;
 /// Bytes sent this soon after the first captured packet may be older than the capture.
 const JOINING: Nanos = SECOND;
+
+/// A SYN is sent again after 1 s, and again after 1 or 2 s more. A busy listener may have dropped the first two.
+const SYN_PATIENCE: Nanos = 5 * SECOND / 2;
 
 /// The first copy of a segment may be from just before the capture, or be lost, so this many are examined.
 const YOUNG: u8 = 4;
@@ -29,7 +33,12 @@ pub(super) struct Connection {
     pub(super) ends: [Endpoint; 2],
     slot: Slot,
     streams: [Stream; 2],
+    flights: [Flight; 2],
     saw_handshake: bool,
+    /// The caller has sent this SYN, and nothing else has come. It is taken when the silence is reported.
+    open_syn: Option<Stamp>,
+    /// The caller has sent a SYN that has not been accepted.
+    is_calling: bool,
     pub(super) two_way: bool,
     window_closed: [bool; 2],
     first_fin: Option<Side>,
@@ -54,7 +63,10 @@ impl Connection {
             ends,
             slot,
             streams: Default::default(),
-            saw_handshake: first.syn,
+            flights: Default::default(),
+saw_handshake: first.syn,
+open_syn: (caller == Some(Side::First)).then_some(now.stamp),
+is_calling: caller == Some(Side::First),
             two_way: false,
             window_closed: [false; 2],
             first_fin: None,
@@ -92,7 +104,7 @@ impl Connection {
 
     /// This is to be called after any change but that of [`Connection::receive_next`].
     pub(super) fn review(&mut self) {
-        let has_begun = self.two_way && !self.is_young();
+        let has_begun = self.two_way && !self.is_young() && !self.flights.iter().any(|flight| flight.is_stalled);
         self.is_steady =
             has_begun && self.state == ConnectionState::Open && self.first_fin.is_none() && self.held_bytes() == 0;
     }
@@ -178,7 +190,8 @@ impl Connection {
         let is_plain = !(segment.syn || segment.fin || segment.rst)
             && segment.missing == 0
             && segment.window_closed == self.window_closed[side as usize];
-        let acks_seen = segment.ack.and_then(|ack| peer.offset(ack)).is_some_and(|at| at <= peer.next);
+        let Some(acknowledged) = segment.ack.and_then(|ack| peer.offset(ack)) else { return false };
+let acks_seen = acknowledged <= peer.next;
         let is_first_data = !data.is_empty() && !self.saw_handshake && own.next == 0;
         if is_first_data
             || self.is_to_be_examined(data)
@@ -187,7 +200,9 @@ impl Connection {
             return false;
         }
         self.last_seen = now.stamp.moment;
+        self.flights[side.other() as usize].acknowledge(acknowledged);
         if !data.is_empty() {
+            self.flights[side as usize].send(self.streams[side as usize].next, now.stamp);
             self.streams[side as usize].advance(data.len());
             if !self.ignored {
                 self.ignored = out(self.slot, now, Event::Data(side, Chunk::Bytes { data, pushed: segment.pushed }))
@@ -209,6 +224,9 @@ impl Connection {
             self.acknowledge(side.other(), ack, now, out);
         }
         let at = self.place(side, segment, !data.is_empty(), now, out);
+        let is_refusal = self.is_calling && segment.rst && side == Side::Second;
+        self.follow_call(segment, now, out);
+        self.follow_flights(segment, at, data.len(), now, out);
         if self.window_closed[side as usize] != segment.window_closed {
             self.window_closed[side as usize] = segment.window_closed;
             out(self.slot, now, Event::Window { side, closed: segment.window_closed });
@@ -217,7 +235,8 @@ impl Connection {
             let stream = &mut self.streams[side as usize];
             if (at - stream.sent).abs() <= FAR {
                 stream.sent = stream.sent.max(at);
-                self.close(Close { by: side, reset: true }, now, out);
+                let unacknowledged = Side::BOTH.map(|side| self.flights[side as usize].oldest().filter(|_| self.two_way));
+self.close(Close { by: side, reset: true, is_refusal, unacknowledged }, now, out);
             }
             return;
         }
@@ -239,6 +258,42 @@ impl Connection {
             && Side::BOTH.iter().all(|&side| self.stream(side).is_finished() || !self.has_heard(side))
         {
             self.forget(now, out);
+        }
+    }
+
+    /// Reports a SYN that gets no answer.
+    fn follow_call(&mut self, segment: &Segment, now: &Arrival, out: &mut impl Listener) {
+        self.is_calling &= segment.syn && segment.ack.is_none();
+        if self.is_calling
+            && let Some(first) = self.open_syn.take_if(|first| now.stamp.moment - first.moment >= SYN_PATIENCE)
+        {
+            out(self.slot, now, Event::Unanswered(Box::new(first)));
+        }
+    }
+
+    /// Reports data that gets no acknowledgement. The segment has `len` captured bytes, from the offset `at` on.
+    fn follow_flights(&mut self, segment: &Segment, at: i64, len: usize, now: &Arrival, out: &mut impl Listener) {
+        let side = self.side(segment);
+        let peer = side.other();
+        if let Some(until) = segment.ack.and_then(|ack| self.stream(peer).offset(ack))
+            && self.flights[peer as usize].acknowledge(until)
+        {
+            out(self.slot, now, Event::Unacknowledged(peer, None));
+        }
+        let end = at + len as i64 + i64::from(segment.missing);
+        if end == at || segment.rst {
+            return;
+        }
+        let is_new = at >= self.stream(side).sent;
+        let flight = &mut self.flights[side as usize];
+        if is_new {
+            flight.send(at, now.stamp);
+        } else if !self.window_closed[peer as usize]
+            // Where only one direction is captured, the acknowledgements are not.
+            && self.two_way
+            && let Some(since) = flight.resend(at, end, now.stamp)
+        {
+            out(self.slot, now, Event::Unacknowledged(side, Some(Box::new(since))));
         }
     }
 
@@ -314,13 +369,13 @@ impl Connection {
         if self.state == ConnectionState::Open {
             self.flush(now, out);
             self.state = ConnectionState::Reset;
-            out(self.slot, now, Event::Closed(self.first_fin.map_or(close, |by| Close { by, reset: false })));
+            out(self.slot, now, Event::Closed(Box::new(self.first_fin.map_or(close, |by| Close { by, reset: false, ..close }))));
         }
     }
 
     pub(super) fn forget(&mut self, now: &Arrival, out: &mut impl Listener) {
         if let Some(by) = self.first_fin {
-            self.close(Close { by, reset: false }, now, out);
+            self.close(Close { by, reset: false, is_refusal: false, unacknowledged: [None; 2] }, now, out);
         }
         if self.state != ConnectionState::Forgotten {
             self.flush(now, out);

@@ -2,6 +2,7 @@
 //! comes out before its effect even where the capture has them the other way round.
 
 mod connection;
+mod flight;
 mod lookahead;
 mod stream;
 mod table;
@@ -80,6 +81,10 @@ pub(crate) struct Flow {
 pub(crate) struct Close {
     pub(crate) by: Side,
     pub(crate) reset: bool,
+    /// The reset answers the SYN.
+    pub(crate) is_refusal: bool,
+    /// A reset has come before the acknowledgement of what each [`Side`] sent from this packet on.
+    pub(crate) unacknowledged: [Option<Stamp>; 2],
 }
 
 /// Where in the capture a chunk was.
@@ -105,8 +110,12 @@ pub(crate) enum Event<'a> {
         side: Side,
         closed: bool,
     },
+    /// This side's data has been sent again and again since a packet, with no acknowledgement. `None` ends that.
+    Unacknowledged(Side, Option<Box<Stamp>>),
+    /// The SYN has been sent again and again since this packet, with no answer.
+    Unanswered(Box<Stamp>),
     /// After a reset, data that was on its way can still follow.
-    Closed(Close),
+    Closed(Box<Close>),
     /// No event of the connection follows this one.
     Forgotten,
 }

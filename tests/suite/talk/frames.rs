@@ -1,5 +1,6 @@
 //! Encodes AMQP 0-9-1 frames, well formed or not.
 
+pub(crate) const HEARTBEAT: &[u8] = &[8, 0, 0, 0, 0, 0, 0, 0xce];
 pub(crate) const GREETING: &[u8] = b"AMQP\x00\x00\x09\x01";
 pub(crate) const EMPTY_TABLE: &[u8] = &[0; 4];
 pub(crate) const NO_PROPERTIES: &[u8] = &[0; 2];

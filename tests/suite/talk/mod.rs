@@ -45,6 +45,13 @@ impl Talk {
         self.connect_between([address, SocketAddrV4::new(Ipv4Addr::new(10, 0, 0, 1), 5672)])
     }
 
+    /// The broker's host answers the SYN with a reset.
+    pub(crate) fn connect_in_vain(&mut self) {
+        let id = self.connect().id;
+        self.writes.pop();
+        self.on(id).reset_by_broker();
+    }
+
     pub(crate) fn connect_between(&mut self, ends: [SocketAddrV4; 2]) -> Turn<'_> {
         self.ends.push(ends);
         self.delivery_tags.push(0);

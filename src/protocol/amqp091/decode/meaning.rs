@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::model::{Action, BindingArguments, Close, Consume, Counts, Declaration, Name, Names, Peer, Table};
-use crate::protocol::amqp091::decoded::{Answer, CloseReason, Meaning, Offer, Request};
+use crate::protocol::amqp091::decoded::{Answer, CloseReason, Meaning, Offer, Request, Tune};
 use crate::protocol::amqp091::wire::method::Argument;
 use crate::protocol::amqp091::wire::spec::Method;
 use crate::protocol::sasl;
@@ -89,7 +89,10 @@ pub(super) fn of(from: Peer, method: Method, values: &Values<'_>, user_claims: &
                 library: product_of(properties),
             })
         }
-        Method::ConnectionTuneOk => Meaning::TuneOk { heartbeat: third.number() },
+        Method::ConnectionTune | Method::ConnectionTuneOk => {
+let tune = Tune { channel_max: first.number(), frame_max: second.number(), heartbeat: third.number() };
+if method == Method::ConnectionTune { Meaning::Tune(tune) } else { Meaning::TuneOk(tune) }
+}
         Method::ConnectionOpen => Meaning::Open { vhost: first.name() },
         Method::ConnectionOpenOk => Meaning::OpenOk,
         Method::ConnectionClose | Method::ChannelClose => {

@@ -96,6 +96,10 @@ impl Deliveries {
         self.consumers.insert(tag, consumer);
     }
 
+    pub(super) fn queue_of(&self, delivery: &Message) -> Option<Name> {
+        self.consumers.get(delivery.consumer_tag()?)?.queue.clone()
+    }
+
     /// Forgets a consumer, and returns its queue.
     pub(super) fn cancel(&mut self, tag: &[u8]) -> Option<Name> {
         self.consumers.remove(tag)?.queue

@@ -7,13 +7,15 @@ mod publishes;
 mod requests;
 mod returns;
 mod sent;
+mod tuning;
 
 use std::collections::BTreeMap;
 
 use self::channel::Channel;
+use self::tuning::Tuning;
 use super::decoded::{CloseReason, Decoded, Meaning, MethodFrame, Offer};
 use super::wire::spec::Method;
-use crate::model::{Action, Close, Fields, Name, Peer};
+use crate::model::{Action, Close, Fault, Fields, Message, Name, Nanos, Peer, SECOND};
 use crate::outcome::Recorder;
 use crate::protocol::session;
 use crate::protocol::session::{ConnectionState, tls_fields};
@@ -27,7 +29,7 @@ pub(crate) struct Session {
     /// The `connection.open` record will have these fields.
     open_fields: Fields,
     certificate_user: Option<Name>,
-    heartbeat: Option<u64>,
+    tuning: Tuning,
     used: bool,
 }
 
@@ -48,7 +50,7 @@ impl Session {
         }
         let open_fields = tls_fields(&tls);
         let certificate_user = tls.user;
-        Session { channels, login: LoginState::Unseen, open_fields, certificate_user, heartbeat: None, used: false }
+        Session { channels, login: LoginState::Unseen, open_fields, certificate_user, tuning: Tuning::default(), used: false }
     }
 
     fn channel(&mut self, number: u16) -> &mut Channel {
@@ -70,8 +72,12 @@ impl Session {
                 self.open_fields.set("broker", product);
             }
             Meaning::StartOk(offer) => self.offer(offer, recorder),
-            Meaning::TuneOk { heartbeat } => {
-                self.heartbeat = heartbeat;
+            Meaning::Tune(tune) => self.tuning.offered = Some(tune),
+Meaning::TuneOk(tune) => {
+self.tuning.chosen = Some(tune);
+if let Some(seconds @ 1..) = tune.heartbeat {
+state.broker_heartbeat = seconds as Nanos * SECOND;
+}
                 self.open_fields.merge(fields);
             }
             Meaning::Open { vhost } => {
@@ -120,9 +126,17 @@ impl Session {
         for channel in self.channels.values_mut() {
             close.unacked += channel.hang_up(by_broker, suspected <= 1, state, recorder);
         }
-        close.heartbeat = self.heartbeat;
+        close.heartbeat = self.tuning.chosen.and_then(|tune| tune.heartbeat);
         let is_refusal = close.by == Peer::Broker && self.login == LoginState::Offered && !self.used;
+        let fault = if is_refusal { self.tuning.refusal(&close) } else { self.tuning.header_fault(&close, recorder.moment()) };
+        close.fault = fault.map(Box::new);
         state.report_close(close, is_refusal, fields, recorder);
+    }
+
+    #[cold]
+    fn note_oversize(&mut self, from: Peer, message: &Message, (size, frame_max): (u64, u64), recorder: &Recorder<'_>) {
+        let queue = self.channel(message.channel).deliveries.queue_of(message);
+        self.tuning.note_oversize(Fault::HeaderTooLarge { from, size, frame_max, queue }, recorder.moment());
     }
 
     fn admit(&mut self, recorder: &mut Recorder<'_>) {
@@ -140,6 +154,9 @@ impl session::Session for Session {
         match decoded {
             Decoded::Message(message) => {
                 recorder.journal.health.incomplete_messages += u64::from(message.is_incomplete());
+                if let Some(sizes) = self.tuning.excess(&message) {
+                    self.note_oversize(from, &message, sizes, recorder);
+                }
                 self.channel(message.channel).message(message, state, recorder);
             }
             Decoded::Settle { channel, settlement } => self.channel(channel).settle(from, settlement, recorder),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::model::{Client, Id, Name, Nanos, Role, Routing, Stamp};
 use crate::report::latencies::Latencies;
+use crate::report::rows::Row;
 
 pub(super) struct Publish {
     pub(super) stamp: Stamp,
@@ -35,6 +36,10 @@ pub(super) struct FederationLink {
     pub(super) len: usize,
     /// So many messages cannot be tied to one publish.
     pub(super) unattributed: u64,
+}
+
+impl Row for FederationLink {
+fn records(&self) -> u64 { self.len as u64 }
 }
 
 /// The time that a link spent on one connection.

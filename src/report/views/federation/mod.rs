@@ -53,7 +53,7 @@ impl Audit {
             len: 0,
             unattributed: 0,
         };
-        let (_, link) = self.links.entry((queue, &client.vhost), new)?;
+        let (_, link) = self.links.entry((queue, &client.vhost), new);
         link.is_selected |= record.selected;
         if link.connections.iter().rev().take(8).all(|connection| connection.client.connection != client.connection) {
             if link.connections.len() == MOST_CONNECTIONS {

@@ -84,7 +84,7 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
         (1, _) => format!("1 {noun}"),
         (_, "publish") => format!("{count} publishes"),
         (_, "try") => format!("{count} tries"),
-(_, "delivery") => format!("{count} deliveries"),
+        (_, "delivery") => format!("{count} deliveries"),
         _ => format!("{count} {noun}s"),
     }
 }

@@ -7,7 +7,10 @@ use super::item::{Attempt, Notice, Obstacle, Opening};
 use super::session::ConnectionState;
 use super::stalls::{self, Stalls};
 use super::table::{Decoded, Session};
-use crate::model::{Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Nanos, Peer, SECOND, Stall, StallCause, Stamp, Timestamp};
+use crate::model::{
+    Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Nanos, Peer, SECOND, Stall, StallCause, Stamp,
+    Timestamp,
+};
 use crate::outcome::{Journal, Recorder};
 use crate::transport::tcp::{Cause, Gap, Slot};
 
@@ -83,7 +86,13 @@ pub(super) fn report_unreadable(
 }
 
 fn new_state(opening: &Opening, now: Moment) -> ConnectionState {
-    ConnectionState { unheard: opening.unheard, opened_at: now, client_heard_at: now, broker_heartbeat: Nanos::MAX, ended: false }
+    ConnectionState {
+        unheard: opening.unheard,
+        opened_at: now,
+        client_heard_at: now,
+        broker_heartbeat: Nanos::MAX,
+        ended: false,
+    }
 }
 
 /// Writes the record of a try to connect that was never announced.
@@ -118,8 +127,8 @@ impl Connection {
             slot,
             client,
             state: new_state(&opening, now),
-stalls: Stalls::default(),
-broker_heard: journal.stamp,
+            stalls: Stalls::default(),
+            broker_heard: journal.stamp,
             session: Session::new(opening.protocol, opening.wrapping.tls, consumers),
             has_spoken: opening.joined_late,
             has_greeted: opening.client_greeted,
@@ -141,10 +150,10 @@ broker_heard: journal.stamp,
     #[inline]
     pub(super) fn hear(&mut self, from: Peer, journal: &mut Journal) {
         if from == Peer::Client {
-if journal.stamp.moment - self.broker_heard.moment > self.state.broker_heartbeat {
+            if journal.stamp.moment - self.broker_heard.moment > self.state.broker_heartbeat {
                 self.check_broker(journal);
             }
-self.state.client_heard_at = journal.stamp.moment;
+            self.state.client_heard_at = journal.stamp.moment;
             self.has_spoken = true;
         } else {
             self.broker_heard = journal.stamp;
@@ -159,10 +168,16 @@ self.state.client_heard_at = journal.stamp.moment;
     #[cold]
     fn check_broker(&mut self, journal: &mut Journal) {
         let promised = self.state.broker_heartbeat;
-        let is_overdue = journal.stamp.moment - self.broker_heard.moment > promised.saturating_add(SECOND.max(promised / 4));
+        let is_overdue =
+            journal.stamp.moment - self.broker_heard.moment > promised.saturating_add(SECOND.max(promised / 4));
         // If the client was as silent, the pause may be one of the capture.
-let is_client_alive = journal.stamp.moment - self.state.client_heard_at <= promised;
-if is_overdue && is_client_alive && self.state.unheard.is_none() && !self.state.ended && self.stalls.is_path_clear() {
+        let is_client_alive = journal.stamp.moment - self.state.client_heard_at <= promised;
+        if is_overdue
+            && is_client_alive
+            && self.state.unheard.is_none()
+            && !self.state.ended
+            && self.stalls.is_path_clear()
+        {
             let stall = Stall { peer: Peer::Broker, cause: StallCause::Silent, since: self.broker_heard };
             self.stalls.begin(stall, &mut Recorder { journal, client: &mut self.client, slot: self.slot });
         }
@@ -223,14 +238,14 @@ if is_overdue && is_client_alive && self.state.unheard.is_none() && !self.state.
                 session.hear_both(recorder);
             }
             Notice::Unreachable(peer, Some(since)) if !state.ended => {
-    stalls.begin(Stall { peer, cause: StallCause::Unreachable, since: *since }, recorder);
-}
-Notice::Unreachable(peer, None) => stalls.end(peer, StallCause::Unreachable, recorder),
-Notice::Failed(attempt) if !state.ended => {
-    *has_spoken = true;
-    state.ended = true;
-    report_failure(*attempt, state, recorder);
-}
+                stalls.begin(Stall { peer, cause: StallCause::Unreachable, since: *since }, recorder);
+            }
+            Notice::Unreachable(peer, None) => stalls.end(peer, StallCause::Unreachable, recorder),
+            Notice::Failed(attempt) if !state.ended => {
+                *has_spoken = true;
+                state.ended = true;
+                report_failure(*attempt, state, recorder);
+            }
             Notice::Relayed(ends) => recorder.learn(|client| relay(client, ends.map(|ends| *ends))),
             // This was a health check. A client that the broker turns away after its greeting is not one.
             Notice::Closed { by, .. }
@@ -245,7 +260,13 @@ Notice::Failed(attempt) if !state.ended => {
                     .with("by", by.name())
                     .with("transport", if reset { "reset" } else { "closed" })
                     .with("client_silent_us", recorder.micros_since(state.client_heard_at));
-                let hang_up = HangUp { is_reset: reset, client_silence: recorder.moment() - state.client_heard_at, broker_silence: recorder.moment() - broker_heard.moment, was_stalled: !stalls.is_empty(), unacknowledged: *unacknowledged };
+                let hang_up = HangUp {
+                    is_reset: reset,
+                    client_silence: recorder.moment() - state.client_heard_at,
+                    broker_silence: recorder.moment() - broker_heard.moment,
+                    was_stalled: !stalls.is_empty(),
+                    unacknowledged: *unacknowledged,
+                };
                 session.hang_up(Close { hang_up: Some(hang_up), ..Close::by(by) }, fields, state, recorder);
             }
             _ => {}

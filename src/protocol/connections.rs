@@ -60,7 +60,7 @@ impl Connections {
         Connections {
             by_slot: Vec::new(),
             unread: HashMap::default(),
-closed_windows: BTreeSet::new(),
+            closed_windows: BTreeSet::new(),
             opened: 0,
             until_weighing: WEIGHING_INTERVAL,
             most_weight: options.limits.session_bytes(),

@@ -59,7 +59,8 @@ impl ConnectionState {
             Some(fault) => fields.with("reason", Name::from(fault.to_string())),
             None => fields,
         };
-        let trouble = close.error.is_some() || close.fault.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);
+        let trouble =
+            close.error.is_some() || close.fault.is_some() || (close.hang_up.is_some() && close.by == Peer::Broker);
         let action = if is_refusal { Action::ConnectionRefused(close) } else { Action::ConnectionClose(close) };
         recorder.report(Command { trouble, ..Command::new(action, None, recorder.moment(), fields) });
     }

@@ -168,7 +168,8 @@ impl Flows {
             self.shortcuts.clear();
             self.rows.make_room();
         }
-        let (row, _) = self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new);
+        let (row, _) =
+            self.rows.entry((publisher.map(Party::key), exchange, key, queue, consumer.map(Party::key)), new);
         let place = self.rows.place(row)?;
         if self.shortcuts.len() == MOST_SHORTCUTS {
             self.shortcuts.clear();

@@ -37,11 +37,11 @@ impl Inventory {
         for (rows, name) in names.into_iter().chain(queue) {
             let new = || (name.map_or("? (not shown by the capture)".into(), printable).into_owned(), 0);
             let (_, (_, count)) = rows.entry(name, new);
-*count += 1;
+            *count += 1;
         }
         let ip = client.address.ip();
         let (_, (_, count)) = clients.entry(ip, || (ip.to_string(), 0));
-*count += 1;
+        *count += 1;
     }
 
     pub(super) fn text(self) -> String {

@@ -93,7 +93,9 @@ impl Outage {
     }
 
     fn covers(&self, server: SocketAddr, at: Moment) -> bool {
-        self.is_of(server) && at >= self.began.moment - STOPPING && self.ended.is_none_or(|end| at <= end.moment + STOPPING)
+        self.is_of(server)
+            && at >= self.began.moment - STOPPING
+            && self.ended.is_none_or(|end| at <= end.moment + STOPPING)
     }
 }
 
@@ -106,7 +108,9 @@ impl Outages {
             Action::ConnectionRefused(close) => return self.refuse(record, close),
             Action::ConnectionOpen => {
                 self.suspected.take_if(|outage| outage.servers.contains(&server));
-                for outage in self.all.iter_mut().rev().take(MOST_SERVERS).filter(|outage| outage.servers.contains(&server)) {
+                for outage in
+                    self.all.iter_mut().rev().take(MOST_SERVERS).filter(|outage| outage.servers.contains(&server))
+                {
                     outage.ended.get_or_insert(record.stamp);
                 }
             }
@@ -146,9 +150,9 @@ impl Outages {
     fn refuse(&mut self, record: &Record, close: &Close) -> bool {
         let (server, now) = (record.client.server, record.stamp.moment);
         let is_gone = matches!(close.fault.as_deref(), Some(Fault::PortClosed | Fault::NoGreeting));
-        let confirmed = self
-            .suspected
-            .take_if(|outage| is_gone && outage.servers.contains(&server) && now - outage.last_close.moment <= RETRYING);
+        let confirmed = self.suspected.take_if(|outage| {
+            is_gone && outage.servers.contains(&server) && now - outage.last_close.moment <= RETRYING
+        });
         let is_new = confirmed.is_some();
         if let Some(outage) = confirmed {
             self.push(outage);
@@ -166,14 +170,16 @@ impl Outages {
         self.all.push_back(outage);
     }
 
-        /// Says whether the server was down at a moment, or about to be, or just back.
+    /// Says whether the server was down at a moment, or about to be, or just back.
     pub(super) fn is_down(&self, server: SocketAddr, at: Moment) -> bool {
         self.all.iter().any(|outage| outage.covers(server, at))
     }
 
     /// Gives the first restart of the server that came after a moment.
     #[allow(dead_code, reason = "the account of queues is about to use it")]
-pub(super) fn restart_after(&self, server: SocketAddr, at: Moment) -> Option<&Outage> {
-        self.all.iter().find(|outage| outage.sign != Sign::Maintenance && at <= outage.last_close.moment && outage.is_of(server))
+    pub(super) fn restart_after(&self, server: SocketAddr, at: Moment) -> Option<&Outage> {
+        self.all
+            .iter()
+            .find(|outage| outage.sign != Sign::Maintenance && at <= outage.last_close.moment && outage.is_of(server))
     }
 }

@@ -19,8 +19,8 @@ impl Party {
     }
 
     pub(super) fn json(&self) -> serde_json::Value {
- serde_json::json!({"user": self.user, "client_ip": self.ip})
-}
+        serde_json::json!({"user": self.user, "client_ip": self.ip})
+    }
 
     pub(super) fn key(client: &Client) -> (Option<&Name>, IpAddr) {
         (client.user.as_ref(), client.address.ip())

@@ -44,7 +44,7 @@ impl<T: Row> Rows<T> {
     }
 
     #[allow(dead_code, reason = "the account of queues is about to use it")]
-pub(super) fn read(&self, key: impl Hash) -> Option<&T> {
+    pub(super) fn read(&self, key: impl Hash) -> Option<&T> {
         self.all.get(*self.places.get(&hash(key))?)
     }
 

@@ -89,7 +89,10 @@ fn a_restart_is_one_finding_with_its_length_and_clients() {
     talk.connect_in_vain();
     talk.wait(25_000);
     talk.login("alice");
-    assert_eq!(findings(&talk, "kind certainty count clients/1/user"), json!([["broker-shutdown", "certain", 2, "bob"]]));
+    assert_eq!(
+        findings(&talk, "kind certainty count clients/1/user"),
+        json!([["broker-shutdown", "certain", 2, "bob"]])
+    );
     assert_eq!(findings(&talk, "down_us")[0].as_u64().unwrap() / 1_000_000, 30);
     assert_has(&analyze_pcap(talk.pcap(), "--show findings -u bob").stdout, "broker-shutdown");
 }

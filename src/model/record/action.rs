@@ -164,9 +164,9 @@ pub(crate) struct HangUp {
     /// A [`Stall`] had not ended, and explains the hang-up.
     pub(crate) was_stalled: bool,
 
-/// TCP has not acknowledged what each peer sent from this packet on. The client is first.
-#[allow(dead_code, reason = "the account of queues is about to use it")]
-pub(crate) unacknowledged: [Option<Stamp>; 2],
+    /// TCP has not acknowledged what each peer sent from this packet on. The client is first.
+    #[allow(dead_code, reason = "the account of queues is about to use it")]
+    pub(crate) unacknowledged: [Option<Stamp>; 2],
 }
 
 /// The errors that every protocol has a code for.
@@ -182,7 +182,16 @@ pub(crate) enum ErrorCode {
 impl Close {
     /// Makes a close in good order.
     pub(crate) fn by(by: Peer) -> Close {
-        Close { by, error: None, reason: None, refuses_declaration: false, hang_up: None, heartbeat: None, unacked: 0, fault: None }
+        Close {
+            by,
+            error: None,
+            reason: None,
+            refuses_declaration: false,
+            hang_up: None,
+            heartbeat: None,
+            unacked: 0,
+            fault: None,
+        }
     }
 }
 
@@ -224,8 +233,8 @@ impl Action {
             Action::Blocked { .. } => ("connection.blocked", Category::Problem),
             Action::Unblocked => ("connection.unblocked", Category::Problem),
             Action::Stalled(_) => ("connection.stalled", Category::Problem),
-Action::Resumed(_) => ("connection.resumed", Category::Problem),
-Action::Hint(_) => ("hint", Category::Command),
+            Action::Resumed(_) => ("connection.resumed", Category::Problem),
+            Action::Hint(_) => ("hint", Category::Command),
             Action::Gap { .. } => ("capture.gap", Category::Problem),
             Action::Malformed => ("capture.malformed", Category::Problem),
             Action::Encrypted { .. } => ("capture.encrypted", Category::Problem),

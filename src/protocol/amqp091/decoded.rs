@@ -31,7 +31,7 @@ pub(crate) enum Meaning {
     },
     StartOk(Offer),
     Tune(Tune),
-TuneOk(Tune),
+    TuneOk(Tune),
     Open {
         vhost: Option<Name>,
     },

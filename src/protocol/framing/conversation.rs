@@ -70,7 +70,7 @@ impl Conversation {
             client: flow.caller,
             protocol: None,
             greeted: false,
-began: None,
+            began: None,
             foreign: false,
             is_unread: false,
             positions: [Position::Start(Vec::new()), Position::Start(Vec::new())],

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use super::answers;
 use super::cleartext::{Cleartext, Pairing};
 use super::context::{Context, is_amqp_port};
-use crate::model::{Fault, Peer, Recent};
 use crate::model::rabbitmq::AMQPS_PORT;
+use crate::model::{Fault, Peer, Recent};
 use crate::protocol::item::{Attempt, Notice, Obstacle};
 use crate::transport::legs::{Legs, Verdict};
 use crate::transport::tcp::{Arrival, Cause, Chunk, Event, Flow, Interest, Side};
@@ -109,7 +109,11 @@ impl Reader {
                     context.notice(arrival, Notice::Forgotten);
                 }
             }
-            Event::Opened(_) | Event::Translated { .. } | Event::Window { .. } | Event::Unacknowledged(..) | Event::Unanswered(_) => {}
+            Event::Opened(_)
+            | Event::Translated { .. }
+            | Event::Window { .. }
+            | Event::Unacknowledged(..)
+            | Event::Unanswered(_) => {}
         }
         if has_ended && std::mem::take(&mut self.cleartext.conversation.is_unread) {
             context.notice(arrival, Notice::Forgotten);

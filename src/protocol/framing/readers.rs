@@ -30,7 +30,7 @@ impl Readers {
             legs: Legs::new(limits.pairing_bytes()),
             tls_brokers: Recent::new(limits.connections()),
             brokers: Recent::new(limits.connections()),
-other_tls_connections: 0,
+            other_tls_connections: 0,
         };
         Readers {
             by_slot: Vec::new(),

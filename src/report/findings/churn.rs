@@ -3,9 +3,7 @@
 use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model::{
-    Action, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND,
-};
+use crate::model::{Action, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
@@ -100,7 +98,7 @@ impl Churn {
             connection.messages += 1;
         }
         if message.kind == Kind::Get {
-self.poller(record, message.queue.as_ref()).hits += 1;
+            self.poller(record, message.queue.as_ref()).hits += 1;
         }
     }
 

@@ -78,8 +78,14 @@ impl Observer for Faults {
         let (Action::ConnectionRefused(close) | Action::ConnectionClose(close)) = &command.action else { return };
         let Some(fault) = close.fault.as_deref() else { return };
         let queue = if let Fault::HeaderTooLarge { queue, .. } = fault { queue.as_ref() } else { None };
-        let new = || Failure { fault: fault.clone(), server: client.server, proxy: client.proxy, evidence: Evidence::of(record) };
-        let (_, failure) = self.rows.entry((Party::key(client), client.server, std::mem::discriminant(fault), queue), new);
+        let new = || Failure {
+            fault: fault.clone(),
+            server: client.server,
+            proxy: client.proxy,
+            evidence: Evidence::of(record),
+        };
+        let (_, failure) =
+            self.rows.entry((Party::key(client), client.server, std::mem::discriminant(fault), queue), new);
         failure.evidence.add(record.stamp);
     }
 }
@@ -103,9 +109,18 @@ impl Detector for Faults {
                         (Peer::Broker, None) => "a delivery".into(),
                         (Peer::Broker, Some(queue)) => format!("a delivery from {queue}"),
                     };
-                    (format!("{party} lost {} over {what}: {fault}.", counted(evidence.count, "connection")), queue.clone())
+                    (
+                        format!("{party} lost {} over {what}: {fault}.", counted(evidence.count, "connection")),
+                        queue.clone(),
+                    )
                 }
-                _ => (format!("{party} could not connect to {server}{via} ({}): {fault}.", counted(evidence.count, "try")), None),
+                _ => (
+                    format!(
+                        "{party} could not connect to {server}{via} ({}): {fault}.",
+                        counted(evidence.count, "try")
+                    ),
+                    None,
+                ),
             };
             findings.push(Finding {
                 // An older broker takes a smaller frame, and may have hung up for another cause.

@@ -17,66 +17,70 @@ const LISTED_NAMES: usize = 4;
 /// The kinds are ordered worst first: lost messages, then stopped work, then waste.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(dead_code, reason = "the account of queues is about to use it")]
-pub(crate) enum FindingKind {MessagesLost,
-Unroutable,
-BrokerShutdown,
-ConnectionRefused,
-NoBroker,
-WrongPort,
-ProxyHeader,
-TuneRefused,
-AccessRefused,
-LoginRefused,
-PeerUnreachable,
-BrokerSilent,
-Blocked,
-NotReading,
-RequestUnanswered,
-HeaderTooLarge,
-ConsumerCancelled,
-BrokerError,
-QueueGrowing,
-NoConsumer,
-RedeliveryLoop,
-HeartbeatTimeout,
-IdleTimeout,
-UnackedBacklog,
-SlowConsumer,
-ConnectionChurn,
-ChannelChurn,
-Polling,
+pub(crate) enum FindingKind {
+    MessagesLost,
+    Unroutable,
+    BrokerShutdown,
+    ConnectionRefused,
+    NoBroker,
+    WrongPort,
+    ProxyHeader,
+    TuneRefused,
+    AccessRefused,
+    LoginRefused,
+    PeerUnreachable,
+    BrokerSilent,
+    Blocked,
+    NotReading,
+    RequestUnanswered,
+    HeaderTooLarge,
+    ConsumerCancelled,
+    BrokerError,
+    QueueGrowing,
+    NoConsumer,
+    RedeliveryLoop,
+    HeartbeatTimeout,
+    IdleTimeout,
+    UnackedBacklog,
+    SlowConsumer,
+    ConnectionChurn,
+    ChannelChurn,
+    Polling,
 }
 
 impl FindingKind {
-    pub(crate) fn name(self) -> &'static str { match self {FindingKind::MessagesLost => "messages-lost",
-FindingKind::Unroutable => "unroutable",
-FindingKind::BrokerShutdown => "broker-shutdown",
-FindingKind::ConnectionRefused => "connection-refused",
-FindingKind::NoBroker => "no-broker",
-FindingKind::WrongPort => "wrong-port",
-FindingKind::ProxyHeader => "proxy-header",
-FindingKind::TuneRefused => "tune-refused",
-FindingKind::AccessRefused => "access-refused",
-FindingKind::LoginRefused => "login-refused",
-FindingKind::PeerUnreachable => "peer-unreachable",
-FindingKind::BrokerSilent => "broker-silent",
-FindingKind::Blocked => "blocked",
-FindingKind::NotReading => "not-reading",
-FindingKind::RequestUnanswered => "request-unanswered",
-FindingKind::HeaderTooLarge => "header-too-large",
-FindingKind::ConsumerCancelled => "consumer-cancelled",
-FindingKind::BrokerError => "broker-error",
-FindingKind::QueueGrowing => "queue-growing",
-FindingKind::NoConsumer => "no-consumer",
-FindingKind::RedeliveryLoop => "redelivery-loop",
-FindingKind::HeartbeatTimeout => "heartbeat-timeout",
-FindingKind::IdleTimeout => "idle-timeout",
-FindingKind::UnackedBacklog => "unacked-backlog",
-FindingKind::SlowConsumer => "slow-consumer",
-FindingKind::ConnectionChurn => "connection-churn",
-FindingKind::ChannelChurn => "channel-churn",
-FindingKind::Polling => "polling",
-}}
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            FindingKind::MessagesLost => "messages-lost",
+            FindingKind::Unroutable => "unroutable",
+            FindingKind::BrokerShutdown => "broker-shutdown",
+            FindingKind::ConnectionRefused => "connection-refused",
+            FindingKind::NoBroker => "no-broker",
+            FindingKind::WrongPort => "wrong-port",
+            FindingKind::ProxyHeader => "proxy-header",
+            FindingKind::TuneRefused => "tune-refused",
+            FindingKind::AccessRefused => "access-refused",
+            FindingKind::LoginRefused => "login-refused",
+            FindingKind::PeerUnreachable => "peer-unreachable",
+            FindingKind::BrokerSilent => "broker-silent",
+            FindingKind::Blocked => "blocked",
+            FindingKind::NotReading => "not-reading",
+            FindingKind::RequestUnanswered => "request-unanswered",
+            FindingKind::HeaderTooLarge => "header-too-large",
+            FindingKind::ConsumerCancelled => "consumer-cancelled",
+            FindingKind::BrokerError => "broker-error",
+            FindingKind::QueueGrowing => "queue-growing",
+            FindingKind::NoConsumer => "no-consumer",
+            FindingKind::RedeliveryLoop => "redelivery-loop",
+            FindingKind::HeartbeatTimeout => "heartbeat-timeout",
+            FindingKind::IdleTimeout => "idle-timeout",
+            FindingKind::UnackedBacklog => "unacked-backlog",
+            FindingKind::SlowConsumer => "slow-consumer",
+            FindingKind::ConnectionChurn => "connection-churn",
+            FindingKind::ChannelChurn => "channel-churn",
+            FindingKind::Polling => "polling",
+        }
+    }
 }
 
 /// Who did something, how often, and where that can be seen.
@@ -134,7 +138,7 @@ pub(crate) struct Finding {
     pub(crate) is_certain: bool,
     /// The capture shows that the trouble has ended.
     #[allow(dead_code, reason = "the account of queues is about to use it")]
-pub(crate) is_over: bool,
+    pub(crate) is_over: bool,
     pub(crate) evidence: Evidence,
     /// These clients are affected, if there are more than the one of the evidence.
     pub(super) others: Vec<Party>,
@@ -167,18 +171,32 @@ impl Finding {
     /// Makes a finding that is certain, and about no queue or exchange in particular.
     pub(super) fn new(kind: FindingKind, evidence: Evidence, text: String, advice: &'static str) -> Finding {
         let next = format!(" --client {} --events all", evidence.party.ip);
-        Finding { kind, is_certain: true, is_over: false, others: Vec::new(), details: Value::Null, evidence, queue: None, exchange: None, routing_key: None, text, advice, next }
+        Finding {
+            kind,
+            is_certain: true,
+            is_over: false,
+            others: Vec::new(),
+            details: Value::Null,
+            evidence,
+            queue: None,
+            exchange: None,
+            routing_key: None,
+            text,
+            advice,
+            next,
+        }
     }
 
     /// Gives what the finding is about, once for each of its clients.
-pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
-    let others = self.others.iter().map(|party| Subject { user: party.user.as_deref(), ip: party.ip, ..self.subject() });
-    std::iter::once(self.subject()).chain(others)
-}
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
+        let others =
+            self.others.iter().map(|party| Subject { user: party.user.as_deref(), ip: party.ip, ..self.subject() });
+        std::iter::once(self.subject()).chain(others)
+    }
 
-pub(crate) fn subject(&self) -> Subject<'_> {
-let Evidence { party, vhost, first, last, .. } = &self.evidence;
-Subject {
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        let Evidence { party, vhost, first, last, .. } = &self.evidence;
+        Subject {
             user: party.user.as_deref(),
             ip: party.ip,
             vhost: vhost.as_deref(),
@@ -199,8 +217,9 @@ Subject {
         let mut text = self.headline();
         let _ = writeln!(text, "    Fix: {}", self.advice);
         let Evidence { first, last, .. } = self.evidence;
-let until = if last.time.clock() == first.time.clock() { String::new() } else { format!(" to {}", last.time.clock()) };
-let _ = writeln!(text, "    When: {}{until}  Packets: {}", first.time.clock(), packets.join(" "));
+        let until =
+            if last.time.clock() == first.time.clock() { String::new() } else { format!(" to {}", last.time.clock()) };
+        let _ = writeln!(text, "    When: {}{until}  Packets: {}", first.time.clock(), packets.join(" "));
         let _ = writeln!(text, "    See: {command}{}", self.next);
         text
     }

@@ -34,7 +34,8 @@ impl Row for Cut {
 /// Gives the time for which a connection had been idle, if neither a heartbeat nor a stall explains its end.
 fn idle_time(close: &Close) -> Option<Nanos> {
     // A client that exits after a pause of its own closes its socket in good order.
-    let hang_up = close.hang_up.filter(|hang_up| !hang_up.was_stalled && (close.by == Peer::Broker || hang_up.is_reset))?;
+    let hang_up =
+        close.hang_up.filter(|hang_up| !hang_up.was_stalled && (close.by == Peer::Broker || hang_up.is_reset))?;
     let idle = hang_up.client_silence.min(hang_up.broker_silence);
     let is_overdue = close.heartbeat.is_some_and(|seconds| seconds > 0 && (idle / SECOND) as u64 >= seconds);
     (idle >= SHORTEST_TIMEOUT && !is_overdue).then_some(idle)

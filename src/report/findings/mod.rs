@@ -79,7 +79,7 @@ impl Detectors {
     /// Gives the findings so far that pass the filter, worst first.
     pub(crate) fn poll(&self, filter: &Filter, health: &Health) -> Vec<Finding> {
         let mut findings: Vec<Finding> = self.outages.all.iter().map(shutdown::finding).collect();
-let context = Context { health, outages: &self.outages, now: self.now };
+        let context = Context { health, outages: &self.outages, now: self.now };
         for detector in self.all() {
             detector.poll(&context, &mut findings);
         }

@@ -139,12 +139,15 @@ impl Stalled {
             ),
             (StallCause::Silent, _) => (
                 FindingKind::BrokerSilent,
-                format!("The broker at {server} sent {party} nothing for {span}, though heartbeats were due and TCP acknowledged."),
+                format!(
+                    "The broker at {server} sent {party} nothing for {span}, though heartbeats were due and TCP acknowledged."
+                ),
                 "The broker is frozen or starved, or a proxy in between has lost it. Look at its host's load, swap and log.",
             ),
         };
         let end = self.closed_by.map(|peer| format!(" The {} then gave up.", peer.name())).unwrap_or_default();
-        let times = if evidence.count > 1 { format!(" That happened {} times.", evidence.count) } else { String::new() };
+        let times =
+            if evidence.count > 1 { format!(" That happened {} times.", evidence.count) } else { String::new() };
         Finding {
             is_over: open_since.is_none() && self.cause != StallCause::NoAnswer,
             details: json!({"servers": [server], "peer": self.peer.name(), "stalled_us": now.measured(longest / 1000)}),

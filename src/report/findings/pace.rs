@@ -85,12 +85,12 @@ impl Consumer {
         // One that acks in batches is late by design.
         let own = self.typical_time().filter(|&own| own >= SLOW && self.answers * 2 > self.settle_times.len)?;
         // Each reader of a stream gets every message, so none holds up another.
-let work = self.typical_work().filter(|&work| work >= SLOW_WORK && !self.reads_stream)?;
-let peer = fastest.filter(|&fastest| work >= fastest.saturating_mul(TIMES_PEERS));
+        let work = self.typical_work().filter(|&work| work >= SLOW_WORK && !self.reads_stream)?;
+        let peer = fastest.filter(|&fastest| work >= fastest.saturating_mul(TIMES_PEERS));
         let falls_behind =
             self.held() >= BACKLOG && self.held() * 2 >= self.outcomes.total() && self.longest_hold() >= STALE;
         let has_equals = fastest.is_some_and(|fastest| work < fastest.saturating_mul(2));
-if peer.is_none() && (!falls_behind || has_equals) {
+        if peer.is_none() && (!falls_behind || has_equals) {
             return None;
         }
         let pace = self.pace().map(|pace| format!(", one every {}", duration(pace))).unwrap_or_default();
@@ -126,18 +126,18 @@ impl Observer for SlowConsumers {
 impl Detector for SlowConsumers {
     fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
         // For each queue, these are the two shortest times, as a consumer is not its own peer.
-let mut fastest = HashMap::<_, [Nanos; 2]>::default();
-for own in &self.0.rows.all {
-    if let Some((queue, work)) = own.queue.as_ref().zip(own.typical_work()) {
-        let [first, second] = fastest.entry((&own.client.vhost, queue)).or_insert([Nanos::MAX; 2]);
-        *second = work.max(*first).min(*second);
-        *first = work.min(*first);
-    }
-}
-for own in &self.0.rows.all {
-    let times = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue)));
-    let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
-    let fastest = other.filter(|&time| time != Nanos::MAX);
+        let mut fastest = HashMap::<_, [Nanos; 2]>::default();
+        for own in &self.0.rows.all {
+            if let Some((queue, work)) = own.queue.as_ref().zip(own.typical_work()) {
+                let [first, second] = fastest.entry((&own.client.vhost, queue)).or_insert([Nanos::MAX; 2]);
+                *second = work.max(*first).min(*second);
+                *first = work.min(*first);
+            }
+        }
+        for own in &self.0.rows.all {
+            let times = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue)));
+            let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
+            let fastest = other.filter(|&time| time != Nanos::MAX);
 
             if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
                 findings.push(finding);
@@ -147,6 +147,6 @@ for own in &self.0.rows.all {
 
     fn left_out(&self) -> u64 {
         // A finding needs a consumer that is open or has left something unacked, and those go last.
-0
+        0
     }
 }

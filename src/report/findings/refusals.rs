@@ -36,7 +36,10 @@ impl Row for Refusal {
 
 /// Each of the broker's errors is known by some of its words, and has a fix of its own.
 const FIXES: [(&str, &str); 15] = [
-    ("inequivalent arg", "Declare it with the arguments that it has, or declare passively. Use a policy for what may change."),
+    (
+        "inequivalent arg",
+        "Declare it with the arguments that it has, or declare passively. Use a policy for what may change.",
+    ),
     ("unknown delivery tag", "Ack each delivery once, on the channel that got it, and not at all with auto-ack."),
     ("delivery acknowledgement on channel", "Ack sooner or lower the prefetch, or raise the queue's consumer-timeout."),
     ("message size", "Send smaller messages, or raise max_message_size on the broker."),
@@ -59,7 +62,10 @@ fn says(reason: Option<&Name>, words: &str) -> bool {
 
 fn fix(reason: Option<&Name>) -> &'static str {
     let known = FIXES.iter().find(|(words, _)| says(reason, words));
-    known.map_or("The broker's log has more at that time. Whatever followed on that channel was discarded.", |(_, fix)| fix)
+    known.map_or(
+        "The broker's log has more at that time. Whatever followed on that channel was discarded.",
+        |(_, fix)| fix,
+    )
 }
 
 /// A standby learns by such a refusal that another instance is active.
@@ -70,7 +76,11 @@ fn is_held_by_another(close: &Close) -> bool {
 /// Gives the kind of finding that a close belongs to, and the word for what was closed.
 fn classify(action: &Action) -> Option<(FindingKind, &'static str, &Close)> {
     let (what, close) = match action {
-        Action::ConnectionRefused(close) | Action::ConnectionClose(close) if close.fault.is_some() || outages::announced(close).is_some() => return None,
+        Action::ConnectionRefused(close) | Action::ConnectionClose(close)
+            if close.fault.is_some() || outages::announced(close).is_some() =>
+        {
+            return None;
+        }
         Action::ConnectionRefused(close) if close.error == Some(ErrorCode::NotAllowed) => {
             return Some((FindingKind::AccessRefused, "connection", close));
         }
@@ -111,7 +121,7 @@ impl Refusals {
         let new = || Refusal {
             kind,
             what,
-server: record.client.server,
+            server: record.client.server,
             evidence: Evidence::of(record),
             reason: reason.cloned(),
             has_other_reasons: false,
@@ -119,9 +129,9 @@ server: record.client.server,
             exchange: named(&command.names.exchange, "exchange"),
         };
         let cause = (kind, (kind == FindingKind::BrokerError).then(|| (close.error, fix(reason))));
-let (_, refusal) = self.0.entry((Party::key(&record.client), cause), new);
-refusal.evidence.add(record.stamp);
-refusal.has_other_reasons |= refusal.reason.as_ref() != reason;
+        let (_, refusal) = self.0.entry((Party::key(&record.client), cause), new);
+        refusal.evidence.add(record.stamp);
+        refusal.has_other_reasons |= refusal.reason.as_ref() != reason;
     }
 }
 
@@ -135,12 +145,14 @@ impl Observer for Refusals {
 
 impl Detector for Refusals {
     fn poll(&self, context: &Context<'_>, findings: &mut Vec<Finding>) {
-        for Refusal { kind, what, server, evidence, reason, has_other_reasons, queue, exchange } in self.0.all.iter().cloned() {
-// A node that stops or starts turns clients away in many words.
-let may_be_passing = kind == FindingKind::BrokerError || reason.is_none();
-if may_be_passing && evidence.is_explained(context.outages, server) {
-    continue;
-}
+        for Refusal { kind, what, server, evidence, reason, has_other_reasons, queue, exchange } in
+            self.0.all.iter().cloned()
+        {
+            // A node that stops or starts turns clients away in many words.
+            let may_be_passing = kind == FindingKind::BrokerError || reason.is_none();
+            if may_be_passing && evidence.is_explained(context.outages, server) {
+                continue;
+            }
             let (verb, advice) = match kind {
                 FindingKind::LoginRefused => {
                     ("refused", "Give this host the current password or token; the broker's log says why.")

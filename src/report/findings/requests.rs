@@ -97,7 +97,12 @@ impl Observer for Requests {
                 self.deletions.insert(hash((&client.vhost, queue)), (Party::of(client), record.stamp.moment));
             }
             Action::Cancel { close, .. } if close.by == Peer::Broker && close.error.is_none() => {
-                let new = || Cancelled { evidence: Evidence::of(record), server: client.server, queue: queue.clone(), is_back: false };
+                let new = || Cancelled {
+                    evidence: Evidence::of(record),
+                    server: client.server,
+                    queue: queue.clone(),
+                    is_back: false,
+                };
                 let (_, row) = self.cancelled.entry(subscription, new);
                 row.evidence.add(record.stamp);
                 row.is_back = false;
@@ -119,8 +124,13 @@ impl Detector for Requests {
                 continue;
             }
             let of = queue.as_ref().or(exchange.as_ref()).map(|name| format!(" of {name}")).unwrap_or_default();
-            let times = if evidence.count > 1 { format!(" That happened {} times.", evidence.count) } else { String::new() };
-            let text = format!("{} waited {} for the answer to a {request}{of}, and got none.{times}", evidence.party, duration(*longest));
+            let times =
+                if evidence.count > 1 { format!(" That happened {} times.", evidence.count) } else { String::new() };
+            let text = format!(
+                "{} waited {} for the answer to a {request}{of}, and got none.{times}",
+                evidence.party,
+                duration(*longest)
+            );
             let advice = "The queue's process or the cluster's metadata store is stuck, or lacks a majority. \
                           See rabbitmqctl cluster_status and rabbitmq-diagnostics maybe_stuck.";
             findings.push(Finding {
@@ -135,7 +145,9 @@ impl Detector for Requests {
             if deleter == Some(&evidence.party) || evidence.is_explained(context.outages, *server) {
                 continue;
             }
-            let cause = deleter.map_or("Its queue was deleted, or its node went down.".into(), |party| format!("{party} deleted the queue."));
+            let cause = deleter.map_or("Its queue was deleted, or its node went down.".into(), |party| {
+                format!("{party} deleted the queue.")
+            });
             let text = format!(
                 "The broker cancelled {} of {} on {}, which has not subscribed again. {cause}",
                 counted(evidence.count, "consumer"),

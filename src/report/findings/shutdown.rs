@@ -30,7 +30,11 @@ pub(super) fn finding(outage: &Outage) -> Finding {
         (Some(_), None) => "it came back".into(),
         (None, _) => "no login there follows".into(),
     };
-    let tries = if *failed_tries > 0 { format!(" {} to connect failed.", counted(*failed_tries, "try")) } else { String::new() };
+    let tries = if *failed_tries > 0 {
+        format!(" {} to connect failed.", counted(*failed_tries, "try"))
+    } else {
+        String::new()
+    };
     let text = format!(
         "The broker at {} {verb} at {}; {until}. It cut off {}: {}.{tries}",
         listed(servers.iter()),

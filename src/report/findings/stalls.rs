@@ -6,8 +6,8 @@ use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind};
 use crate::export::words::{counted, duration};
 use crate::model::{
-    Action, Command, Event, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer,
-    Record, SECOND,
+    Action, Command, Event, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer, Record,
+    SECOND,
 };
 use crate::outcome::Observer;
 use crate::report::party::Party;
@@ -80,7 +80,8 @@ impl Stalls {
         let fingerprint = message.identity.map(|identity| identity.fingerprint);
         if message.redelivered == Some(true)
             && let Some(row) = fingerprint.and_then(|own| self.awaiting_redelivery.remove(&own))
-&& let Some(dropped) = self.dropped.get(row) {
+            && let Some(dropped) = self.dropped.get(row)
+        {
             let is_same_queue = dropped.held.as_ref().is_some_and(|held| held.queue == message.queue);
             dropped.redelivered_to = is_same_queue.then(|| Party::of(&record.client));
         }
@@ -93,8 +94,8 @@ impl Stalls {
             let reason = reason.clone();
             let new = || Blocked { evidence: Evidence::of(record), reason, since: HashMap::default(), longest: 0 };
             let (_, blocked) = self.blocked.entry(Party::key(client), new);
-blocked.evidence.add(record.stamp);
-blocked.since.entry(client.connection).or_insert(now);
+            blocked.evidence.add(record.stamp);
+            blocked.since.entry(client.connection).or_insert(now);
         }
         if matches!(action, Action::Unblocked | Action::ConnectionClose(_))
             && let Some(blocked) = self.blocked.find(Party::key(client))
@@ -124,10 +125,13 @@ blocked.since.entry(client.connection).or_insert(now);
         let new =
             || Dropped { evidence: Evidence::of(record), silence, heartbeat, unacked, held, redelivered_to: None };
         let (row, dropped) = self.dropped.entry(Party::key(client), new);
-dropped.evidence.add(record.stamp);
-if dropped.evidence.count == 1 && self.awaiting_redelivery.len() < self.capacity && let Some(fingerprint) = fingerprint {
-    self.awaiting_redelivery.insert(fingerprint, row);
-}
+        dropped.evidence.add(record.stamp);
+        if dropped.evidence.count == 1
+            && self.awaiting_redelivery.len() < self.capacity
+            && let Some(fingerprint) = fingerprint
+        {
+            self.awaiting_redelivery.insert(fingerprint, row);
+        }
     }
 }
 

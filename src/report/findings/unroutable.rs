@@ -45,7 +45,9 @@ struct Route {
 }
 
 impl Row for Route {
-fn records(&self) -> u64 { self.evidence.count }
+    fn records(&self) -> u64 {
+        self.evidence.count
+    }
 }
 
 fn proof(message: &Message) -> Option<Proof> {
@@ -100,15 +102,15 @@ impl Unroutable {
                 proof,
                 evidence: Evidence::of(record),
             };
-            let (_, route) = self.routes.entry((Party::key(&record.client), &record.client.vhost, message.route, proof), new);
-route.evidence.add(record.stamp);
+            let (_, route) =
+                self.routes.entry((Party::key(&record.client), &record.client.vhost, message.route, proof), new);
+            route.evidence.add(record.stamp);
         } else if message.mandatory == Some(false)
             && message.routing.as_ref().is_none_or(|routing| routing.queues.is_empty())
         {
             let is_delivered = self.delivered.as_ref().is_some_and(|delivered| delivered.contains(&message.route));
-            if !is_delivered
-                && !message.outcome.is_failure()
-                { let (_, (_, count)) = self.unknown.entry(message.route, || (message.route, 0));
+            if !is_delivered && !message.outcome.is_failure() {
+                let (_, (_, count)) = self.unknown.entry(message.route, || (message.route, 0));
                 *count += 1;
             }
         }

@@ -99,9 +99,10 @@ impl ConnectionRows {
         let is_readable =
             end.is_none_or(|(_, close)| !matches!(close, Action::Encrypted { .. } | Action::Unsupported { .. }));
         // A connection that was refused has no record but that of its end.
-let is_refused = matches!(end, Some((_, Action::ConnectionRefused(_))));
-let first = if is_refused { first.earlier(first.time.0.saturating_sub(client.first_seen.0).max(0)) } else { first };
-let opened = (!client.joined_late).then_some(first.time);
+        let is_refused = matches!(end, Some((_, Action::ConnectionRefused(_))));
+        let first =
+            if is_refused { first.earlier(first.time.0.saturating_sub(client.first_seen.0).max(0)) } else { first };
+        let opened = (!client.joined_late).then_some(first.time);
         let closed = end.filter(|_| is_readable).map(|(last, _)| *last);
         let lasted = closed.filter(|_| opened.is_some()).and_then(|last| last.measured(last.moment - first.moment));
         let counts = [channels, published, received].map(|count| is_readable.then_some(count));

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::view::View;
 use crate::export::words::or_unknown;
 use crate::model::{
-    Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record, Seen, Stamp,
+    Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record,
+    Seen, Stamp,
 };
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
@@ -96,10 +97,10 @@ impl Consumer {
             (Outcome::Unacked, Some(at)) => self.hold_times.add(at - delivered),
             (Outcome::Acked | Outcome::Requeued | Outcome::Rejected, Some(at)) => {
                 self.settle_times.add(at - delivered);
-// A quick answer is no sign of slowness wherever its time went, so it is not measured twice.
-if at - delivered >= NOTABLE_TIME {
-    self.work_times.add(at - delivered.max(self.last_answer.min(at)));
-}
+                // A quick answer is no sign of slowness wherever its time went, so it is not measured twice.
+                if at - delivered >= NOTABLE_TIME {
+                    self.work_times.add(at - delivered.max(self.last_answer.min(at)));
+                }
                 self.answers += u64::from(at != self.last_answer);
                 self.first_answer = self.first_answer.min(at);
                 self.last_answer = at;
@@ -174,8 +175,8 @@ impl Consumers {
             outcomes: Outcomes::default(),
             settle_times: Latencies::default(),
             work_times: Latencies::default(),
-reads_stream: false,
-hold_times: Latencies::default(),
+            reads_stream: false,
+            hold_times: Latencies::default(),
             answers: 0,
             first_answer: Moment::NEVER,
             last_answer: Moment::EARLIEST,
@@ -232,7 +233,7 @@ hold_times: Latencies::default(),
         let Some(subscriptions) = self.subscriptions.get_mut(&record.client.connection) else { return };
         for Subscription { row, .. } in subscriptions.extract_if(.., ends) {
             let Some(consumer) = self.rows.get(row) else { continue };
-consumer.subscriptions = consumer.subscriptions.saturating_sub(1);
+            consumer.subscriptions = consumer.subscriptions.saturating_sub(1);
             consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
         }
         if subscriptions.is_empty() {

@@ -50,7 +50,9 @@ struct Group {
 }
 
 impl Row for Group {
-fn records(&self) -> u64 { self.count }
+    fn records(&self) -> u64 {
+        self.count
+    }
 }
 
 impl Groups {

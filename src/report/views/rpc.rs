@@ -55,7 +55,9 @@ struct CallStats {
 }
 
 impl Row for CallStats {
-fn records(&self) -> u64 { self.calls }
+    fn records(&self) -> u64 {
+        self.calls
+    }
 }
 
 impl CallStats {
@@ -102,8 +104,10 @@ impl Calls {
         if let Some(&(_, id)) = self.expected.range((key, 0)..=(key, Id::MAX)).next() {
             self.expected.remove(&(key, id));
             let Some((_, call)) = self.served.remove(id) else { return };
-            if let Some(span) = record.stamp.measured(record.stamp.moment - call.delivered) && let Some(server) = self.servers.get(call.row) {
-server.in_server.add(span);
+            if let Some(span) = record.stamp.measured(record.stamp.moment - call.delivered)
+                && let Some(server) = self.servers.get(call.row)
+            {
+                server.in_server.add(span);
             }
             self.forgotten += u64::from(self.answered.insert(record.id, call).is_some());
         } else if is_request && record.may_be_selected() {
@@ -112,8 +116,8 @@ server.in_server.add(span);
                 ..CallStats::default()
             };
             let (row, server) = self.row(record, hash(message.route), new);
-server.calls += 1;
-self.forgotten += u64::from(self.undelivered.insert(record.id, row).is_some());
+            server.calls += 1;
+            self.forgotten += u64::from(self.undelivered.insert(record.id, row).is_some());
         }
     }
 
@@ -135,8 +139,10 @@ self.forgotten += u64::from(self.undelivered.insert(record.id, row).is_some());
             return;
         }
         let Some(reply_to) = reply_to else { return };
-        if let Some(server) = publishes.find_map(|id| self.undelivered.remove(*id)).and_then(|row| self.servers.get(row)) {
-server.calls = server.calls.saturating_sub(1);
+        if let Some(server) =
+            publishes.find_map(|id| self.undelivered.remove(*id)).and_then(|row| self.servers.get(row))
+        {
+            server.calls = server.calls.saturating_sub(1);
         }
         if !record.may_be_selected() {
             return;
@@ -187,7 +193,7 @@ impl View for Calls {
         let mut sums = Rows::<CallStats>::new(usize::MAX);
         for part in self.servers.all.iter().filter(|server| server.is_selected && server.calls > 0) {
             let (_, sum) = sums.entry(part.key, CallStats::default);
-sum.absorb(part);
+            sum.absorb(part);
         }
         let mut servers: Vec<&CallStats> = sums.all.iter().collect();
         servers.sort_by_key(|own| (own.party.is_none(), &own.queue, Reverse(own.in_server.percentile(50))));

@@ -64,9 +64,9 @@ impl Connection {
             slot,
             streams: Default::default(),
             flights: Default::default(),
-saw_handshake: first.syn,
-open_syn: (caller == Some(Side::First)).then_some(now.stamp),
-is_calling: caller == Some(Side::First),
+            saw_handshake: first.syn,
+            open_syn: (caller == Some(Side::First)).then_some(now.stamp),
+            is_calling: caller == Some(Side::First),
             two_way: false,
             window_closed: [false; 2],
             first_fin: None,
@@ -191,7 +191,7 @@ is_calling: caller == Some(Side::First),
             && segment.missing == 0
             && segment.window_closed == self.window_closed[side as usize];
         let Some(acknowledged) = segment.ack.and_then(|ack| peer.offset(ack)) else { return false };
-let acks_seen = acknowledged <= peer.next;
+        let acks_seen = acknowledged <= peer.next;
         let is_first_data = !data.is_empty() && !self.saw_handshake && own.next == 0;
         if is_first_data
             || self.is_to_be_examined(data)
@@ -235,8 +235,9 @@ let acks_seen = acknowledged <= peer.next;
             let stream = &mut self.streams[side as usize];
             if (at - stream.sent).abs() <= FAR {
                 stream.sent = stream.sent.max(at);
-                let unacknowledged = Side::BOTH.map(|side| self.flights[side as usize].oldest().filter(|_| self.two_way));
-self.close(Close { by: side, reset: true, is_refusal, unacknowledged }, now, out);
+                let unacknowledged =
+                    Side::BOTH.map(|side| self.flights[side as usize].oldest().filter(|_| self.two_way));
+                self.close(Close { by: side, reset: true, is_refusal, unacknowledged }, now, out);
             }
             return;
         }
@@ -369,7 +370,11 @@ self.close(Close { by: side, reset: true, is_refusal, unacknowledged }, now, out
         if self.state == ConnectionState::Open {
             self.flush(now, out);
             self.state = ConnectionState::Reset;
-            out(self.slot, now, Event::Closed(Box::new(self.first_fin.map_or(close, |by| Close { by, reset: false, ..close }))));
+            out(
+                self.slot,
+                now,
+                Event::Closed(Box::new(self.first_fin.map_or(close, |by| Close { by, reset: false, ..close }))),
+            );
         }
     }
 

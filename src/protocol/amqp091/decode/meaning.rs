@@ -90,9 +90,9 @@ pub(super) fn of(from: Peer, method: Method, values: &Values<'_>, user_claims: &
             })
         }
         Method::ConnectionTune | Method::ConnectionTuneOk => {
-let tune = Tune { channel_max: first.number(), frame_max: second.number(), heartbeat: third.number() };
-if method == Method::ConnectionTune { Meaning::Tune(tune) } else { Meaning::TuneOk(tune) }
-}
+            let tune = Tune { channel_max: first.number(), frame_max: second.number(), heartbeat: third.number() };
+            if method == Method::ConnectionTune { Meaning::Tune(tune) } else { Meaning::TuneOk(tune) }
+        }
         Method::ConnectionOpen => Meaning::Open { vhost: first.name() },
         Method::ConnectionOpenOk => Meaning::OpenOk,
         Method::ConnectionClose | Method::ChannelClose => {

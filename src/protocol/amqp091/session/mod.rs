@@ -50,7 +50,14 @@ impl Session {
         }
         let open_fields = tls_fields(&tls);
         let certificate_user = tls.user;
-        Session { channels, login: LoginState::Unseen, open_fields, certificate_user, tuning: Tuning::default(), used: false }
+        Session {
+            channels,
+            login: LoginState::Unseen,
+            open_fields,
+            certificate_user,
+            tuning: Tuning::default(),
+            used: false,
+        }
     }
 
     fn channel(&mut self, number: u16) -> &mut Channel {
@@ -73,11 +80,11 @@ impl Session {
             }
             Meaning::StartOk(offer) => self.offer(offer, recorder),
             Meaning::Tune(tune) => self.tuning.offered = Some(tune),
-Meaning::TuneOk(tune) => {
-self.tuning.chosen = Some(tune);
-if let Some(seconds @ 1..) = tune.heartbeat {
-state.broker_heartbeat = seconds as Nanos * SECOND;
-}
+            Meaning::TuneOk(tune) => {
+                self.tuning.chosen = Some(tune);
+                if let Some(seconds @ 1..) = tune.heartbeat {
+                    state.broker_heartbeat = seconds as Nanos * SECOND;
+                }
                 self.open_fields.merge(fields);
             }
             Meaning::Open { vhost } => {
@@ -128,7 +135,8 @@ state.broker_heartbeat = seconds as Nanos * SECOND;
         }
         close.heartbeat = self.tuning.chosen.and_then(|tune| tune.heartbeat);
         let is_refusal = close.by == Peer::Broker && self.login == LoginState::Offered && !self.used;
-        let fault = if is_refusal { self.tuning.refusal(&close) } else { self.tuning.header_fault(&close, recorder.moment()) };
+        let fault =
+            if is_refusal { self.tuning.refusal(&close) } else { self.tuning.header_fault(&close, recorder.moment()) };
         close.fault = fault.map(Box::new);
         state.report_close(close, is_refusal, fields, recorder);
     }

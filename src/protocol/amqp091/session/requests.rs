@@ -54,7 +54,7 @@ impl Requests {
         // A get that has no answer is not known to have been empty.
         for mut open in self.0.drain(..count).filter(|open| open.method != Method::BasicGet) {
             open.command.mark_unanswered();
-open.command.fields.set("waited_us", recorder.micros_since(open.command.asked));
+            open.command.fields.set("waited_us", recorder.micros_since(open.command.asked));
             recorder.report(open.command);
         }
     }

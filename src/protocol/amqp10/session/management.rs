@@ -147,7 +147,7 @@ impl Management {
     pub(super) fn give_up(&mut self, left: usize, recorder: &mut Recorder<'_>) {
         for (_, mut command) in self.0.drain(..self.0.len().saturating_sub(left)) {
             command.mark_unanswered();
-command.fields.set("waited_us", recorder.micros_since(command.asked));
+            command.fields.set("waited_us", recorder.micros_since(command.asked));
             recorder.report(command);
         }
     }

@@ -39,7 +39,9 @@ pub(super) struct FederationLink {
 }
 
 impl Row for FederationLink {
-fn records(&self) -> u64 { self.len as u64 }
+    fn records(&self) -> u64 {
+        self.len as u64
+    }
 }
 
 /// The time that a link spent on one connection.

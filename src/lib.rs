@@ -40,6 +40,8 @@ mod pipeline;
 
 mod extract;
 
+mod replay;
+
 mod cli;
 
 mod api;

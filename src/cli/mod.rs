@@ -17,6 +17,7 @@ mod new_file;
 mod output;
 mod plan;
 mod proxy;
+mod replay;
 mod rereading;
 mod run;
 mod signals;
@@ -48,6 +49,8 @@ enum Command {
     Proxy(proxy::Proxy),
     /// Copy the connections that carry some messages into a new capture, scrubbed if asked
     Extract(extract::Extract),
+    /// Publish captured messages again, such as those that were lost
+    Replay(replay::Replay),
     /// Write the man pages and shell completions
     Generate(generate::Generate),
 }
@@ -59,7 +62,7 @@ fn parse() -> Result<Command, clap::Error> {
         Command::Analyze(own) => &mut own.flags,
         Command::Live(own) => &mut own.flags,
         Command::Proxy(own) => &mut own.flags,
-        Command::Extract(_) | Command::Generate(_) => return Ok(command),
+        Command::Extract(_) | Command::Replay(_) | Command::Generate(_) => return Ok(command),
     };
     if let Some((_, own)) = matches.subcommand() {
         let is_typed = |id: &&str| own.value_source(id) == Some(ValueSource::CommandLine);
@@ -84,6 +87,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
         Command::Extract(command) => command.run(),
+        Command::Replay(command) => command.run(),
         Command::Generate(command) => command.run(Command::command()),
     };
     outcome.unwrap_or_else(|failure| {

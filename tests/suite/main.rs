@@ -34,6 +34,7 @@ mod oracle;
 mod oracle10;
 mod outcomes;
 mod queue_order;
+mod replay;
 mod routing;
 mod rules;
 mod simulated_broker;

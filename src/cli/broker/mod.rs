@@ -39,6 +39,8 @@ pub(super) enum Answer {
         is_taken: bool,
     },
     Return(Returned),
+    /// The broker has closed the channel over a publish, with these words.
+    Refusal(String),
     /// The broker reads no more publishes, for this reason.
     Blocked(String),
     Unblocked,
@@ -138,7 +140,7 @@ impl Publisher {
         }
     }
 
-    /// This and the next three must come before the first publish.
+    /// This and the next two must come before the first publish.
     pub(super) fn may_have_queue(&mut self, name: &[u8]) -> Result<bool, String> {
         self.may_exist(&Request::QueueDeclare { name, passive: true })
     }
@@ -168,7 +170,7 @@ impl Publisher {
             Some(Reply::Close { channel: 0, text, .. }) => return Err(self.accept_close(&text)),
             Some(Reply::Close { channel, text, .. }) => {
                 self.socket.send(Request::ChannelCloseOk.encode(channel));
-                return Err(words(&text));
+                Some(Answer::Refusal(words(&text)))
             }
             Some(Reply::Start | Reply::Tune(_) | Reply::Done { .. }) | None => None,
         })

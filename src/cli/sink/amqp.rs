@@ -174,6 +174,7 @@ impl AmqpClient {
                     let exchange = printable(exchange_label(&returned.exchange));
                     progress.refuse(&format!("no queue is bound to {exchange} for their routing key"));
                 }
+                Some(Answer::Refusal(words)) => return Err(words),
                 Some(Answer::Blocked(reason)) => {
                     let cause = format!("the broker blocks publishers: {reason}");
                     (self.warn)(format!("{cause}; waiting for it"));

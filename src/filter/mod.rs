@@ -17,8 +17,6 @@ pub(crate) use self::inspect::Inspection;
 use self::rules::RuleBook;
 use crate::model::{Category, Event, Health, Limits, Name, Newest, Record};
 
-const MOST_EXCEPTIONS: usize = 1 << 20;
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) limits: Limits,
@@ -45,7 +43,9 @@ impl Selection {
     /// `stop` is set when the count is reached.
     pub(crate) fn new(options: Options, stop: Arc<AtomicBool>) -> Selection {
         let collector = options.span_queue.clone().map(|queue| SpanCollector::new(queue, options.limits));
-        Selection { exceptions: Newest::new(MOST_EXCEPTIONS), options, collector, stop, health: Health::default() }
+        // Some of those messages never get an outcome record, so there is room for more than can be unsettled.
+        let exceptions = Newest::new(2 * options.limits.unsettled_messages());
+        Selection { exceptions, options, collector, stop, health: Health::default() }
     }
 
     pub(crate) fn finish(mut self) -> Health {

@@ -46,7 +46,7 @@ impl Fields {
         self.0.iter()
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let weight = |(_, field): &(_, Field)| match field {
             Field::Text(bytes) | Field::Table(bytes) => 80 + bytes.len(),
             _ => 48,

@@ -62,6 +62,11 @@ impl Channel {
         })
     }
 
+    /// Leaves out the unsettled messages, which have a limit of their own.
+    pub(super) fn weight(&self) -> usize {
+        size_of::<Channel>() + self.deliveries.weight() + self.requests.weight()
+    }
+
     pub(super) fn message(&mut self, mut message: Box<Message>, state: &ConnectionState, recorder: &mut Recorder<'_>) {
         match message.kind {
             Kind::Publish => self.publishes.publish(message, state, recorder),

@@ -68,9 +68,9 @@ struct TxSettlement {
 }
 
 impl Deliveries {
-    /// Leaves out the unsettled deliveries, which have a limit of their own.
     pub(super) fn weight(&self) -> usize {
-        self.consumers.len() * CONSUMER_BYTES
+        let held = if let UnknownTag::Held(held) = &self.unknown_tag { size_of_val(&held[..]) } else { 0 };
+        self.consumers.len() * CONSUMER_BYTES + held
     }
 
     pub(super) fn list(&mut self, listed: ListedConsumer) {

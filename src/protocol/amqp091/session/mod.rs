@@ -211,7 +211,7 @@ impl session::Session for Session {
     }
 
     fn weight(&self) -> usize {
-        self.channels.values().map(|channel| size_of::<Channel>() + channel.deliveries.weight()).sum()
+        self.channels.values().map(|channel| channel.weight()).sum()
     }
 
     fn shed(&mut self, state: &ConnectionState, recorder: &mut Recorder<'_>) {

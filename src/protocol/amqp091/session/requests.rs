@@ -23,6 +23,10 @@ pub(super) struct OpenRequest {
 pub(super) struct Requests(VecDeque<OpenRequest>);
 
 impl Requests {
+    pub(super) fn weight(&self) -> usize {
+        self.0.iter().map(|open| size_of::<OpenRequest>() + open.command.fields.weight()).sum()
+    }
+
     pub(super) fn ask(&mut self, request: OpenRequest, recorder: &mut Recorder<'_>) {
         if self.0.len() == MOST_OPEN {
             self.give_up_oldest(1, recorder);

@@ -16,6 +16,8 @@ COLUMNS = {
     **dict.fromkeys(["source", "event", "file", "client_ip", "user_name", "vhost", "server_ip"], "STRING"),
     **dict.fromkeys(["exchange", "routing_key", "queue", "message_id", "fingerprint", "outcome", "note"], "STRING"),
     **dict.fromkeys(["route", "traits", "own_match", "own_user", "own_client_ip", "own_assumes"], "STRING"),
+    **dict.fromkeys(["protocol", "body_fingerprint", "route_key", "correlation_id"], "STRING"),
+    **dict.fromkeys(["is_by_body", "is_retained"], "BOOLEAN"),
     **dict.fromkeys(["id", "time_us", "packet", "client_port", "body_size", "outcome_us", "own_id"], "BIGINT"),
     **dict.fromkeys(["redelivered", "discarded", "is_fresh", "has_crossed", "has_id"], "BOOLEAN"),
 }
@@ -47,24 +49,44 @@ class Node:
         yield {"source": self.name, "event": "note", "note": note}
 
 
-def first_route(record: Row, headers: Row) -> str | None:
-    """The exchange and key that it was published with, if the record shows them."""
+def first_route(record: Row, headers: Row) -> tuple[Any, Any]:
+    """The exchange and key that it was published with, as far as the record shows them."""
     route = [record.get("exchange"), record.get("routing_key")]
+    if record["protocol"] == "mqtt":
+        # Its exchange is a setting of the broker, and a delivery does not show by which it came.
+        route = [None, route[1] or record.get("address")]
+    elif record["protocol"] == "stomp" and "x-first-death-queue" in headers and record["event"] != "publish":
+        route = [None, None]
+    elif record["protocol"] == "stomp" and route[1] is None and record.get("address"):
+        route = [None, record["address"].removeprefix("/topic/").removeprefix("/queue/")]
+    elif record["protocol"] == "stream" and route == [None, None] and record.get("queue"):
+        route = ["", record["queue"]]
     if "x-death" in headers and record["event"] != "publish":
         deaths = headers["x-death"] if isinstance(headers["x-death"], list) else []
         # After a second death it is not certain which route was the first.
         death = deaths[0] if len(deaths) == 1 and isinstance(deaths[0], dict) else {}
         keys = death.get("routing-keys")
         route = [death.get("exchange"), keys[0] if isinstance(keys, list) and keys else None]
-    return None if None in route else json.dumps(route)
+    return route[0], route[1]
+
+
+def plain_id(value: Any) -> str | None:
+    """An id in the form that every protocol which has it gives it."""
+    return value.lower() if isinstance(value, str) else None
 
 
 def flatten(source: str, record: Row) -> Row:
     properties, own = record.get("properties") or {}, record.get("publish") or {}
     headers = properties.get("headers", {})
     has_crossed = "x-received-from" in headers or "x-shovelled" in headers
-    may_change = has_crossed or record["protocol"] == "1.0" or "timestamp_in_ms" in headers
-    has_died = "x-death" in headers
+    may_change = has_crossed or record["protocol"] not in ("0-8", "0-9-1") or "timestamp_in_ms" in headers
+    has_died = "x-death" in headers or "x-first-death-queue" in headers
+    is_rerouted = has_crossed or (has_died and record["event"] == "publish")
+    exchange, key = (None, None) if is_rerouted else first_route(record, headers)
+    is_retained = bool(record.get("mqtt", {}).get("retain"))
+    is_read_again = is_retained or record["protocol"] == "stream" or "x-stream-offset" in headers
+    # By way of AMQP 1.0 or a stream, the correlation data of MQTT becomes binary and leaves the fingerprint.
+    has_binary_id = "x-correlation-id" in headers or "correlation_id" in record.get("amqp10", record.get("stream", {}))
     return {
         **{name: record[name] for name in COLUMNS if name in record},
         "source": source,
@@ -72,11 +94,15 @@ def flatten(source: str, record: Row) -> Row:
         "time_us": (datetime.fromisoformat(record["time"]) - EPOCH) // timedelta(microseconds=1),
         "user_name": record["user"],
         "message_id": None if "message_id" not in properties else str(properties["message_id"]),
-        "route": None if has_crossed or (has_died and record["event"] == "publish") else first_route(record, headers),
+        "correlation_id": plain_id(properties.get("correlation_id")),
+        "route": None if exchange is None or key is None else json.dumps([exchange, key]),
+        "route_key": key.replace("/", ".").replace("+", "*") if isinstance(key, str) else None,
+        "is_by_body": record["protocol"] in ("mqtt", "stomp") or has_binary_id,
+        "is_retained": is_retained,
         "traits": None
         if may_change
         else json.dumps([properties.get(key) for key in ("timestamp", "user_id", "priority")]),
-        "is_fresh": not (record.get("redelivered") or has_died or has_crossed or "x-stream-offset" in headers),
+        "is_fresh": not (record.get("redelivered") or has_died or has_crossed or is_read_again),
         "has_crossed": has_crossed,
         "has_id": bool(properties.get("message_id") or properties.get("correlation_id")),
         "own_assumes": ",".join(own.get("assumes", [])) or None,

@@ -23,6 +23,10 @@ pub(super) struct Broker {
     pub(super) undecided: HashMap<Id, Undecided>,
     pub(super) most_undecided: usize,
     pub(super) consumed: Consumed,
+    /// A client speaks MQTT or STOMP, so it is worth noting what those can carry of each publish.
+    pub(super) is_mixed: bool,
+    /// An MQTT client has sent correlation data.
+    pub(super) has_mqtt_correlation: bool,
     /// The clocks of two files may be this far apart.
     pub(super) blur: Nanos,
 }

@@ -5,6 +5,7 @@ use super::history::History;
 use super::passage::Passage;
 use super::publish::{Serial, Stop};
 use super::rivals::Leaving;
+use super::runs::Run;
 use super::timing::SERVING;
 use super::unseen::Unseen;
 use super::wanted::Wanted;
@@ -23,6 +24,8 @@ pub(super) struct Choice<'a> {
     pub(super) contents: &'a mut Contents,
     pub(super) room: &'a mut usize,
     pub(super) unseen: &'a mut Unseen,
+    /// A delivery from a stream goes on with this run, if it has one.
+    pub(super) run: Option<Run>,
     /// It is part of a backlog that the broker counted then.
     pub(super) counted_at: Option<Moment>,
     /// It was announced to its twins ahead of its turn.
@@ -42,6 +45,8 @@ pub(super) struct Origin {
     pub(super) home: Stop,
     /// This is the id of its queue, if that and the vhost are known.
     pub(super) queue: Option<u32>,
+    /// Its queue is unknown, and may be one that another consumer is known to read.
+    pub(super) may_be_any_queue: bool,
     /// The queue hands its messages out once, and in order.
     pub(super) is_plain: bool,
     pub(super) leaving: Leaving,

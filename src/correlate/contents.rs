@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::bounds::{Doubt, Gone};
 use super::past::Past;
 use super::publish::{Serial, Stop};
+use super::runs::Runs;
 use super::timing::{RACE, SETTLING};
 use crate::model::{HashMap, Moment};
 use crate::topology::{Periods, Queue};
@@ -60,9 +61,10 @@ pub(super) struct Contents {
     confirmed: VecDeque<(Moment, Moment)>,
     /// For a queue with a length limit, these are the ends of the latest spans of all that may have entered, sorted.
     possible: VecDeque<Moment>,
-    /// A stream has been read without a break up to this offset.
-    pub(super) next_offset: i64,
-    /// Each has the key of its message.
+    /// It last gave a delivery on each [`Basis`](super::basis::Basis) then.
+    pub(super) read_by: [Option<Moment>; 2],
+    pub(super) runs: Runs,
+    /// Each has the key of its message's body.
     pub(super) links_by_offset: HashMap<i64, (u64, Past)>,
 }
 
@@ -92,7 +94,7 @@ impl Contents {
     /// The queue has been deleted. One of the same name will be another.
     pub(super) fn delete(&mut self) {
         self.is_fed_unseen = false;
-        self.next_offset = 0;
+        self.runs.clear();
         self.links_by_offset.clear();
     }
 

@@ -2,18 +2,23 @@
 
 use twox_hash::XxHash3_64;
 
+use super::basis::Basis;
 use super::broker::Broker;
+use super::carried::Carried;
 use super::choice::{Choice, Chosen, Origin};
+use super::contents::{AllContents, Contents};
 use super::history::{History, home};
 use super::passage::Passage;
 use super::publish::{Shape, Stop, channel_key};
 use super::rivals::Leaving;
+use super::runs::{Reading, Run, offset};
 use super::timing::RACE;
 use super::undecided::Undecided;
+use super::unseen::Unseen;
 use super::verdict::{Verdict, judge};
 use super::wanted::Wanted;
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
-use crate::model::{Client, Id, Kind, Link, Message, Moment, Outcome, Protocol, Unlinked, first_death};
+use crate::model::{Client, Id, Kind, Link, Message, Moment, Outcome, Outlet, Protocol, Unlinked, first_death};
 use crate::topology::{UNKNOWN_VHOST, VhostId};
 
 /// The circumstances of a delivery.
@@ -22,17 +27,38 @@ pub(super) struct Handover<'a> {
     pub(super) id: Id,
     pub(super) client: &'a Client,
     pub(super) vhost: VhostId,
+    pub(super) basis: Basis,
     pub(super) now: Moment,
+}
+
+fn find_run(wanted: &Wanted<'_>, origin: &Origin, contents: &mut AllContents) -> Option<Run> {
+    let Wanted { message, basis, until, now, .. } = *wanted;
+    let reading = Reading {
+        basis,
+        offset: offset(message, wanted.shape.protocol)?,
+        empty_offsets: message.marks.empty_offsets,
+        consumer: origin.leaving.consumer,
+        since: if message.marks.starts_at_end { message.asked + (until - now) } else { until },
+    };
+    contents.entry(origin.home).or_default().runs.find(&reading, origin.home)
 }
 
 impl Broker {
     #[inline]
-    fn origin(&mut self, message: &Message, Handover { id, client, vhost, now }: Handover<'_>) -> Origin {
+    fn origin(&mut self, message: &Message, Handover { id, client, vhost, now, .. }: Handover<'_>) -> Origin {
         let name = message.queue.as_ref();
         let channel = channel_key(client, message.channel);
         let reader = message.consumer_tag().or(name.map(|name| &**name));
-        // A delivery of which neither is known stands alone.
-        let consumer = reader.map_or(id, |reader| XxHash3_64::oneshot(reader) ^ channel);
+        let outlet = message.marks.outlet;
+        let consumer = match reader {
+            Some(reader) => XxHash3_64::oneshot(reader) ^ channel,
+            // A subscription of a stream is a channel, and MQTT has a queue for each QoS.
+            None if outlet != Outlet::Queue || client.protocol == Protocol::Stream => {
+                XxHash3_64::oneshot_with_seed(channel, &[outlet as u8, message.delivery_tag.is_some().into()])
+            }
+            // A delivery of which neither is known stands alone.
+            None => id,
+        };
         let queue = name.filter(|_| vhost != UNKNOWN_VHOST).and_then(|name| {
             let vhost = self.vhosts.get(vhost);
             let queue = vhost.queue(name);
@@ -49,24 +75,62 @@ impl Broker {
         Origin {
             home: queue.map_or((consumer >> 32 ^ consumer) as Stop, |queue| home(vhost, queue)),
             queue,
-            is_plain: !message.marks.from_stream && !is_many,
+            may_be_any_queue: queue.is_none() && !matches!(outlet, Outlet::OwnQueue | Outlet::Retained),
+            is_plain: !message.marks.from_stream && !is_many && matches!(outlet, Outlet::Queue | Outlet::OwnQueue),
             leaving: Leaving { earliest: earliest - self.blur, seen: now, consumer },
+        }
+    }
+
+    /// RabbitMQ makes binary data of MQTT's correlation id wherever it encodes a message for AMQP 1.0, and that changes
+    /// the fingerprint.
+    #[inline]
+    pub(super) fn basis(&self, message: &Message, client: &Client) -> Basis {
+        let has_binary_id = || {
+            message.extras().get(b"correlation_id").is_some()
+                || (client.protocol.is_amqp091() && message.properties().headers().get(b"x-correlation-id").is_some())
+        };
+        let is_by_body =
+            self.is_mixed && (client.protocol.drops_properties() || (self.has_mqtt_correlation && has_binary_id()));
+        if is_by_body { Basis::Body } else { Basis::Fingerprint }
+    }
+
+    /// Notes that a delivery has left its queue, for the lines of the other basis.
+    #[inline]
+    fn note_basis(
+        unseen: &mut Unseen,
+        contents: &mut Contents,
+        origin: &Origin,
+        message: &Message,
+        basis: Basis,
+        until: Moment,
+    ) {
+        let basis = basis as usize;
+        contents.read_by[basis] = contents.read_by[basis].max(Some(until));
+        if origin.may_be_any_queue && message.marks.outlet == Outlet::Queue && !message.marks.from_stream {
+            unseen.read_anywhere[basis] = unseen.read_anywhere[basis].max(Some(until));
         }
     }
 
     /// Tells a delivery's twins of it, ahead of its turn. Says whether it has any.
     #[inline]
     pub(super) fn announce(&mut self, message: &Message, handover: Handover<'_>) -> bool {
-        let Some(key) = message.identity.map(|identity| identity.fingerprint.key()) else {
+        let basis = handover.basis;
+        let Some(key) = message.identity.as_ref().map(|identity| basis.key(identity)) else {
             self.miss_delivery(message, handover);
             return false;
         };
-        if !self.index.twins.contains_key(&key) {
+        self.index.prepare(basis);
+        if self.is_mixed && message.marks.outlet == Outlet::Queue && self.index.has_twins() {
+            let origin = self.origin(message, handover);
+            let contents = self.contents.entry(origin.home).or_default();
+            Broker::note_basis(&mut self.unseen, contents, &origin, message, basis, handover.now + self.blur);
+        }
+        if self.index.twins(basis, key).is_none() {
             return false;
         }
         let origin = self.origin(message, handover);
-        let Some(twins) = self.index.twins.get_mut(&key) else { return false };
-        if origin.queue.is_none() {
+        let Some(twins) = self.index.twins(basis, key) else { return false };
+        if origin.may_be_any_queue && !message.marks.from_stream {
             twins.doubted_until = twins.doubted_until.max(Some(handover.now + self.blur));
         }
         if !message.marks.from_stream {
@@ -92,7 +156,7 @@ impl Broker {
 
     #[inline]
     pub(super) fn link(&mut self, message: &mut Message, handover: Handover<'_>, is_announced: bool) {
-        let Handover { id, client, now, .. } = handover;
+        let Handover { id, client, basis, now, .. } = handover;
         let Some(identity) = message.identity else {
             message.link = Link::Missing(Unlinked::Incomplete);
             return;
@@ -101,18 +165,14 @@ impl Broker {
         let vhost = self.vhosts.get(handover.vhost);
         let until = now + self.blur;
         let is_stalled = self.unseen.is_stalled(client.connection, now);
-        let (history, passage) = if message.marks.dead_lettered {
-            let history = History::of(message, origin.home, vhost);
-            let passage = history
-                .as_ref()
-                .map_or(Passage::DIRECT, |history| Passage::of(history, vhost, &mut self.contents, until));
-            (history, passage)
-        } else {
-            (Some(History::fresh(origin.home)), Passage::DIRECT)
-        };
-        let wanted = Wanted {
+        let mut wanted = Wanted {
             message,
             fingerprint: identity.fingerprint,
+            basis,
+            key: basis.key(&identity),
+            body: identity.body.key(),
+            carried: Carried::UNKNOWN,
+            routing_key: 0,
             shape: Shape::of(message, identity, client, handover.vhost),
             now,
             until,
@@ -120,7 +180,23 @@ impl Broker {
             may_be_modified: false,
             first_route: first_death(message).and_then(|death| death.route()),
         };
+        if self.is_mixed {
+            wanted.look_across_protocols(vhost);
+        }
+        let run = if message.marks.from_stream { find_run(&wanted, &origin, &mut self.contents) } else { None };
+        let start = run.map_or(origin.home, |run| run.stop);
+        let (history, passage) = if message.marks.dead_lettered {
+            let history = History::of(message, start, vhost);
+            let passage = history
+                .as_ref()
+                .map_or(Passage::DIRECT, |history| Passage::of(history, vhost, &mut self.contents, until));
+            (history, passage)
+        } else {
+            let is_followed = !wanted.shape.has_died && message.marks.outlet != Outlet::Subscriptions;
+            (is_followed.then(|| History::fresh(start)), Passage::DIRECT)
+        };
         let contents = self.contents.entry(origin.home).or_default();
+        Broker::note_basis(&mut self.unseen, contents, &origin, message, basis, until);
         let channel = channel_key(client, message.channel);
         contents.note_reader(channel, now, message.outcome_after.map_or(now, |after| now + after));
         let counted_at = contents
@@ -131,7 +207,8 @@ impl Broker {
             id,
             origin,
             // A consumer that does not read gets its messages long after they have left their queue.
-            history: history.as_ref().filter(|_| !is_stalled),
+            history: history.as_ref().filter(|_| if message.marks.from_stream { run.is_some() } else { !is_stalled }),
+            run,
             passage,
             vhost,
             contents,
@@ -154,7 +231,8 @@ impl Broker {
         }
 
         let is_final = matches!(message.outcome, Outcome::Acked | Outcome::AutoAcked) || message.is_still_open;
-        if !is_final && !message.marks.from_stream {
+        if !is_final && !message.marks.from_stream && message.marks.outlet != Outlet::Retained {
+            self.unseen.given_back[basis as usize] = Some(until);
             let stop = history.filter(|_| origin.queue.is_some()).map(|history| history.stop);
             self.expect_back(id, Undecided::new(&wanted, channel, &link, sole, stop), message);
             self.unseen.may_be_modified |= client.protocol == Protocol::V10;

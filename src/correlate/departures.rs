@@ -38,7 +38,7 @@ impl Broker {
 
     /// The message may come back at any time, without being among the departures.
     fn lose_track(&mut self, delivery: &Undecided) {
-        if let Some(twins) = self.index.twins.get_mut(&delivery.key) {
+        if let Some(twins) = self.index.twins(delivery.basis, delivery.key) {
             twins.lose_track(delivery.past.at + self.blur);
         } else if let Some(publish) = delivery.sole.and_then(|serial| self.index.publishes.get_mut(serial)) {
             publish.is_untracked = true;
@@ -63,9 +63,9 @@ impl Broker {
         };
         // To follow a message takes room, which is spent only on one that is likely to get a twin.
         if let Some(serial) = delivery.sole.filter(|_| !delivery.has_id) {
-            self.index.follow(delivery.key, serial);
+            self.index.follow(delivery.basis, delivery.key, serial);
         }
-        let Some(twins) = self.index.twins.get_mut(&delivery.key) else {
+        let Some(twins) = self.index.shelves[delivery.basis as usize].twins.get_mut(&delivery.key) else {
             self.lose_track(&delivery);
             return;
         };

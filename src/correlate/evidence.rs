@@ -31,6 +31,8 @@ pub(super) struct Evidence<'a> {
     pub(super) consumer: Option<u64>,
     /// A twin that was sent by then may have left unseen.
     pub(super) doubt: Option<Moment>,
+    /// What entered a stream before this lies at earlier offsets.
+    pub(super) passed_before: Option<Moment>,
     /// The clocks of two files may be this far apart.
     pub(super) blur: Nanos,
 }
@@ -50,7 +52,8 @@ impl Evidence<'_> {
     pub(super) fn gone_before(&self, priority: u16) -> Option<Moment> {
         let bound = self.contents.gone_before(priority, self.horizon, self.consumer);
         // A stream keeps what it has delivered.
-        bound.map(|bound| if self.wanted.message.marks.from_stream { Moment::EARLIEST } else { bound })
+        self.passed_before
+            .or(bound.map(|bound| if self.wanted.message.marks.from_stream { Moment::EARLIEST } else { bound }))
     }
 
     /// Gives the moment by which a twin that had set out by `latest` has reached the queue, if it ever does.
@@ -97,7 +100,7 @@ impl Evidence<'_> {
             earliest: publish.earliest - self.blur,
             latest: if keeps_order { self.placed_by(publish) + self.blur } else { Moment::NEVER },
             channel: keeps_order.then(|| channel_key(&publish.client, publish.channel)),
-            rank: item as i64,
+            rank: publish.id as i64,
         }
     }
 
@@ -113,13 +116,18 @@ impl Evidence<'_> {
         }
     }
 
-    /// Also gives what it takes for granted in saying so. `has_bcc` says that some publish of its class has `BCC`.
-    pub(super) fn status_of_publish(&self, serial: Serial, publish: &Publish, has_bcc: bool) -> (Status, Assumptions) {
-        const GONE: Status = Status { is_gone: true, is_sure: false, fits: false };
+    /// Also gives what it takes for granted in saying so. `is_uneven` is that of its class.
+    pub(super) fn status_of_publish(
+        &self,
+        serial: Serial,
+        publish: &Publish,
+        is_uneven: bool,
+    ) -> (Status, Assumptions) {
+        const GONE: Status = Status { is_gone: true, is_sure: false, is_firm: false, fits: false };
         let is_direct = self.history.is_fresh();
         // A message that goes to very many queues cannot name them all, but each queue knows its last.
         let may_be_unmarked = publish.taken.is_full() && self.contents.last_single >= Some(serial);
-        if publish.fate == Fate::Refused {
+        if matches!(publish.fate, Fate::Refused | Fate::Stored) {
             return (GONE, Assumptions::NONE);
         }
         if self.was_taken(&publish.taken) || (may_be_unmarked && is_direct && self.contents.last_single == Some(serial))
@@ -129,7 +137,7 @@ impl Evidence<'_> {
         let first_queue = self.history.passed.first().map(|death| &self.vhost.queues[death.queue]).or(self.queue);
         let placed_by = self.placed_by(publish);
         let (reach, assumes) = first_queue
-            .map_or((Reach::Maybe, Assumptions::NONE), |queue| self.reach(publish, placed_by, queue, has_bcc));
+            .map_or((Reach::Maybe, Assumptions::NONE), |queue| self.reach(publish, placed_by, queue, is_uneven));
         let arrived_by = self.arrived_by(placed_by);
         // A message loses its `expiration` when it dies.
         let lifetime = if is_direct { publish.lifetime } else { Nanos::MAX };
@@ -150,10 +158,11 @@ impl Evidence<'_> {
                 || may_be_unmarked
                 || (self.passage.has_overflowed && publish.lifetime != Nanos::MAX))
             && self.is_undisturbed(publish.earliest, arrived_by, lifetime);
-        (Status { is_gone, is_sure, fits: self.wanted.accepts(publish) }, assumes.when(is_sure))
+        let is_firm = is_sure && reach == Reach::Yes;
+        (Status { is_gone, is_sure, is_firm, fits: self.wanted.accepts(publish) }, assumes.when(is_sure))
     }
 
-    fn reach(&self, publish: &Publish, placed_by: Moment, queue: &Queue, has_bcc: bool) -> (Reach, Assumptions) {
+    fn reach(&self, publish: &Publish, placed_by: Moment, queue: &Queue, is_uneven: bool) -> (Reach, Assumptions) {
         let rebound = |to: Moment| {
             let from = publish.seen - self.blur;
             [&queue.rebindings, &self.vhost.rebindings, &self.unseen.rebindings]
@@ -181,7 +190,7 @@ impl Evidence<'_> {
             }
         }
         let may_be_newer = queue.is_declared() && publish.seen < queue.declared_at;
-        let may_differ = may_be_newer || has_bcc || publish.shape.route == 0 || rebound(Moment::NEVER);
+        let may_differ = may_be_newer || is_uneven || publish.shape.route == 0 || rebound(Moment::NEVER);
         (if may_differ { Reach::Maybe } else { Reach::LikeTheNext }, Assumptions::NONE)
     }
 
@@ -196,6 +205,6 @@ impl Evidence<'_> {
         // A quorum queue counts each delivery. A dead letter brings a count along from elsewhere.
         let counts = is_back_home && self.history.is_fresh() && self.queue.is_some_and(Queue::is_quorum);
         let fits = !counts || self.wanted.attempts().is_none_or(|own| departure.attempts < own);
-        (Status { is_gone, is_sure, fits }, Assumptions::NONE)
+        (Status { is_gone, is_sure, is_firm: false, fits }, Assumptions::NONE)
     }
 }

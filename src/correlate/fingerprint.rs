@@ -99,7 +99,11 @@ pub(crate) fn identify(
     stable.extend_from_slice(&sums.plain_headers.to_le_bytes());
     let traits = Traits(sums.traits.map(|sum| if sum == 0 { 0 } else { ((sum >> 48) as u16).max(1) }));
     (
-        Identity { fingerprint: Fingerprint::new(XxHash3_128::oneshot(stable)), traits },
+        Identity {
+            fingerprint: Fingerprint::new(XxHash3_128::oneshot(stable)),
+            body: Fingerprint::new(body_hash),
+            traits,
+        },
         sums.marks,
         properties.is_exhausted(),
     )

@@ -50,6 +50,8 @@ pub(super) struct Status {
     pub(super) is_gone: bool,
     /// It has entered, and can have left only by a delivery that this line has been told of.
     pub(super) is_sure: bool,
+    /// That holds whatever has become of the next one in its line, so it can rule out those of other lines.
+    pub(super) is_firm: bool,
     /// It looks like the delivery.
     pub(super) fits: bool,
 }
@@ -63,6 +65,8 @@ pub(super) struct Turn {
     pub(super) earlier_rivals: usize,
     /// This many of the deliveries after it on the wire may have left before it.
     pub(super) later_rivals: usize,
+    /// Messages of other classes fit it too.
+    pub(super) has_other_lines: bool,
 }
 
 /// The messages that a delivery can be.
@@ -70,6 +74,9 @@ pub(super) struct Turn {
 pub(super) struct Pick {
     /// Each has its place in the line.
     pub(super) candidates: SmallVec<[(usize, Entry); 4]>,
+    /// These are surely in the queue, but for at most `passable` of them.
+    pub(super) firm: SmallVec<[Entry; 2]>,
+    pub(super) passable: usize,
     /// There may be others, which were too many to weigh.
     pub(super) has_more: bool,
     /// Some message was ruled out only because a sure one is ahead of it.
@@ -95,6 +102,18 @@ impl Entry {
     fn is_ahead_of(&self, other: &Entry) -> bool {
         self.latest < other.earliest
             || (self.channel.is_some() && self.channel == other.channel && self.rank < other.rank)
+    }
+}
+
+impl Pick {
+    /// Rules out the candidates that a message of another line of the same queue is surely ahead of.
+    pub(super) fn stand_behind(&mut self, firm: &[Entry], passable: usize) -> bool {
+        let is_behind = |entry: &Entry| firm.iter().filter(|other| other.is_ahead_of(entry)).count() > passable;
+        let is_later = |entry: &Entry| firm.iter().filter(|other| other.latest < entry.earliest).count() > passable;
+        self.has_more &= !self.candidates.last().is_some_and(|(_, last)| is_later(last));
+        let before = self.candidates.len();
+        self.candidates.retain(|(_, entry)| !is_behind(entry));
+        self.candidates.len() < before
     }
 }
 
@@ -143,7 +162,7 @@ impl Line {
                 pick.has_more = true;
                 break;
             }
-            let Status { is_gone, is_sure, fits } = status(&entry);
+            let Status { is_gone, is_sure, is_firm, fits } = status(&entry);
             if is_gone || self.has_left(place, turn) {
                 pick.is_refuted |= is_sure && self.most_taken == 0;
                 self.remove_departed(place, is_sure);
@@ -157,8 +176,12 @@ impl Line {
             if fits && is_sure {
                 sure.push(entry);
             }
+            if is_firm && turn.has_other_lines {
+                pick.firm.push(entry);
+            }
             place += 1;
         }
+        pick.passable = self.most_taken + turn.later_rivals;
         if self.entries.len() < self.entries.capacity() / 4 {
             self.entries.shrink_to(2 * self.entries.len());
         }

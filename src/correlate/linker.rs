@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::basis::Basis;
 use super::broker::Broker;
 use super::consumed::Consumed;
 use super::crossings::Crossings;
@@ -36,6 +37,7 @@ struct Waiting {
     is_announced: bool,
     /// A whole delivery is looked for in the index by this key.
     sought: Option<u64>,
+    basis: Basis,
 }
 
 pub(crate) struct Linker {
@@ -46,8 +48,8 @@ pub(crate) struct Linker {
     health: Health,
 }
 
-fn key(message: &Message) -> Option<u64> {
-    message.identity.map(|identity| identity.fingerprint.key())
+fn key(message: &Message, basis: Basis) -> Option<u64> {
+    message.identity.as_ref().map(|identity| basis.key(identity))
 }
 
 impl Linker {
@@ -63,6 +65,8 @@ impl Linker {
             undecided: HashMap::default(),
             most_undecided: publishes / 4,
             consumed: Consumed::default(),
+            is_mixed: false,
+            has_mqtt_correlation: false,
             blur: options.clock_error,
         };
         Linker { waiting: VecDeque::new(), waiting_bytes: 0, broker, health: Health::default(), options }
@@ -77,8 +81,8 @@ impl Linker {
             if let Some(later) = coming.get(2 * PREFETCH_DISTANCE) {
                 later.claim();
             }
-            if let Some(key) = coming.get(PREFETCH_DISTANCE).and_then(Record::message).and_then(key) {
-                self.broker.index.prefetch_entry(key);
+            if let Some(key) = coming.get(PREFETCH_DISTANCE).and_then(|soon| key(soon.message()?, Basis::Fingerprint)) {
+                self.broker.index.prefetch_entry(Basis::Fingerprint, key);
             }
             self.push(record, out);
         }
@@ -86,15 +90,18 @@ impl Linker {
 
     fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
         self.release(record.stamp.moment, out);
-        let (vhost, is_announced) = self.enter(&mut record);
+        self.broker.is_mixed |= record.client.protocol.drops_properties();
+        let delivery = record.message().filter(|message| message.kind.is_delivery());
+        let basis = delivery.map_or(Basis::Fingerprint, |message| self.broker.basis(message, &record.client));
+        let sought = delivery.and_then(|message| key(message, basis));
+        let (vhost, is_announced) = self.enter(&mut record, basis);
         if record.command().is_some_and(|command| matches!(command.action, Action::Hint(_))) {
             return;
         }
         let routing = record.message().and_then(|message| message.routing.as_ref());
         let weight = record.weight() + routing.map_or(0, |routing| size_of_val(&routing.queues[..]));
         self.waiting_bytes += weight;
-        let sought = record.message().filter(|message| message.kind.is_delivery()).and_then(key);
-        self.waiting.push_back(Waiting { record, vhost, weight, is_announced, sought });
+        self.waiting.push_back(Waiting { record, vhost, weight, is_announced, sought, basis });
     }
 
     /// All records up to `horizon` have been pushed.
@@ -109,7 +116,9 @@ impl Linker {
             self.waiting_bytes -= waiting.weight;
             self.prefetch();
             self.leave(&mut waiting);
-            out.push(waiting.record);
+            if !waiting.record.command().is_some_and(|command| command.is_implied) {
+                out.push(waiting.record);
+            }
         }
     }
 
@@ -119,7 +128,8 @@ impl Linker {
         if self.options.is_live {
             return waiting.is_announced && age <= NOTICING;
         }
-        age <= STRAGGLING && waiting.sought.is_some_and(|key| waiting.is_announced || !self.broker.index.knows(key))
+        age <= STRAGGLING
+            && waiting.sought.is_some_and(|key| waiting.is_announced || !self.broker.index.knows(waiting.basis, key))
     }
 
     #[inline(always)]
@@ -127,11 +137,11 @@ impl Linker {
         if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
             soon.record.claim();
             if let Some(key) = soon.sought {
-                self.broker.index.prefetch_entry(key);
+                self.broker.index.prefetch_entry(soon.basis, key);
             }
         }
-        if let Some(key) = self.waiting.get(PREFETCH_DISTANCE / 2).and_then(|sooner| sooner.sought) {
-            self.broker.index.prefetch_publish(key);
+        if let Some(&Waiting { sought: Some(key), basis, .. }) = self.waiting.get(PREFETCH_DISTANCE / 2) {
+            self.broker.index.prefetch_publish(basis, key);
         }
     }
 
@@ -142,7 +152,7 @@ impl Linker {
         self.health
     }
 
-    fn enter(&mut self, record: &mut Record) -> (VhostId, bool) {
+    fn enter(&mut self, record: &mut Record, basis: Basis) -> (VhostId, bool) {
         let (id, client, now) = (record.id, &record.client, record.stamp.moment);
         let broker = &mut self.broker;
         if broker.entries() > self.options.limits.topology_entries() {
@@ -158,7 +168,7 @@ impl Linker {
             }
             Event::Message(message) if message.kind == Kind::Publish => broker.publish(id, client, message, vhost, now),
             Event::Message(message) if message.kind.is_delivery() => {
-                return (vhost, broker.announce(message, Handover { id, client, vhost, now }));
+                return (vhost, broker.announce(message, Handover { id, client, vhost, basis, now }));
             }
             _ => {}
         }
@@ -166,7 +176,7 @@ impl Linker {
     }
 
     fn leave(&mut self, waiting: &mut Waiting) {
-        let Waiting { record, vhost, is_announced, .. } = waiting;
+        let Waiting { record, vhost, is_announced, basis, .. } = waiting;
         let (id, client, now) = (record.id, &record.client, record.stamp.moment);
         let broker = &mut self.broker;
         match &mut record.event {
@@ -175,7 +185,7 @@ impl Linker {
             Event::Outcome(settled) => broker.decide(settled, now),
             Event::Message(message) if message.kind == Kind::Publish => broker.arrive(id, client, message, *vhost, now),
             Event::Message(message) if message.kind.is_delivery() => {
-                broker.link(message, Handover { id, client, vhost: *vhost, now }, *is_announced);
+                broker.link(message, Handover { id, client, vhost: *vhost, basis: *basis, now }, *is_announced);
                 if let Some(message) = record.message()
                     && let Some(role) = record.client.role(message.queue.as_deref())
                 {

@@ -39,6 +39,27 @@ impl Listing<'_> {
         only.filter(|_| !self.classes.has_more)
     }
 
+    /// Hands over the latest publishes that fit. Gives the moment by which all that it has not looked at were placed.
+    pub(super) fn latest(&self, take: &mut impl FnMut(Serial)) -> Option<Moment> {
+        let mut rest = self.classes.has_more.then_some(Moment::NEVER);
+        for class in self.classes.shapes.iter().map(|shape| &self.twins.classes[shape]) {
+            let serials = class.feed.items();
+            let is_sent =
+                |&serial: &Serial| self.publishes.get(serial).is_none_or(|publish| publish.seen <= self.wanted.until);
+            for (place, &serial) in serials.range(..serials.partition_point(is_sent)).rev().enumerate() {
+                let Some(publish) = self.publishes.get(serial) else { break };
+                if place == MOST_LISTED {
+                    rest = rest.max(Some(publish.seen + class.placing()(serial)));
+                    break;
+                }
+                if self.wanted.accepts(publish) {
+                    take(serial);
+                }
+            }
+        }
+        rest
+    }
+
     pub(super) fn add_all(&self, suspects: &mut Suspects) {
         self.add(Moment::EARLIEST..=self.wanted.until, |_| true, suspects);
         if self.classes.has_more {

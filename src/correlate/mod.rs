@@ -1,20 +1,23 @@
 //! Ties each delivery to its publish. `docs/linking.md` explains the method, and `line.rs` has a worked example.
 //!
-//! *Twins* are messages with one fingerprint. A *stranger* is a twin whose publish is not at hand: it is older than the
+//! *Twins* are messages with one fingerprint or, to MQTT and STOMP, with one body.
+//! A *stranger* is a twin whose publish is not at hand: it is older than the
 //! capture, lay in a gap, came by a client that is not read, or has been forgotten.
 //!
 //! | Files | Job |
 //! | --- | --- |
 //! | `linker`, `publishes`, `deliveries`, `departures`, `commands` | Take in the records |
-//! | `broker`, `index`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided`, `routings` | Keep what is known of messages |
-//! | `contents`, `consumed`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
-//! | `fingerprint`, `wanted` | Say which publishes look like a delivery |
-//! | `verdict`, `choice`, `sole`, `several`, `listing`, `suspects` | Link one delivery |
+//! | `broker`, `index`, `shelf`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided`, `routings` | Keep what is known of messages |
+//! | `contents`, `runs`, `consumed`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
+//! | `fingerprint`, `basis`, `carried`, `wanted` | Say which publishes look like a delivery |
+//! | `verdict`, `lookup`, `choice`, `sole`, `several`, `listing`, `suspects` | Link one delivery |
 //! | `evidence`, `history`, `passage`, `timing` | Say which twins must be in a queue, may be, or cannot be |
 //! | `order`, `line`, `rivals` | Say which of those can be next |
 
+mod basis;
 mod bounds;
 mod broker;
+mod carried;
 mod choice;
 mod commands;
 mod consumed;
@@ -30,6 +33,7 @@ mod index;
 mod line;
 mod linker;
 mod listing;
+mod lookup;
 mod order;
 mod passage;
 mod past;
@@ -37,7 +41,9 @@ mod publish;
 mod publishes;
 mod rivals;
 mod routings;
+mod runs;
 mod several;
+mod shelf;
 mod singles;
 mod sole;
 mod suspects;

@@ -105,7 +105,7 @@ fn offer_of_publishes(
     publishes: &Publishes,
 ) -> Option<Offer> {
     let class = twins.classes.get_mut(&shape)?;
-    let has_bcc = class.has_bcc;
+    let is_uneven = class.is_uneven;
     class.catch_up(publishes);
     let placing = class.placing();
     let gone_before = evidence.gone_before(shape.priority());
@@ -127,7 +127,7 @@ fn offer_of_publishes(
         let pick = reader.line.pick(turn, |entry| {
             match items.get(entry.item).and_then(|&serial| Some((serial, publishes.get(serial)?))) {
                 Some((serial, publish)) => notes.note(
-                    Some(evidence.status_of_publish(serial, publish, has_bcc)),
+                    Some(evidence.status_of_publish(serial, publish, is_uneven)),
                     evidence.arrived_by(evidence.placed_by(publish)),
                 ),
                 None => notes.note(None, entry.earliest + placing(publishes.first())),
@@ -178,7 +178,31 @@ impl Offers {
             Source::Publishes(shape) => offer_of_publishes(evidence, &turn, shape, twins, publishes),
             Source::Departures(exit) => offer_of_departures(evidence, &turn, exit, twins),
         };
-        Offers { offers: sources(evidence, shapes).into_iter().filter_map(offer).collect(), turn }
+        let mut offers = Offers { offers: sources(evidence, shapes).into_iter().filter_map(offer).collect(), turn };
+        if turn.has_other_lines && evidence.history.is_fresh() {
+            offers.compare_classes(evidence);
+        }
+        offers
+    }
+
+    /// Messages of one priority keep their order, even if they came by other routes or protocols.
+    fn compare_classes(&mut self, evidence: &Evidence<'_>) {
+        let priority =
+            |offer: &Offer| if let Source::Publishes(shape) = offer.source { Some(shape.priority()) } else { None };
+        for ahead in 0..self.offers.len() {
+            let firm = std::mem::take(&mut self.offers[ahead].pick.firm);
+            let (passable, own) = (self.offers[ahead].pick.passable, priority(&self.offers[ahead]));
+            if firm.len() <= passable {
+                continue;
+            }
+            for (_, offer) in
+                self.offers.iter_mut().enumerate().filter(|(place, offer)| *place != ahead && priority(offer) == own)
+            {
+                if offer.pick.stand_behind(&firm, passable) {
+                    offer.assumes |= Assumptions::NO_POLICY.when(!evidence.vhost.knows_policies);
+                }
+            }
+        }
     }
 
     /// Says whether a twin that was taken for sure has left without a delivery.

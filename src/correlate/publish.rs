@@ -1,13 +1,18 @@
 //! What the linker keeps of a publish.
 
 use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use twox_hash::XxHash3_64;
 
+use super::basis::Basis;
+use super::carried::Carried;
+use crate::model::rabbitmq::key_of_topic;
 use crate::model::{
-    Assumptions, Client, Fingerprint, Id, Identity, Message, Moment, Nanos, Outcome, Protocol, Publisher, Routing,
-    Trait, Traits,
+    Assumptions, Client, Fingerprint, Id, Identity, Kind, Message, Moment, Nanos, Outcome, Protocol, Publisher,
+    Routing, Trait, Traits,
 };
 use crate::topology::VhostId;
 
@@ -27,6 +32,9 @@ pub(super) struct Publish {
     pub(super) id: Id,
     pub(super) client: Arc<Client>,
     pub(super) fingerprint: Fingerprint,
+    pub(super) body: u64,
+    pub(super) carried: Carried,
+    pub(super) is_retained: bool,
     pub(super) seen: Moment,
     /// It entered its queues between these two moments.
     pub(super) earliest: Moment,
@@ -52,10 +60,12 @@ pub(super) struct Taken {
 }
 
 /// What tells messages with one fingerprint apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub(super) struct Shape {
     pub(super) vhost: VhostId,
     pub(super) route: u64,
+    /// This is a hash of the routing key alone, which is all that MQTT shows of a route. It is 0 if that is unknown.
+    pub(super) key: u32,
     pub(super) traits: Traits,
     /// The broker converts properties between protocols, and keeps them within one.
     pub(super) protocol: Protocol,
@@ -75,6 +85,8 @@ pub(super) enum Fate {
     Unknown,
     /// It has entered no queue.
     Refused,
+    /// It has entered no queue, but the broker retains it for later subscribers.
+    Stored,
 }
 
 /// The latest publishes, in capture order.
@@ -101,14 +113,66 @@ impl Fate {
     }
 }
 
+#[inline]
+pub(super) fn hash_key(routing_key: &[u8]) -> u32 {
+    XxHash3_64::oneshot(&key_of_topic(routing_key)) as u32 | 1
+}
+
+/// Hashes the routing key or, for another broker than RabbitMQ, the topic or the destination.
+#[inline]
+pub(super) fn key_of(message: &Message, protocol: Protocol) -> u32 {
+    let address = || {
+        let address = message.address.as_deref()?;
+        match protocol {
+            Protocol::Mqtt => Some(address),
+            Protocol::Stomp => address.strip_prefix(b"/topic/").or(address.strip_prefix(b"/queue/")).or(Some(address)),
+            _ => None,
+        }
+    };
+    message.routing_key().or_else(address).map_or(0, hash_key)
+}
+
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Shape) -> bool {
+        self.distinction() == other.distinction()
+    }
+}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.distinction().hash(hasher);
+    }
+}
+
 impl Shape {
     pub(super) fn of(message: &Message, identity: Identity, client: &Client, vhost: VhostId) -> Shape {
         let protocol = client.protocol.usual_version();
-        Shape { vhost, route: message.route, traits: identity.traits, protocol, has_died: message.marks.dead_lettered }
+        let key = if message.route == 0 || message.kind == Kind::Publish { key_of(message, protocol) } else { 0 };
+        Shape {
+            vhost,
+            route: message.route,
+            key,
+            traits: identity.traits,
+            protocol,
+            has_died: message.marks.dead_lettered,
+        }
     }
 
-    /// Leaves out what dead-lettering and streams take away.
-    pub(super) fn class(mut self) -> Shape {
+    /// The key follows from a route that is known, so a delivery need not work it out.
+    fn distinction(&self) -> (VhostId, u64, Traits, Protocol, bool) {
+        let route = if self.route == 0 { u64::from(self.key) << 1 } else { self.route };
+        (self.vhost, route, self.traits, self.protocol, self.has_died)
+    }
+
+    /// Leaves out what dead-lettering and streams take away, and what no delivery on this basis shows.
+    #[inline]
+    pub(super) fn class(mut self, basis: Basis) -> Shape {
+        if basis == Basis::Body {
+            let priority = self.priority();
+            self.traits = Traits::default();
+            self.traits.0[Trait::Priority as usize] = priority;
+        }
         self.traits.0[Trait::Expiration as usize] = 0;
         self.traits.0[Trait::Structure as usize] = 0;
         self
@@ -139,6 +203,14 @@ impl Taken {
 }
 
 impl Publish {
+    #[inline]
+    pub(super) fn key(&self, basis: Basis) -> u64 {
+        match basis {
+            Basis::Fingerprint => self.fingerprint.key(),
+            Basis::Body => self.body,
+        }
+    }
+
     pub(super) fn publisher(&self, now: Moment, assumes: Assumptions) -> Publisher {
         Publisher { id: self.id, client: self.client.clone(), latency: now - self.seen, assumes }
     }

@@ -3,19 +3,25 @@
 use std::sync::Arc;
 
 use super::broker::Broker;
+use super::carried::Carried;
 use super::contents::Arrival;
 use super::history::home;
 use super::publish::{Fate, Publish, Shape, Taken};
 use super::timing::PLACING;
-use crate::model::{Client, Id, Identity, MILLISECOND, Message, Moment, Nanos, Outcome, Property, Settled, Trait};
+use crate::model::{
+    Client, Id, Identity, MILLISECOND, Message, Moment, Nanos, Outcome, Property, Protocol, Settled, Trait,
+};
 use crate::topology::{UNKNOWN_VHOST, VhostId};
 
 /// A publish to more queues than this is counted only into those with a length limit.
 const MOST_COUNTED_QUEUES: usize = 16;
 
-fn fate(message: &Message) -> Fate {
+fn fate(message: &Message, protocol: Protocol) -> Fate {
     match message.outcome {
         _ if message.discarded => Fate::Refused,
+        Outcome::Confirmed | Outcome::Sent if message.marks.may_be_dropped => Fate::Unknown,
+        Outcome::Returned if message.marks.is_retained => Fate::Stored,
+        Outcome::Committed if is_loose_commit(message.outcome, protocol) => Fate::Sent,
         // The confirm may have been for another publish.
         Outcome::Confirmed | Outcome::Nacked if message.outcome_inferred => Fate::Unknown,
         Outcome::Returned => Fate::of(Outcome::Returned, message.may_pass_despite_return()),
@@ -23,10 +29,16 @@ fn fate(message: &Message) -> Fate {
     }
 }
 
+/// RabbitMQ answers the COMMIT of STOMP without waiting for the queues.
+fn is_loose_commit(outcome: Outcome, protocol: Protocol) -> bool {
+    outcome == Outcome::Committed && protocol == Protocol::Stomp
+}
+
 /// Gives the moments between which a publish entered its queues.
-fn placing(message: &Message, seen: Moment) -> (Moment, Moment) {
+fn placing(message: &Message, protocol: Protocol, seen: Moment) -> (Moment, Moment) {
     let earliest = message.committed_from.unwrap_or(seen);
-    let answered = message.outcome_after.filter(|_| !message.outcome_inferred).map(|after| seen + after);
+    let is_timed = !message.outcome_inferred && !is_loose_commit(message.outcome, protocol);
+    let answered = message.outcome_after.filter(|_| is_timed).map(|after| seen + after);
     let is_unbounded = message.outcome == Outcome::Pending
         || message.marks.delayed
         || message.routing.as_ref().is_some_and(|routing| routing.erratic)
@@ -58,11 +70,11 @@ impl Broker {
         if vhost_id != UNKNOWN_VHOST && !message.discarded {
             message.routing = vhost.route(message, seen);
         }
-        let fate = fate(message);
+        let fate = fate(message, client.protocol);
         if fate == Fate::Refused {
             return;
         }
-        let (earliest, latest) = placing(message, seen);
+        let (earliest, latest) = placing(message, client.protocol, seen);
         if message.routing.as_ref().is_none_or(|routing| !routing.complete) {
             self.unseen.unrouted_until = self.unseen.unrouted_until.max(Some(latest.min(earliest + PLACING)));
         }
@@ -70,13 +82,22 @@ impl Broker {
             self.unseen.miss_publish(message.body_size, earliest);
             return;
         };
-        let shape = Shape::of(message, identity, client, vhost_id);
+        let mut shape = Shape::of(message, identity, client, vhost_id);
+        if message.marks.hides_route {
+            shape.route = 0;
+            shape.key = 0;
+        }
+        let carried = if self.is_mixed { Carried::of_publish(message, client.protocol) } else { Carried::UNKNOWN };
+        self.has_mqtt_correlation |= client.protocol == Protocol::Mqtt && carried.has_id_of(&carried);
         vhost.has_priorities |= shape.priority() != 0
             && message.properties().get(Property::Priority).is_some_and(|value| value.integer() != Some(0));
         self.index.insert(Publish {
             id,
             client: client.clone(),
             fingerprint: identity.fingerprint,
+            body: identity.body.key(),
+            carried,
+            is_retained: message.marks.is_retained,
             seen,
             earliest,
             latest,
@@ -96,6 +117,11 @@ impl Broker {
         let Some(publish) = self.index.publishes.by_id(settled.of) else { return };
         let is_erratic = publish.routing.as_ref().is_some_and(|routing| routing.erratic);
         publish.fate = if settled.inferred { Fate::Unknown } else { Fate::of(settled.outcome, is_erratic) };
+        if publish.fate == Fate::Refused && publish.is_retained {
+            publish.fate = Fate::Stored;
+        } else if is_loose_commit(settled.outcome, publish.shape.protocol) {
+            publish.fate = Fate::Unknown;
+        }
         if publish.fate == Fate::Confirmed && !is_erratic {
             // A publish that seemed to be placed may have been waiting for a commit.
             publish.fate = if publish.latest < now { Fate::Unknown } else { Fate::Confirmed };
@@ -117,12 +143,12 @@ impl Broker {
         let Some(routing) = &message.routing else { return };
         let vhost = self.vhosts.get(vhost);
         // A count can only help among twins.
-        let is_counted = !self.index.twins.is_empty() && routing.queues.len() <= MOST_COUNTED_QUEUES;
+        let is_counted = self.index.has_twins() && routing.queues.len() <= MOST_COUNTED_QUEUES;
         if !is_counted && !vhost.has_bounded_queues {
             return;
         }
-        let fate = fate(message);
-        let (earliest, latest) = placing(message, now);
+        let fate = fate(message, client.protocol);
+        let (earliest, latest) = placing(message, client.protocol, now);
         for queue in routing.queues.iter().filter_map(|name| vhost.queues.get(name)) {
             if fate == Fate::Refused || (!is_counted && queue.head_limit.is_none()) {
                 continue;

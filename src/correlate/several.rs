@@ -1,5 +1,6 @@
 //! Links a delivery that has twins: by their order where that can be followed, and else to all of them.
 
+use super::basis::Basis;
 use super::choice::{Choice, Chosen};
 use super::evidence::Evidence;
 use super::history::{History, Reason};
@@ -12,7 +13,7 @@ use super::suspects::Suspects;
 use super::timing::SERVING;
 use super::twins::Twins;
 use super::wanted::Classes;
-use crate::model::{Assumptions, Link, Moment, Publisher};
+use crate::model::{Assumptions, Link, Moment, Outlet, Publisher};
 use crate::topology::Overflow;
 
 /// With these there is reason to expect other twins, so the order names nobody.
@@ -58,7 +59,9 @@ impl Choice<'_> {
 
     fn can_follow(&self, history: &History, classes: &Classes, twins: &mut Twins) -> bool {
         let wanted = &self.wanted;
-        let has_one_protocol = *twins.delivered_by.get_or_insert(wanted.shape.protocol) == wanted.shape.protocol;
+        // Nothing is given back to a stream.
+        let has_one_protocol = wanted.message.marks.from_stream
+            || *twins.delivered_by.get_or_insert(wanted.shape.protocol) == wanted.shape.protocol;
         if !has_one_protocol {
             twins.lose_track(wanted.now);
         }
@@ -73,13 +76,23 @@ impl Choice<'_> {
             || (self.origin.queue.is_some() && has_one_protocol && !has_own_deaths && !may_have_died_unseen))
             && !wanted.has_crossed
             && !classes.has_more
+            && (wanted.basis == Basis::Fingerprint
+                || classes.shapes.windows(2).all(|pair| pair[0].priority() == pair[1].priority()))
             && is_trusted
+    }
+
+    /// Gives the last moment at which a delivery on the other basis may have come from the queue.
+    fn taken_otherwise(&self) -> Option<Moment> {
+        let other = self.wanted.basis.other() as usize;
+        let is_shared = self.wanted.message.marks.outlet == Outlet::Queue;
+        self.contents.read_by[other].max(self.unseen.read_anywhere[other].filter(|_| is_shared))
     }
 
     /// Gives the moment until which any twin may have left the queue unseen.
     fn doubt(&mut self, history: &History, twins: &Twins) -> Option<Moment> {
         let until = self.wanted.until;
         let Some(queue) = self.origin.queue.map(|queue| &self.vhost.queues[queue]) else { return Some(Moment::NEVER) };
+        let taken_otherwise = self.taken_otherwise();
         let contents = &mut *self.contents;
         let has_stalled_reader =
             contents.readers.iter().any(|&(channel, _)| self.unseen.is_stalled(channel >> 16, until));
@@ -95,7 +108,8 @@ impl Choice<'_> {
             .at(until)
             .max(self.unseen.doubt.at(until))
             .max(twins.doubted_until)
-            .max(self.unseen.unread_until);
+            .max(self.unseen.unread_until)
+            .max(self.run.map_or(taken_otherwise, |run| run.doubt));
         if queue.head_limit.is_some() {
             doubt = doubt.max(self.unseen.unrouted_until);
         }
@@ -128,9 +142,15 @@ impl Choice<'_> {
             horizon: rivals.horizon,
             consumer: (rivals.later == 0).then_some(self.origin.leaving.consumer),
             doubt,
+            passed_before: self.run.and_then(|run| run.gone),
             blur: self.blur,
         };
-        let turn = Turn { until: self.wanted.until, earlier_rivals: rivals.earlier, later_rivals: rivals.later };
+        let turn = Turn {
+            until: self.wanted.until,
+            earlier_rivals: rivals.earlier,
+            later_rivals: rivals.later,
+            has_other_lines: classes.shapes.len() > 1,
+        };
         let mut offers = Offers::gather(&evidence, turn, &classes.shapes, twins, publishes);
         let is_leaking = offers.is_refuted();
         if is_leaking {
@@ -140,6 +160,7 @@ impl Choice<'_> {
 
         let mut suspects = Suspects::new(self.wanted.now);
         offers.name(twins, publishes, &mut suspects);
+        suspects.assume(self.run.map_or(Assumptions::NONE, |run| run.assumes));
         let has_untracked =
             self.add_untracked(&evidence, Listing { wanted: &self.wanted, classes, twins, publishes }, &mut suspects);
         if offers.is_empty() && !has_untracked && !offers.is_incomplete() {
@@ -158,7 +179,7 @@ impl Choice<'_> {
         offers.take(&evidence, link.assumes(), has_others, self.counted_at.filter(is_whole), twins, publishes);
 
         self.contents.is_leaking |= is_leaking;
-        if self.origin.queue.is_none() {
+        if self.origin.may_be_any_queue {
             twins.doubted_until = twins.doubted_until.max(Some(self.wanted.until));
         }
         // In one queue a policy could only make it a later one.
@@ -176,6 +197,12 @@ impl Choice<'_> {
     fn priority(&self, classes: &Classes) -> u16 {
         match &classes.shapes[..] {
             [only] => only.priority(),
+            [first, ..]
+                if self.wanted.basis == Basis::Body
+                    && classes.shapes.iter().all(|own| own.priority() == first.priority()) =>
+            {
+                first.priority()
+            }
             _ => self.wanted.shape.priority(),
         }
     }
@@ -185,7 +212,10 @@ impl Choice<'_> {
         if self.wanted.is_fresh() || self.wanted.message.marks.from_stream {
             return false;
         }
-        if let Some(until) = listing.twins.untracked_until.max(self.unseen.untracked_until)
+        let may_be_elsewhere =
+            self.wanted.shape.has_died || self.origin.may_be_any_queue || self.taken_otherwise().is_some();
+        let given_back = self.unseen.given_back[self.wanted.basis.other() as usize].filter(|_| may_be_elsewhere);
+        if let Some(until) = listing.twins.untracked_until.max(self.unseen.untracked_until).max(given_back)
             && listing.add(Moment::EARLIEST..=until, |_| true, suspects)
         {
             self.add_handed_over(evidence, &listing, suspects);
@@ -240,8 +270,10 @@ impl Choice<'_> {
         Listing { wanted: &self.wanted, classes, twins, publishes }.add_all(&mut suspects);
         if !self.wanted.has_crossed {
             self.add_strangers(self.priority(classes), &mut suspects);
-            if !self.wanted.message.marks.from_stream {
-                // Whichever it was, no line has seen it leave.
+            // Whichever it was, no line has seen it leave.
+            if let Some(run) = &mut self.run {
+                run.doubt = run.doubt.max(Some(self.wanted.until));
+            } else if !self.wanted.message.marks.from_stream {
                 twins.doubted_until = twins.doubted_until.max(Some(self.wanted.until));
             }
         }

@@ -21,22 +21,21 @@ impl Choice<'_> {
         };
         let priority = publish.shape.priority();
         let is_fresh = self.wanted.is_fresh();
+        let has_id = self.wanted.has_id_of(publish);
         if is_fresh {
             let is_behind = self.counted_at.is_some_and(|counted_at| publish.earliest > counted_at);
             let is_taken = publish.taken.is_from(self.origin.home) && self.origin.is_plain;
-            if is_taken
-                || (!message.marks.has_id && (is_behind || (hides_backlog && self.gone_before(priority).is_none())))
-            {
+            if is_taken || (!has_id && (is_behind || (hides_backlog && self.gone_before(priority).is_none()))) {
                 // It may still have been this one.
                 publish.is_untracked |= !is_taken && !is_behind;
                 let mut suspects = Suspects::new(self.wanted.now);
                 suspects.add(publish);
                 suspects.add_stranger();
-                suspects.assume(self.unseen_sources(priority).when(!message.marks.has_id));
+                suspects.assume(self.unseen_sources(priority).when(!has_id));
                 return Chosen { link: suspects.verdict(Link::Unique), sole: Some(serial) };
             }
         }
-        let mut assumes = if message.marks.has_id { Assumptions::NONE } else { self.unseen_sources(priority) };
+        let mut assumes = if has_id { Assumptions::NONE } else { self.unseen_sources(priority) };
         if is_fresh && !assumes.is_empty() && self.shows_no_backlog(publish) {
             self.overtake(priority, publish.earliest - self.blur);
             assumes = self.unseen_sources(priority);
@@ -49,7 +48,7 @@ impl Choice<'_> {
             self.contents.last_single = Some(serial);
             self.check_routing(publish);
         }
-        publish.is_untracked |= self.origin.queue.is_none();
+        publish.is_untracked |= self.origin.may_be_any_queue;
         Chosen { link: Link::Unique(publish.publisher(self.wanted.now, assumes)), sole: Some(serial) }
     }
 

@@ -1,15 +1,16 @@
-//! All that is known of the messages with one fingerprint, when there are several.
+//! All that is known of the messages with one fingerprint or one body, when there are several.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::basis::Basis;
 use super::feed::Feed;
 use super::past::Past;
 use super::publish::{Publish, Publishes, Serial, Shape, Stop, Taken};
 use super::rivals::{Leaving, Traffic};
-use crate::model::{Client, HashMap, Id, Moment, Nanos, Protocol, Trait};
+use crate::model::{Client, Fingerprint, HashMap, Id, Moment, Nanos, Protocol, Trait};
 use crate::topology::VhostId;
 
 /// This is what the index charges for a publish, in bytes.
@@ -25,8 +26,12 @@ const MOST_DEPARTURES: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Twins {
+    basis: Basis,
     /// Each holds publishes that no delivery can tell apart.
     pub(super) classes: HashMap<Shape, Class>,
+    /// Where the classes are many, this finds them by their routing key and their first publish.
+    pub(super) by_key: Option<BTreeMap<(u32, Serial), Shape>>,
+    pub(super) has_dead_classes: bool,
     /// Some class may fit a delivery of another route or other traits, so a lookup by shape is not enough.
     pub(super) has_vague_classes: bool,
     /// These are the vhosts of the classes, unless there are so many that the classes count as vague.
@@ -57,7 +62,9 @@ pub(super) struct Class {
     pub(super) first_client: Arc<Client>,
     pub(super) has_one_user: bool,
     pub(super) has_one_address: bool,
-    pub(super) has_bcc: bool,
+    /// They need not all be routed alike, as they have `BCC` or differ in their headers.
+    pub(super) is_uneven: bool,
+    first_fingerprint: Fingerprint,
 }
 
 /// Where and how delivered messages went on.
@@ -105,6 +112,16 @@ impl Class {
 }
 
 impl Twins {
+    pub(super) fn new(basis: Basis) -> Twins {
+        Twins { basis, ..Twins::default() }
+    }
+
+    pub(super) fn sort_by_key(&mut self) {
+        self.by_key.get_or_insert_with(|| {
+            self.classes.iter().map(|(shape, class)| ((shape.key, class.first), *shape)).collect()
+        });
+    }
+
     pub(super) fn add(&mut self, serial: Serial, publish: &Publish) {
         let Publish { shape, client, .. } = publish;
         let is_new_vhost = !self.vhosts.contains(&shape.vhost);
@@ -114,7 +131,8 @@ impl Twins {
             self.vhosts.push(shape.vhost);
         }
         self.has_copies |= publish.has_bcc || shape.traits.0[Trait::CarbonCopies as usize] != 0;
-        let class = self.classes.entry(shape.class()).or_insert_with(|| Class {
+        self.has_dead_classes |= shape.has_died;
+        let class = self.classes.entry(shape.class(self.basis)).or_insert_with(|| Class {
             feed: Feed::default(),
             longest_placing: 0,
             unplaced: VecDeque::new(),
@@ -122,11 +140,15 @@ impl Twins {
             first_client: client.clone(),
             has_one_user: true,
             has_one_address: true,
-            has_bcc: false,
+            is_uneven: false,
+            first_fingerprint: publish.fingerprint,
         });
+        if let Some(by_key) = self.by_key.as_mut().filter(|_| class.first == serial) {
+            by_key.insert((shape.key, serial), shape.class(self.basis));
+        }
         class.has_one_user &= class.first_client.user == client.user;
         class.has_one_address &= class.first_client.address.ip() == client.address.ip();
-        class.has_bcc |= publish.has_bcc;
+        class.is_uneven |= publish.has_bcc || publish.fingerprint != class.first_fingerprint;
         if publish.latest == Moment::NEVER {
             class.unplaced.push_back(serial);
         } else {
@@ -152,7 +174,7 @@ impl Twins {
     }
 
     pub(super) fn forget(&mut self, publish: &Publish) {
-        let key = publish.shape.class();
+        let key = publish.shape.class(self.basis);
         let Some(class) = self.classes.get_mut(&key) else { return };
         class.feed.drop_oldest(Some(publish.earliest));
         if class.unplaced.len() > class.feed.items().len() {
@@ -160,6 +182,9 @@ impl Twins {
         }
         if class.feed.items().is_empty() {
             self.bytes -= class.feed.weight_of_lines();
+            if let Some(by_key) = &mut self.by_key {
+                by_key.remove(&(key.key, class.first));
+            }
             self.classes.remove(&key);
         }
     }

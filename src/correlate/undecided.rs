@@ -1,5 +1,6 @@
 //! A delivery that is not acked at once, until it is known what became of it.
 
+use super::basis::Basis;
 use super::past::Past;
 use super::publish::{Serial, Stop};
 use super::wanted::Wanted;
@@ -8,6 +9,7 @@ use crate::model::{Assumptions, Link};
 pub(super) struct Undecided {
     /// Its twins are found by this.
     pub(super) key: u64,
+    pub(super) basis: Basis,
     /// This is its publish, if no other fits.
     pub(super) sole: Option<Serial>,
     pub(super) has_id: bool,
@@ -36,7 +38,8 @@ impl Undecided {
             _ => assumed,
         };
         Undecided {
-            key: wanted.fingerprint.key(),
+            key: wanted.key,
+            basis: wanted.basis,
             sole,
             has_id: wanted.message.marks.has_id,
             stop,

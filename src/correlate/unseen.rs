@@ -26,6 +26,10 @@ pub(super) struct Unseen {
     pub(super) rebindings: Periods,
     /// A stranger from one of these sources had been given back or rejected by then.
     given_up: Option<(Assumptions, Moment)>,
+    /// On each [`Basis`](super::basis::Basis), a delivery last came from a queue that may be any then, and one was last
+    /// not acked then.
+    pub(super) read_anywhere: [Option<Moment>; 2],
+    pub(super) given_back: [Option<Moment>; 2],
     /// A consumer has given a message back in AMQP 1.0, which lets it change the annotations.
     pub(super) may_be_modified: bool,
     /// A publish whose queues are unknown had entered them by then.
@@ -61,6 +65,8 @@ impl Unseen {
             untracked_until: None,
             rebindings: Periods::default(),
             given_up: None,
+            read_anywhere: [None; 2],
+            given_back: [None; 2],
             may_be_modified: false,
             unrouted_until: None,
             consumer_ended_at: None,

@@ -51,6 +51,7 @@ fn connection(client: &Client, object: &mut impl Put) {
     object
         .put("vhost", &client.vhost)
         .put_some("connection_name", client.name.as_ref())
+        .put_if("websocket", client.is_websocket)
         .put_some("proxy_ip", client.proxy.map(|proxy| Shown(proxy.ip())))
         .put_some("proxy_port", client.proxy.map(|proxy| proxy.port()))
         .put("server_ip", Shown(client.server.ip()))
@@ -123,7 +124,7 @@ impl Jsonl {
 
     fn event(&mut self, record: &Record, object: &mut impl Put) {
         match &record.event {
-            Event::Message(message) => self.message(&record.stamp, message, object),
+            Event::Message(message) => self.message(record, message, object),
             Event::Outcome(settled) => {
                 object.put("of", settled.of).put("outcome", settled.outcome.known());
                 object.put_some("outcome_us", settled.after.map(micros));
@@ -142,7 +143,8 @@ impl Jsonl {
         }
     }
 
-    fn message(&mut self, stamp: &Stamp, message: &Message, object: &mut impl Put) {
+    fn message(&mut self, record: &Record, message: &Message, object: &mut impl Put) {
+        let stamp = &record.stamp;
         object
             .put("channel", message.channel)
             .put("exchange", message.exchange())
@@ -171,7 +173,9 @@ impl Jsonl {
                 .filter(|_| message.form == Form::AsSent)
                 .map(|size| Some(size).filter(|&size| size != Message::TOO_LARGE)),
         );
-        object.put_some("amqp10", Some(message.extras()).filter(|extras| !extras.0.is_empty()).map(Value::Table));
+        if !message.extras().0.is_empty() {
+            object.put(record.client.protocol.key_of_extras(), Value::Table(message.extras()));
+        }
         object.put_if("body_redacted", message.form == Form::Redacted);
         if let Some(reason) = message.withheld() {
             object.put("body_withheld", reason);
@@ -187,6 +191,7 @@ impl Jsonl {
         }
         object
             .put("fingerprint", message.identity.map(|identity| identity.fingerprint))
+            .put("body_fingerprint", message.identity.map(|identity| identity.body))
             .put_if("incomplete", message.is_incomplete())
             .put("outcome", message.outcome.known())
             .put_some("outcome_us", message.outcome_after.map(micros))

@@ -12,6 +12,10 @@ impl Limits {
     pub(crate) const NESTING: usize = 64;
     /// A frame that must be read whole may be this long. RabbitMQ's default `frame_max` is 128 KiB.
     pub(crate) const BUFFERED_FRAME: usize = 16 << 20;
+    /// The headers of a STOMP frame, and all of an MQTT packet but the body of a PUBLISH, may be this long.
+    pub(crate) const BUFFERED_CONTROL: usize = 1 << 20;
+    /// A WebSocket message or a sub-entry of a stream is unpacked to at most this size.
+    pub(crate) const UNPACKED: usize = 16 << 20;
     /// A body frame may be this long, which is RabbitMQ's largest message in one piece.
     pub(crate) const BODY_FRAME: usize = 512 << 20;
     /// A body is read as JSON only up to this size, as its tree can take thirty times as much.
@@ -102,6 +106,11 @@ impl Limits {
     /// Limits what a sink has not taken yet.
     pub(crate) fn sink_backlog_bytes(self) -> usize {
         self.memory / 8
+    }
+
+    /// Limits the wills that wait for their delay to end.
+    pub(crate) fn will_bytes(self) -> usize {
+        self.memory / 32
     }
 
     /// Limits the journeys that may get more deliveries.

@@ -34,8 +34,8 @@ pub(crate) use self::recent::Recent;
 pub(crate) use self::record::{
     Action, Assumption, Assumptions, BindingArguments, Body, Candidates, Category, Client, Close, Command, Consume,
     Counts, Coverage, Crossing, Death, Declaration, ErrorCode, Event, Fault, Field, Fields, Fingerprint, Form, Frame,
-    HangUp, Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Publisher, Record, Role,
-    Routing, Seen, Settled, Span, Stall, StallCause, Trait, Traits, Unlinked, Withholding, deaths, first_death,
+    HangUp, Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Outlet, Publisher, Record,
+    Role, Routing, Seen, Settled, Span, Stall, StallCause, Trait, Traits, Unlinked, Withholding, deaths, first_death,
     prefetched,
 };
 #[cfg(test)]

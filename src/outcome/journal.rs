@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::hold::{HoldQueue, Ticket};
+use super::postponed::{Postponed, PostponedPublish};
 use crate::model::{
     Action, Client, Command, Event, Fields, Health, Hint, Id, Limit, Limits, MILLISECOND, Message, Moment, Name, Nanos,
     Outcome, Peer, Record, SECOND, Settled, Stamp,
 };
-use crate::topology::Roster;
+use crate::topology::{Roster, Servers};
 use crate::transport::tcp::Slot;
 
 /// A broker may take this long to return or refuse a publish that it will not confirm.
@@ -25,6 +26,8 @@ pub(crate) struct Journal {
     /// These channels are to be called back, in order of time.
     pub(crate) alarms: VecDeque<(Moment, Slot, u16)>,
     pub(crate) roster: Roster,
+    pub(crate) servers: Servers,
+    pub(crate) postponed: Postponed,
     /// A binding, a queue or an exchange may last have gone at this moment.
     pub(crate) unbound_at: Moment,
     /// The broker may have left publishes unread until this moment.
@@ -75,6 +78,8 @@ impl Journal {
             health: Health::default(),
             alarms: VecDeque::new(),
             roster,
+            servers: Servers::default(),
+            postponed: Postponed::default(),
             unbound_at: Moment::EARLIEST,
             blocked_until: Moment::EARLIEST,
             is_cutting_off: false,
@@ -82,6 +87,25 @@ impl Journal {
             last_id: 0,
             unsettled: 0,
             limits,
+        }
+    }
+
+    /// Says whether there was room for it.
+    pub(crate) fn postpone(&mut self, owner: u64, publish: PostponedPublish) -> bool {
+        self.postponed.add(owner, publish, self.limits.will_bytes())
+    }
+
+    /// Writes a publish that the broker makes in a client's name.
+    pub(crate) fn publish_for(&mut self, PostponedPublish { stamp, mut client, message }: PostponedPublish) {
+        let own = std::mem::replace(&mut self.stamp, stamp);
+        Recorder { journal: self, client: &mut client, slot: 0 }.finished(message, Outcome::Sent);
+        self.stamp = own;
+    }
+
+    #[cold]
+    pub(crate) fn publish_due(&mut self) {
+        while let Some(publish) = self.postponed.take_due(self.now) {
+            self.publish_for(publish);
         }
     }
 }
@@ -111,7 +135,7 @@ impl Recorder<'_> {
     pub(crate) fn write(&mut self, event: Event, until: Moment) -> Ticket {
         let is_numbered = match &event {
             Event::Message(_) => true,
-            Event::Command(command) => !matches!(command.action, Action::Hint(_)),
+            Event::Command(command) => !matches!(command.action, Action::Hint(_)) && !command.is_implied,
             Event::Outcome(_) | Event::Frame(_) => false,
         };
         self.journal.last_id += Id::from(is_numbered);

@@ -3,8 +3,10 @@
 mod hold;
 mod journal;
 mod ledger;
+mod postponed;
 mod revisions;
 
 pub(crate) use self::journal::{Ending, Journal, REFUSAL_TIME, Receipt, Recorder};
 pub(crate) use self::ledger::Ledger;
+pub(crate) use self::postponed::PostponedPublish;
 pub(crate) use self::revisions::{Observer, Revisions};

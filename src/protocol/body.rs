@@ -5,6 +5,8 @@ use twox_hash::XxHash3_128;
 /// Up to this size, gathering a body and hashing it at once beats the streaming hasher's set-up.
 const GATHERED: u64 = 32 << 10;
 
+const UNKNOWN_SIZE: u64 = u64::MAX;
+
 pub(super) struct Body {
     size: u64,
     pub(super) remaining: u64,
@@ -25,6 +27,24 @@ impl Body {
     pub(super) fn new(size: u64, keep: usize) -> Body {
         let digest = if size <= GATHERED { Digest::Gathering(Vec::new()) } else { Digest::Streaming(Box::default()) };
         Body { size, remaining: size, room: keep, digest }
+    }
+
+    /// The body goes on until [`Body::end_after`] is called.
+    pub(super) fn of_unknown_size(keep: usize) -> Body {
+        Body::new(UNKNOWN_SIZE, keep)
+    }
+
+    pub(super) fn end_after(&mut self, remaining: u64) {
+        self.size = self.size - self.remaining + remaining;
+        self.remaining = remaining;
+    }
+
+    pub(super) fn size(&self) -> Option<u64> {
+        Some(self.size).filter(|&size| size != UNKNOWN_SIZE)
+    }
+
+    pub(super) fn room(&self) -> usize {
+        self.room
     }
 
     /// Hashes the next bytes, and appends to `kept` what there is room for. They must not be more than what remains.

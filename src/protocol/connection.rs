@@ -8,8 +8,8 @@ use super::session::ConnectionState;
 use super::stalls::{self, Stalls};
 use super::table::{Decoded, Session};
 use crate::model::{
-    Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Nanos, Peer, SECOND, Stall, StallCause, Stamp,
-    Timestamp,
+    Action, Client, Close, Event, Fields, Frame, HangUp, Hint, Moment, Nanos, Peer, Protocol, SECOND, Stall,
+    StallCause, Stamp, Timestamp,
 };
 use crate::outcome::{Journal, Recorder};
 use crate::transport::tcp::{Cause, Gap, Slot};
@@ -36,6 +36,13 @@ fn relay(client: &mut Client, ends: Option<[SocketAddr; 2]>) {
 
 fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Client {
     let proxied = opening.wrapping.proxied_client;
+    // Only STOMP can take its login from the upgrade.
+    let http_user = opening
+        .wrapping
+        .websocket
+        .as_ref()
+        .filter(|_| opening.protocol == Protocol::Stomp)
+        .and_then(|facts| facts.user.clone());
     Client {
         connection,
         protocol: opening.protocol,
@@ -44,12 +51,13 @@ fn client_of(connection: u64, opening: &Opening, first_seen: Timestamp) -> Clien
         proxy: proxied.map(|_| opening.client),
         packet_ends: [opening.client, opening.server],
         tcp_stream: opening.tcp_stream,
-        user: None,
+        user: http_user,
         vhost: None,
         name: None,
         library: None,
         cluster: None,
         node: None,
+        is_websocket: opening.wrapping.websocket.is_some(),
         joined_late: opening.joined_late,
         first_seen,
     }
@@ -117,6 +125,9 @@ impl Connection {
     pub(super) fn open(number: u64, slot: Slot, opening: Opening, journal: &mut Journal) -> Self {
         let mut client = client_of(number, &opening, journal.stamp.time);
         let consumers = journal.roster.identify(&mut client, journal.stamp.time);
+        if client.protocol.is_amqp091() || client.protocol == Protocol::Stream {
+            journal.servers.note_rabbitmq(client.server);
+        }
         let mut client = Arc::new(client);
         let now = journal.stamp.moment;
         if opening.joined_late {

@@ -83,6 +83,9 @@ impl Connections {
             }
             self.journal.now = self.journal.now.max(self.journal.stamp.moment);
             self.ring_alarms();
+            if !self.journal.postponed.is_empty() {
+                self.journal.publish_due();
+            }
             match (item.what, self.by_slot.get_mut(item.slot)) {
                 (What::Frame(from, decoded), Some(Some(connection))) => {
                     connection.frame(from, decoded, &mut self.journal)

@@ -3,23 +3,33 @@
 //! A batch passes three stages: [`Framing`] cuts it into frames, [`decode`] parses those, and [`Connections`]
 //! follows what they mean.
 
+mod admission;
+mod allowance;
 mod amqp091;
 mod amqp10;
 mod body;
 mod connection;
 mod connections;
+mod converted;
 mod decode;
 mod decoding;
 mod dialect;
 mod framer;
 mod framing;
+mod gathering;
+mod implied;
 mod item;
+mod mqtt;
+mod passing;
 mod probe;
 mod sasl;
 mod scrubbing;
 mod session;
 mod stalls;
+mod stomp;
+mod stream;
 mod table;
+mod vendor;
 
 #[cfg(feature = "internals")]
 pub(crate) use self::amqp10::fuzz as fuzz_amqp10;

@@ -3,7 +3,7 @@
 use crate::model::{Peer, Protocol};
 
 /// No protocol needs more bytes than this to be recognised by its greeting.
-pub(super) const LONGEST_GREETING: usize = 8;
+pub(super) const LONGEST_GREETING: usize = 20;
 
 /// What a protocol makes of the first bytes that one side sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

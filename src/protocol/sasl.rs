@@ -24,6 +24,11 @@ pub(crate) fn login(mechanism: &[u8], response: &[u8], claims: &[String]) -> Log
         b"RABBIT-CR-DEMO" => (Some(response), None),
         _ => (None, None),
     };
+    by_password(user, password, claims)
+}
+
+/// Finds who logs in with this user and password, of which either may be a token.
+pub(crate) fn by_password(user: Option<&[u8]>, password: Option<&[u8]>, claims: &[String]) -> Login {
     match password.into_iter().chain(user).find_map(token_claims) {
         Some(token) => {
             let user = claims.iter().find_map(|claim| token.get(claim)?.as_str());

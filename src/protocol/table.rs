@@ -9,7 +9,7 @@ use super::item::Items;
 use super::probe::{Greeting, Probe};
 use super::scrubbing::{Policy, Scrubber};
 use super::session::{ConnectionState, Session as _};
-use super::{amqp10, amqp091};
+use super::{amqp10, amqp091, mqtt, stomp, stream};
 use crate::json::Object;
 use crate::model::{Close, Fields, Frame, Message, Peer, Protocol};
 use crate::outcome::Recorder;
@@ -40,6 +40,18 @@ macro_rules! protocols {
         pub(super) fn is_symmetric(protocol: Protocol) -> bool {
             match protocol {
                 $($versions => <$dialect>::IS_SYMMETRIC,)*
+            }
+        }
+
+        pub(super) fn has_markers(protocol: Protocol) -> bool {
+            match protocol {
+                $($versions => <$dialect>::HAS_MARKERS,)*
+            }
+        }
+
+        pub(super) fn ports(protocol: Protocol) -> &'static [u16] {
+            match protocol {
+                $($versions => <$dialect>::PORTS,)*
             }
         }
 
@@ -123,9 +135,9 @@ macro_rules! protocols {
         }
 
         impl Framer {
-            pub(super) fn new(protocol: Protocol) -> Framer {
+            pub(super) fn pair(protocol: Protocol) -> [Framer; 2] {
                 match protocol {
-                    $($versions => Framer::$name(<$dialect>::framer(protocol)),)*
+                    $($versions => <$dialect>::framers(protocol).map(Framer::$name),)*
                 }
             }
 
@@ -267,4 +279,7 @@ macro_rules! protocols {
 protocols! {
     Amqp091: Protocol::V08 | Protocol::V091 => amqp091::Amqp091,
     Amqp10: Protocol::V10 => amqp10::Amqp10,
+    Mqtt: Protocol::Mqtt => mqtt::Mqtt,
+    Stomp: Protocol::Stomp => stomp::Stomp,
+    Stream: Protocol::Stream => stream::Stream,
 }

@@ -10,6 +10,7 @@ use super::queue::Queue;
 use super::queues::Queues;
 use super::routing::Router;
 use super::tenancies::{Ending, Tenancies};
+use crate::model::rabbitmq::TOPIC_EXCHANGE;
 use crate::model::{
     Action, BindingArguments, Command, Coverage, HashSet, Message, Moment, Name, Outcome, Routing, Seen, Table,
 };
@@ -39,6 +40,8 @@ pub(crate) struct Vhost {
     /// Queues send their dead letters straight to these, or by way of an exchange to any.
     dead_letter_queues: HashSet<Name>,
     routes_dead_letters: bool,
+    /// Queues send their dead letters to `amq.topic` with these keys, or with their own.
+    dead_letter_topics: HashSet<Option<Name>>,
     tenancies: Tenancies,
     /// So many of its entries have been added to the total of all vhosts, or came with the definitions.
     pub(super) counted_entries: usize,
@@ -66,6 +69,9 @@ impl Vhost {
             is_in_use || queue.consumers > 0 || self.router.is_bound(&queue.name)
         });
         self.router.retain_queues(|name| self.queues.get(name).is_some());
+        let to_topic =
+            self.queues.iter().filter(|(_, queue)| queue.dead_letter_exchange.as_deref() == Some(TOPIC_EXCHANGE));
+        self.dead_letter_topics = to_topic.map(|(_, queue)| queue.dead_letter_key.clone()).collect();
         let targets = self.queues.iter().filter_map(|(_, queue)| queue.dead_letter_key.as_ref());
         self.dead_letter_queues = targets.filter(|key| self.dead_letter_queues.contains(*key)).cloned().collect();
     }
@@ -123,6 +129,9 @@ impl Vhost {
         let queue = &self.queues[id];
         self.has_bounded_queues |= queue.head_limit.is_some();
         self.has_expiring_queues |= queue.expires.is_some();
+        if queue.dead_letter_exchange.as_deref() == Some(TOPIC_EXCHANGE) {
+            self.dead_letter_topics.insert(queue.dead_letter_key.clone());
+        }
         match (&queue.dead_letter_exchange, &queue.dead_letter_key) {
             (None, _) => {}
             (Some(exchange), Some(key)) if exchange.is_empty() => {
@@ -130,6 +139,15 @@ impl Vhost {
             }
             (Some(_), _) => self.routes_dead_letters = true,
         }
+    }
+
+    /// Says whether a message of `amq.topic` with this key may be a dead letter, and whether it may have had another.
+    pub(crate) fn may_dead_letter_to_topic(&self, key: Option<&[u8]>) -> (bool, bool) {
+        if self.dead_letter_topics.is_empty() {
+            return (false, false);
+        }
+        let is_new_key = key.is_none_or(|key| self.dead_letter_topics.contains(&Some(key.into())));
+        (is_new_key || self.dead_letter_topics.contains(&None), is_new_key)
     }
 
     pub(crate) fn may_get_dead_letters(&self, queue: &Name) -> bool {

@@ -13,6 +13,7 @@ const RECENT_CONNECTIONS: usize = 4096;
 pub(crate) struct Vhosts {
     all: Vec<Vhost>,
     by_vhost: HashMap<Name, Vec<VhostId>>,
+    /// Each is also found by its host with the port 0, for the protocols in which a broker does not tell it.
     clusters: HashMap<SocketAddr, Name>,
     /// A connection stays in its vhost.
     recent: Vec<(u64, VhostId)>,
@@ -54,7 +55,9 @@ impl Vhosts {
     }
 
     fn find(&mut self, client: &Client, vhost: &Name) -> VhostId {
-        let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&client.server));
+        let server =
+            if client.protocol.drops_properties() { SocketAddr::new(client.server.ip(), 0) } else { client.server };
+        let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&server));
         for &id in self.by_vhost.get(vhost).into_iter().flatten() {
             let known = &mut self.all[id as usize].cluster;
             if cluster.is_none_or(|cluster| known.get_or_insert_with(|| cluster.clone()) == cluster) {
@@ -91,6 +94,7 @@ impl Vhosts {
             && self.clusters.len() < self.limits.vhosts()
         {
             self.clusters.insert(client.server, cluster.clone());
+            self.clusters.insert(SocketAddr::new(client.server.ip(), 0), cluster.clone());
         }
         let id = self.of(client);
         if id != UNKNOWN_VHOST && !matches!(command.action, Action::ConnectionRefused(_)) {

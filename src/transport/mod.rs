@@ -8,4 +8,5 @@ pub(crate) mod stored;
 pub(crate) mod tcp;
 pub(crate) mod tls;
 mod tls_layer;
+pub(crate) mod websocket;
 pub(crate) mod wrapping;

@@ -13,6 +13,7 @@ use super::tls::{
     Vault, {self},
 };
 use super::tls_layer::{Cleartext, TlsLayer};
+use super::websocket::{self, Upgrade, WebSocket};
 
 /// What the wrappings have told of a connection.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,7 @@ pub(crate) struct Wrapping {
     /// A PROXY protocol header named this client.
     pub(crate) proxied_client: Option<SocketAddr>,
     pub(crate) tls: tls::Facts,
+    pub(crate) websocket: Option<websocket::Facts>,
 }
 
 /// Takes what is left when all wrappings are off, and what they have told if that may have changed.
@@ -42,6 +44,8 @@ enum LevelState {
     /// No further wrapping lies inside.
     Bare,
     Tls(Box<(TlsLayer, Stack)>),
+    /// No further wrapping is looked for inside it.
+    WebSocket(Box<WebSocket>),
 }
 
 /// This is kept out of line, so that a connection without TLS does not pay for the recursion.
@@ -58,7 +62,7 @@ impl Stack {
     pub(crate) fn wrapping(&self) -> Wrapping {
         match &self.state {
             LevelState::Tls(level) => Wrapping { tls: level.0.facts().clone(), ..self.told.clone() },
-            LevelState::Silent | LevelState::Starting(..) | LevelState::Bare => self.told.clone(),
+            _ => self.told.clone(),
         }
     }
 
@@ -68,6 +72,7 @@ impl Stack {
             LevelState::Silent | LevelState::Bare => 0,
             LevelState::Starting(_, bytes) => bytes.len(),
             LevelState::Tls(level) => buffered_in_tls(level),
+            LevelState::WebSocket(layer) => layer.buffered_bytes(),
         }
     }
 
@@ -75,6 +80,27 @@ impl Stack {
     pub(crate) fn obstacle(&self, has_ended: bool) -> Option<(Side, &'static str)> {
         let LevelState::Tls(level) = &self.state else { return None };
         level.0.obstacle(has_ended)
+    }
+
+    /// Gives the client's side, and why its WebSocket may not be readable.
+    pub(crate) fn websocket_obstacle(&self) -> Option<(Side, &'static str)> {
+        match &self.state {
+            LevelState::Tls(level) => level.1.websocket_obstacle(),
+            LevelState::WebSocket(layer) => layer.obstacle(),
+            _ => None,
+        }
+    }
+
+    /// Goes on as a WebSocket whose upgrade was not captured, if these bytes of a side are its frames. `client` is a hint
+    /// from the ports, with which any bytes will do but those of HTTP. Says whether it has.
+    pub(crate) fn join_websocket(&mut self, side: Side, data: &[u8], client: Option<Side>) -> bool {
+        if !matches!(self.state, LevelState::Silent | LevelState::Bare) {
+            return false;
+        }
+        let Some(client) = websocket::find_client(side, data, client) else { return false };
+        self.told.websocket = Some(websocket::Facts { client, user: None });
+        self.state = LevelState::WebSocket(Box::new(WebSocket::new(client, false)));
+        true
     }
 
     /// Says whether all further bytes pass through unchanged.
@@ -101,6 +127,10 @@ impl Stack {
             (LevelState::Tls(level), Some(vault)) => {
                 let (layer, inside) = &mut **level;
                 layer.feed(side, chunk, arrival, vault, &mut inside.under_tls(inner));
+            }
+            (LevelState::WebSocket(layer), _) => {
+                layer
+                    .feed(side, chunk, self.told.tls.version.is_none(), &mut |chunk| inner(side, chunk, arrival, None));
             }
             (LevelState::Tls(_), None) => debug_assert!(false, "TLS begins only where there is a vault"),
             (LevelState::Silent | LevelState::Starting(..), vault) => self.start(side, chunk, arrival, vault, inner),
@@ -151,7 +181,16 @@ impl Stack {
                 self.state = LevelState::Tls(Box::new((TlsLayer::new(side, vault), inside)));
                 self.feed(side, chunk, arrival, Some(vault), inner);
             }
-            (Some(_), _) => inner(side, chunk, arrival, Some(self.told.clone())),
+            (Some(_), _) => match websocket::request(&bytes) {
+                Upgrade::Unfinished => self.state = LevelState::Starting(side, bytes),
+                Upgrade::None => inner(side, chunk, arrival, Some(self.told.clone())),
+                Upgrade::Head(len, user) => {
+                    self.told.websocket = Some(websocket::Facts { client: side, user });
+                    self.state = LevelState::WebSocket(Box::new(WebSocket::new(side, true)));
+                    inner(side, Chunk::Bytes { data: &[], pushed }, arrival, Some(self.told.clone()));
+                    self.feed(side, Chunk::Bytes { data: &bytes[len..], pushed }, arrival, None, inner);
+                }
+            },
         }
     }
 
@@ -183,6 +222,9 @@ impl Stack {
         if let LevelState::Tls(level) = &mut self.state {
             let (layer, inside) = &mut **level;
             layer.cut_short(cause, arrival, vault, &mut inside.under_tls(inner));
+            inside.cut_short(cause, arrival, vault, inner);
+        } else if let LevelState::WebSocket(layer) = &mut self.state {
+            layer.cut_short(cause, &mut |side, chunk| inner(side, chunk, arrival, None));
         }
     }
 }

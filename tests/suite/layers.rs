@@ -151,7 +151,10 @@ fn only_the_table_reaches_into_a_protocol() {
             from_table += usize::from(is_table);
             // Publishing is done in one protocol, so it needs no table.
             let is_client = *used == ["protocol", "amqp091", "client"];
-            let is_allowed = is_table || is_client || user.starts_with(&used[..2]) || *user == ["internals"];
+            // A stream stores its messages in the encoding of AMQP 1.0.
+            let is_stored = user.get(1).is_some_and(|name| name == "stream") && used[1] == "amqp10";
+            let is_allowed =
+                is_table || is_client || is_stored || user.starts_with(&used[..2]) || *user == ["internals"];
             assert!(is_allowed, "{} uses {}", user.join("::"), used.join("::"));
         }
     }

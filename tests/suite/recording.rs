@@ -19,10 +19,14 @@ pub(crate) struct Recording {
 
 impl Recording {
     pub(crate) fn of(name: &str) -> Recording {
-        let folder = testdata().join("recordings").join(name);
+        Recording::in_folder("recordings", name)
+    }
+
+    pub(crate) fn in_folder(parent: &str, name: &str) -> Recording {
+        let folder = testdata().join(parent).join(name);
         let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let mut paths: Vec<String> =
-            names.filter(|file| file.ends_with(".pcap.zst")).map(|file| format!("recordings/{name}/{file}")).collect();
+            names.filter(|file| file.ends_with(".pcap.zst")).map(|file| format!("{parent}/{name}/{file}")).collect();
         paths.sort();
         let files = paths.join(" ");
         let trace = analyze(&format!("{files} --json")).trace();
@@ -99,7 +103,8 @@ fn pair(log: Trace, trace: &Trace) -> Vec<(Value, Value)> {
     let mut unpaired = trace.0.clone();
     let with_record = |logged: Value| {
         let is_alike = |record: &Value| {
-            ["event", "client_ip", "client_port", "channel"].iter().all(|key| record[key] == logged[key])
+            ["event", "client_ip", "client_port"].iter().all(|key| record[key] == logged[key])
+                && logged.get("channel").is_none_or(|channel| *channel == record["channel"])
         };
         let place = unpaired.iter().position(is_alike).unwrap_or_else(|| panic!("No record shows {logged}"));
         let record = unpaired.remove(place);

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::run::{Trace, analyze, analyze_pcap, assert_has};
-use crate::talk::frames::long;
+use crate::run::{Trace, analyze_pcap, assert_has};
+use crate::talk::frames::{NO_PROPERTIES, content, long, method, short};
 use crate::talk::{Talk, Turn};
 
-const MQTT_CONNECT: &[u8] = b"\x10\x0c\0\x04MQTT\x04\x02\0\x3c\0\0";
+const NODE_GREETING: &[u8] = b"\0\x19N\0\0\0\x0d\x07\xdf\x7f\xbd\0\0\0\x01\0\x0arabbit@mq2";
 const UPGRADE: &str = "GET /ws HTTP/1.1\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a2V5\r\n";
 
 fn connect(talk: &mut Talk, port: u16) -> Turn<'_> {
@@ -18,32 +18,34 @@ fn reasons(talk: &Talk) -> serde_json::Value {
 }
 
 #[test]
-fn each_protocol_is_known_by_its_greeting_on_any_port() {
-    let over_websocket = format!("{UPGRADE}Sec-WebSocket-Protocol: v12.stomp\r\n\r\n");
-    let greetings: [(&[u8], &str); 5] = [
-        (MQTT_CONNECT, "MQTT"),
-        (b"CONNECT\naccept-version:1.2\n\n\0", "STOMP"),
-        (b"\0\0\0\x0c\0\x11\0\x01\0\0\0\x01\0\0\0\0", "the stream protocol"),
-        (over_websocket.as_bytes(), "WebSocket"),
-        (b"\0\x19N\0\0\0\x0d\x07\xdf\x7f\xbd\0\0\0\x01\0\x0arabbit@mq2", "inter-node traffic"),
-    ];
-    for (greeting, name) in greetings {
-        let mut talk = Talk::default();
-        talk.login("shop");
-        connect(&mut talk, 9000).client(greeting);
-        let output = analyze_pcap(talk.pcap(), "--strict");
-        assert_eq!(output.status, 3, "{name}");
-        assert_has(&output.stderr, &format!("1 connection left out as unsupported: {name} (1)"));
-        assert!(!output.stderr.contains("Capture complete"));
-    }
+fn another_node_is_known_by_its_greeting_on_any_port() {
+    let mut talk = Talk::default();
+    talk.login("shop");
+    connect(&mut talk, 9000).client(NODE_GREETING);
+    let output = analyze_pcap(talk.pcap(), "--strict");
+    assert_eq!(output.status, 3);
+    assert_has(&output.stderr, "1 connection left out as unsupported: inter-node traffic (1)");
+    assert!(!output.stderr.contains("Capture complete"));
 }
 
 #[test]
 fn a_connection_from_before_the_capture_is_known_by_its_port() {
-    let mut talk = Talk::default();
-    let device = talk.unseen(|talk| connect(talk, 1883).client(MQTT_CONNECT).id);
-    talk.on(device).client(b"\x30\x05\0\x01ton");
-    assert_eq!(reasons(&talk), json!(["MQTT"]));
+    for (port, reason) in [(25672, "inter-node traffic"), (1883, "no frames on a port of MQTT, STOMP or streams")] {
+        let mut talk = Talk::default();
+        let peer = talk.unseen(|talk| connect(talk, port).id);
+        talk.on(peer).client(&[0xff; 100]);
+        assert_eq!(reasons(&talk), json!([reason]));
+    }
+}
+
+#[test]
+fn tls_without_a_key_is_named_on_the_port_of_any_protocol() {
+    for port in [8883, 61614, 5551, 15676] {
+        let mut talk = Talk::default();
+        let device = talk.unseen(|talk| connect(talk, port).id);
+        talk.on(device).client(&[&[23, 3, 3, 0, 40][..], &[9; 40]].concat());
+        assert_eq!(Trace::of(&talk).pick("capture.encrypted", "server_port"), json!([port]));
+    }
 }
 
 #[test]
@@ -62,7 +64,7 @@ fn traffic_that_moves_no_messages_is_not_named() {
 fn a_link_assumes_no_unread_client_only_while_its_message_could_be_in_the_queue() {
     let mut talk = Talk::default();
     let shop = talk.login("shop").declare_queue("q").consume("q").id;
-    let device = connect(&mut talk, 1883).client(MQTT_CONNECT).id;
+    let device = connect(&mut talk, 25672).client(NODE_GREETING).id;
     talk.on(shop).publish("", "q", "on").deliver("q", "", "q", "on").ack_last().wait(1500);
     talk.on(device).hang_up().wait(5000);
     talk.on(shop).publish("", "q", "off").deliver("q", "", "q", "off").ack_last();
@@ -70,15 +72,18 @@ fn a_link_assumes_no_unread_client_only_while_its_message_could_be_in_the_queue(
 }
 
 #[test]
-fn what_an_mqtt_client_may_have_done_is_not_called_missing_or_unroutable() {
-    let twins = analyze("unread/mqtt-twins.pcap.zst --json").trace();
-    assert!(twins.events("deliver").all(|own| own["publish"]["assumes"] == json!(["no-unread-client"])));
-    let mixed = "unread/mqtt-with-amqp.pcap.zst";
-    assert!(analyze(&format!("{mixed} --json")).trace().events("deliver").all(|own| own["unlinked"] == "maybe-unread"));
-    assert_has(&analyze(&format!("{mixed} --show journeys")).stdout, "may be in traffic that was not read");
-    let findings = analyze(&format!("{mixed} --show findings"));
+fn what_an_unread_client_may_have_done_is_not_called_missing_or_unroutable() {
+    let mut talk = Talk::default();
+    connect(&mut talk, 25672).client(NODE_GREETING);
+    talk.login("shop").declare_queue("q").consume("q").deliver("q", "amq.topic", "up", "on").ack_last();
+    let silent =
+        [method(1, (60, 40), &[&[0, 0], &short("amq.topic"), &short("down"), &[0]]), content(1, NO_PROPERTIES, b"off")];
+    talk.login("backend").bind("q", "amq.topic", "dawn").client(&silent.concat());
+    assert_eq!(Trace::of(&talk).pick("deliver", "unlinked"), json!(["maybe-unread"]));
+    assert_has(&analyze_pcap(talk.pcap(), "--show journeys").stdout, "may be in traffic that was not read");
+    let findings = analyze_pcap(talk.pcap(), "--show findings");
     assert_eq!(findings.stdout, "");
-    assert_has(&findings.stderr, "Not checked: whether 6 publishes reached a queue");
+    assert_has(&findings.stderr, "Not checked: whether 1 publish reached a queue");
 }
 
 #[test]

@@ -75,7 +75,11 @@ impl<'a> Span<'a> {
         let tags = [
             (
                 "messaging.system",
-                word(if message.route == 0 && message.address.is_some() { "amqp" } else { "rabbitmq" }),
+                word(match client.protocol {
+                    _ if message.exchange().is_some() || message.address.is_none() => "rabbitmq",
+                    protocol if protocol.is_amqp() => "amqp",
+                    protocol => protocol.name(),
+                }),
             ),
             ("messaging.operation.name", word(message.kind.name())),
             ("messaging.operation.type", word(operation)),

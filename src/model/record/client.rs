@@ -7,7 +7,7 @@ use crate::model::{Name, Protocol, Timestamp};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
-    /// AMQP connections are numbered from 1.
+    /// Connections are numbered from 1.
     pub(crate) connection: u64,
     pub(crate) protocol: Protocol,
     /// The address is the true client's, even behind a proxy.
@@ -25,6 +25,7 @@ pub(crate) struct Client {
     pub(crate) library: Option<Name>,
     pub(crate) cluster: Option<Name>,
     pub(crate) node: Option<Name>,
+    pub(crate) is_websocket: bool,
     pub(crate) joined_late: bool,
     pub(crate) first_seen: Timestamp,
 }

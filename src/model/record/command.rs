@@ -16,6 +16,8 @@ pub(crate) struct Command {
     /// The command failed, or ended something by force.
     pub(crate) trouble: bool,
     pub(crate) fields: Fields,
+    /// No frame says this: the broker does it for the client. Its record has no id, and goes no further than the linker.
+    pub(crate) is_implied: bool,
 }
 
 /// What a command is about.
@@ -40,7 +42,16 @@ pub(crate) enum Seen {
 
 impl Command {
     pub(crate) fn new(action: Action, channel: Option<u16>, asked: Moment, fields: Fields) -> Command {
-        Command { action, names: Names::default(), channel, asked, seen: Seen::Whole, trouble: false, fields }
+        Command {
+            action,
+            names: Names::default(),
+            channel,
+            asked,
+            seen: Seen::Whole,
+            trouble: false,
+            fields,
+            is_implied: false,
+        }
     }
 
     pub(crate) fn category(&self) -> Category {

@@ -36,8 +36,12 @@ impl<'a> Death<'a> {
         self.0.integer(b"count").unwrap_or(1)
     }
 
+    pub(crate) fn routing_key(self) -> Option<&'a [u8]> {
+        self.0.items(b"routing-keys").next()?.text()
+    }
+
     /// Gives the route by which the message had reached that queue.
     pub(crate) fn route(self) -> Option<u64> {
-        Some(Message::route_of(self.0.text(b"exchange")?, self.0.items(b"routing-keys").next()?.text()?))
+        Some(Message::route_of(self.0.text(b"exchange")?, self.routing_key()?))
     }
 }

@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
     pub(crate) fingerprint: Fingerprint,
+    /// This is the hash of the body alone, which is all that survives into every protocol.
+    pub(crate) body: Fingerprint,
     pub(crate) traits: Traits,
 }
 
@@ -64,4 +66,33 @@ pub(crate) struct Marks {
     pub(crate) is_own: bool,
     /// It comes from the broker's trace, log or event exchange.
     pub(crate) is_brokers: bool,
+    /// It has the retain flag of MQTT.
+    pub(crate) is_retained: bool,
+    /// Its protocol carries no properties, so their absence says nothing.
+    pub(crate) lacks_properties: bool,
+    /// The broker may confirm the publish and drop it as a repeat.
+    pub(crate) may_be_dropped: bool,
+    /// The publish has annotations that its consumers will take for its route.
+    pub(crate) hides_route: bool,
+    /// It is the first that a subscription to the end of a stream has got.
+    pub(crate) starts_at_end: bool,
+    /// So many offsets before its own are known to hold no message.
+    pub(crate) empty_offsets: u8,
+    pub(crate) outlet: Outlet,
+}
+
+/// What a delivery comes out of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Outlet {
+    /// Any client may read this queue.
+    #[default]
+    Queue,
+    /// The broker has made this queue for the client.
+    OwnQueue,
+    /// The client gets each message once, in no known order.
+    Subscription,
+    /// The client may get a message once for each of several subscriptions.
+    Subscriptions,
+    /// The broker has kept the message for new subscribers.
+    Retained,
 }

@@ -59,7 +59,7 @@ pub(crate) struct Message {
     pub(crate) reply_text: Span,
     /// Properties are in the encoding of 0-9-1, to which RabbitMQ converts those of 1.0 as well.
     pub(crate) properties: Span,
-    /// This table holds what a 1.0 message has beyond those properties.
+    /// This table holds what a message of another protocol has beyond those properties.
     pub(crate) extras: Span,
     pub(crate) body_start: u32,
     pub(crate) form: Form,
@@ -84,7 +84,7 @@ pub(crate) struct Message {
 
     // Filled in from the state of the connection.
     pub(crate) queue: Option<Name>,
-    /// Only AMQP 1.0 messages have an address.
+    /// This is an address of AMQP 1.0, or a topic or a destination that stands for no known route.
     pub(crate) address: Option<Name>,
     pub(crate) outcome: Outcome,
     /// Its record left before its outcome was final, so an outcome record may follow.
@@ -102,7 +102,7 @@ pub(crate) struct Message {
     pub(crate) reason: Option<Name>,
     /// The publish waits for `tx.commit`.
     pub(crate) transactional: bool,
-    /// The publish came after a channel error, so the broker throws it away.
+    /// The broker throws the publish away: it came after a channel error, or repeats one that a stream has.
     pub(crate) discarded: bool,
     /// The get or the consume was asked for at this moment, which is `EARLIEST` if that was not captured.
     pub(crate) asked: Moment,
@@ -185,6 +185,13 @@ impl Message {
         self.exchange = self.store(exchange);
         self.routing_key = self.store(routing_key);
         self.route = Message::route_of(exchange, routing_key);
+    }
+
+    pub(crate) fn add_extra(&mut self, name: &[u8], value: Value<'_>) {
+        let mut entries = Vec::with_capacity(self.extras().0.len() + 64);
+        entries.extend_from_slice(self.extras().0);
+        value.write_entry(name, &mut entries);
+        self.extras = self.store(&entries);
     }
 
     pub(crate) fn extras(&self) -> Table<'_> {

@@ -29,7 +29,7 @@ pub(crate) use self::fault::{Fault, Stall, StallCause};
 pub(crate) use self::fields::{Field, Fields};
 pub(crate) use self::form::{Form, Withholding};
 pub(crate) use self::id::Id;
-pub(crate) use self::identity::{Fingerprint, Identity, Marks, Trait, Traits};
+pub(crate) use self::identity::{Fingerprint, Identity, Marks, Outlet, Trait, Traits};
 pub(crate) use self::link::{Candidates, Coverage, Crossing, Hop, Link, Publisher, Routing, Unlinked};
 pub(crate) use self::message::{Kind, Message, Span};
 pub(crate) use self::outcome::Outcome;

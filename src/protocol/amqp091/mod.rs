@@ -18,6 +18,7 @@ use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
 use super::scrubbing::Scrubber;
 use crate::json::Object;
+use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
 use crate::model::{Frame, Message, Peer, Protocol, prefetch_start};
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
@@ -34,6 +35,8 @@ impl Dialect for Amqp091 {
 
     const USUAL_VERSION: Protocol = Protocol::V091;
     const IS_SYMMETRIC: bool = false;
+    const HAS_MARKERS: bool = true;
+    const PORTS: &[u16] = &[AMQP_PORT, AMQPS_PORT];
 
     fn greeting(start: &[u8]) -> Option<Greeting> {
         frame::greeting(start)
@@ -43,8 +46,8 @@ impl Dialect for Amqp091 {
         frame::probe(bytes, protocol)
     }
 
-    fn framer(protocol: Protocol) -> framer::Framer {
-        framer::Framer::new(protocol)
+    fn framers(protocol: Protocol) -> [framer::Framer; 2] {
+        [(); 2].map(|()| framer::Framer::new(protocol))
     }
 
     #[inline(always)]

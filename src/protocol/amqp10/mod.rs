@@ -9,8 +9,11 @@ mod session;
 mod wire;
 mod wireshark;
 
+pub(super) use self::decode::stored_message;
 use self::decoded::Decoded;
+pub(super) use self::framer::Sections;
 use self::raw::Raw;
+pub(super) use self::raw::Transferred;
 pub(super) use self::scrub::scrub_sections;
 use self::wire::frame;
 use super::decoding::Decoding;
@@ -18,6 +21,7 @@ use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
 use super::scrubbing::Scrubber;
 use crate::json::Object;
+use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
 use crate::model::{Frame, Message, Peer, Protocol};
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
@@ -34,6 +38,8 @@ impl Dialect for Amqp10 {
 
     const USUAL_VERSION: Protocol = Protocol::V10;
     const IS_SYMMETRIC: bool = true;
+    const HAS_MARKERS: bool = true;
+    const PORTS: &[u16] = &[AMQP_PORT, AMQPS_PORT];
 
     fn greeting(start: &[u8]) -> Option<Greeting> {
         frame::greeting(start)
@@ -43,8 +49,8 @@ impl Dialect for Amqp10 {
         frame::probe(bytes)
     }
 
-    fn framer(_: Protocol) -> framer::Framer {
-        framer::Framer::default()
+    fn framers(_: Protocol) -> [framer::Framer; 2] {
+        [(); 2].map(|()| framer::Framer::default())
     }
 
     #[inline(always)]

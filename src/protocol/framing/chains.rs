@@ -6,7 +6,7 @@
 
 use crate::model::{HashSet, Peer, Protocol};
 use crate::protocol::probe::Probe;
-use crate::protocol::table::probe;
+use crate::protocol::table::{has_markers, probe};
 
 /// A chain that is longer than RabbitMQ's default `frame_max` is believed.
 const LONG_CHAIN: usize = 128 << 10;
@@ -98,6 +98,11 @@ impl ChainFinder {
             match probe(chain.protocol, &self.bytes[chain.end..]) {
                 Probe::No => return None,
                 Probe::Partial { distinctive } => return Some(Chain { promising: distinctive, ..chain }),
+                Probe::Frame { distinctive: false, .. }
+                    if chain.end == chain.start && chain.start > 0 && !has_markers(chain.protocol) =>
+                {
+                    return None;
+                }
                 Probe::Frame { len, distinctive, sender } => {
                     chain.end += len;
                     chain.distinctive |= distinctive;
@@ -120,6 +125,7 @@ impl ChainFinder {
         let first = |wanted: fn(&&Chain) -> bool| {
             self.chains.iter().filter(|chain| chain.start as u64 >= self.due).find(wanted).copied()
         };
-        first(|chain| chain.distinctive).or_else(|| first(|chain| chain.promising))
+        first(|chain| chain.distinctive)
+            .or_else(|| first(|chain| chain.promising && (chain.start == 0 || has_markers(chain.protocol))))
     }
 }

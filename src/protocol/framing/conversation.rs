@@ -1,12 +1,15 @@
-//! A cleartext connection: whether it is AMQP, which side is the client, and where its frames begin.
+//! A cleartext connection: what protocol it speaks, which side is the client, and where its frames begin.
 
 use std::ops::ControlFlow;
+
+use smallvec::{SmallVec, smallvec};
 
 use super::chains::{Chain, ChainFinder};
 use super::context::{Context, is_amqp_port};
 use super::search::Search;
-use super::{answers, unread};
+use super::{answers, ports, unread};
 use crate::model::{Fault, Nanos, Peer, Protocol, SECOND, Stamp};
+use crate::protocol::allowance::Allowance;
 use crate::protocol::framer::OutOfStep;
 use crate::protocol::item::{Attempt, Notice, Obstacle, Opening};
 use crate::protocol::probe::{Greeting, LONGEST_GREETING, Probe};
@@ -20,6 +23,16 @@ const ARTEMIS_PORT: u16 = 61616;
 
 /// A broker answers a greeting at once. A client that leaves sooner than this is a health check.
 const GREETING_PATIENCE: Nanos = SECOND;
+
+/// So many bytes without a frame are worth a report, on a port where frames are expected.
+const TELLING_BYTES: u64 = 64;
+
+/// Says whether the bytes begin with a frame of any protocol.
+pub(super) fn begins_with_frame(data: &[u8]) -> bool {
+    table::USUAL_VERSIONS.iter().any(|&protocol| {
+        matches!(table::probe(protocol, data), Probe::Frame { .. } | Probe::Partial { distinctive: true })
+    })
+}
 
 pub(super) struct Conversation {
     pub(super) flow: Flow,
@@ -43,6 +56,10 @@ pub(super) struct Conversation {
     unreadable_bytes: [u64; 2],
     /// Gaps before the first frame are kept by side, and reported if the connection turns out to be AMQP.
     early_gaps: [Option<Gap>; 2],
+    /// A WebSocket may be compressed, so its payload has to be paid for by its packets.
+    pub(super) allowance: Allowance,
+    /// The last payload that was not paid for came in this packet.
+    overdrawn_in: Option<u64>,
 }
 
 /// How far one side's stream is understood.
@@ -79,7 +96,19 @@ impl Conversation {
             searched_bytes: 0,
             unreadable_bytes: [0; 2],
             early_gaps: [None; 2],
+            allowance: Allowance::default(),
+            overdrawn_in: None,
         }
+    }
+
+    /// Says whether nothing is known of a connection from before the capture, so that it may yet be a WebSocket.
+    pub(super) fn is_unknown(&self) -> bool {
+        const TRIED_BYTES: u64 = 64 << 10;
+        self.flow.caller.is_none()
+            && self.protocol.is_none()
+            && self.search.is_none()
+            && self.searched_bytes < TRIED_BYTES
+            && !self.has_amqp_port()
     }
 
     pub(super) fn is_announced(&self) -> bool {
@@ -101,7 +130,9 @@ impl Conversation {
     }
 
     fn client_by_port(&self) -> Option<Side> {
-        Side::BOTH.into_iter().find(|side| is_amqp_port(self.flow.ends[side.other() as usize].port()))
+        let own = table::ports(self.protocol.unwrap_or(Protocol::V091));
+        let by_port = Side::BOTH.into_iter().find(|side| own.contains(&self.flow.ends[side.other() as usize].port()));
+        self.wrapping.websocket.as_ref().map(|facts| facts.client).or(by_port)
     }
 
     fn likely_client(&self) -> Side {
@@ -135,12 +166,27 @@ impl Conversation {
     pub(super) fn feed(&mut self, side: Side, chunk: Chunk<'_>, arrival: &Arrival, context: &mut Context<'_>) {
         match chunk {
             _ if self.foreign => {}
+            Chunk::Bytes { data, pushed } if self.wrapping.websocket.is_some() => {
+                self.payload(side, data, pushed, arrival, context)
+            }
             Chunk::Bytes { data, pushed } => self.bytes(side, data, pushed, arrival, context),
             Chunk::Gap(gap) => {
                 self.end_search(context);
                 self.report_unreadable(side, arrival, context);
                 self.gap(side, gap, arrival, context);
             }
+        }
+    }
+
+    fn payload(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
+        if self.allowance.covers(0, 0) {
+            let before = context.items.items.len();
+            self.bytes(side, data, pushed, arrival, context);
+            // What a search holds back may all be frames of a few bytes.
+            let held = if self.search.is_some() { data.len() / 4 } else { 0 };
+            self.allowance.spend(context.items.items.len() - before + held, data.len());
+        } else if self.overdrawn_in.replace(arrival.stamp.packet) != Some(arrival.stamp.packet) {
+            self.feed(side, Chunk::Gap(Gap { len: arrival.wire_len.into(), cause: Cause::Limit }), arrival, context);
         }
     }
 
@@ -198,6 +244,11 @@ impl Conversation {
                 self.set_client(self.client_by_port().unwrap_or(side));
                 skip
             }
+            // On RabbitMQ's port for it, a client of STOMP may do without a login.
+            None if from_start && is_client && ports::other_protocol(&self.flow).is_some() => {
+                in_step = false;
+                0
+            }
             None if from_start && is_client => {
                 self.foreign = true;
                 let port = self.flow.ends[side.other() as usize].port();
@@ -247,7 +298,7 @@ impl Conversation {
         context.notice(arrival, Notice::Unreadable(self.opening(), obstacle));
     }
 
-    /// Goes by the ports of a connection whose start is not captured, unless its bytes look like AMQP.
+    /// Goes by the ports of a connection whose start is not captured, unless its bytes begin with a frame.
     pub(super) fn leave_unread_by_port(&mut self, data: &[u8], arrival: &Arrival, context: &mut Context<'_>) -> bool {
         let port = |side: Side| self.flow.ends[side as usize].port();
         let may_be_client = |side: &Side| self.flow.caller.is_none_or(|caller| caller == *side);
@@ -255,12 +306,7 @@ impl Conversation {
             .into_iter()
             .filter(may_be_client)
             .find_map(|client| Some((client, unread::by_ports(port(client.other()), port(client))?)));
-        let is_amqp = || {
-            table::USUAL_VERSIONS.iter().any(|&protocol| {
-                matches!(table::probe(protocol, data), Probe::Frame { .. } | Probe::Partial { distinctive: true })
-            })
-        };
-        let Some((client, protocol)) = found.filter(|_| !is_amqp() && !unread::is_plain_http(data)) else {
+        let Some((client, protocol)) = found.filter(|_| !begins_with_frame(data)) else {
             return false;
         };
         self.client = Some(client);
@@ -287,7 +333,7 @@ impl Conversation {
             return;
         }
         let opening = self.opening();
-        self.framers = Some(Box::new([opening.protocol; 2].map(Framer::new)));
+        self.framers = Some(Box::new(Framer::pair(opening.protocol)));
         context.notice(arrival, Notice::Opened(opening));
         for side in Side::BOTH {
             if let Some(gap) = self.early_gaps[side as usize] {
@@ -305,15 +351,16 @@ impl Conversation {
 
     fn gap(&mut self, side: Side, gap: Gap, arrival: &Arrival, context: &mut Context<'_>) {
         let origin = context.origin(self.peer(side), arrival);
+        // How much cleartext a gap in TLS or in a WebSocket hides is unknown.
+        let is_vague = self.wrapping.tls.version.is_some() || self.wrapping.websocket.is_some();
         let position = &mut self.positions[side as usize];
         let due = match (&position, &self.framers) {
-            _ if self.wrapping.tls.version.is_some() => 0,
+            _ if is_vague => 0,
             (Position::InStep, Some(framers)) => framers[side as usize].due_after(gap.len),
             _ => position.due().saturating_sub(gap.len),
         };
         match (&position, self.framers.as_mut()) {
-            // How much cleartext a gap in TLS hides is unknown.
-            (Position::InStep, Some(framers)) if self.wrapping.tls.version.is_some() => {
+            (Position::InStep, Some(framers)) if is_vague => {
                 framers[side as usize].abandon(origin, context.items);
                 context.gap(origin.from, gap, arrival);
             }
@@ -347,6 +394,19 @@ impl Conversation {
     /// Reports every unfinished frame and message as cut short.
     pub(super) fn cut_short(&mut self, cause: Cause, arrival: &Arrival, context: &mut Context<'_>) {
         self.end_search(context);
+        if cause == Cause::Ended
+            && !self.is_announced()
+            && !self.foreign
+            && self.searched_bytes >= TELLING_BYTES
+            && let Some((_, client)) = ports::other_protocol(&self.flow)
+        {
+            self.set_client(client);
+            self.leave_unread(
+                Obstacle::OtherProtocol("no frames on a port of MQTT, STOMP or streams"),
+                arrival,
+                context,
+            );
+        }
         for side in Side::BOTH {
             self.report_unreadable(side, arrival, context);
             let origin = context.origin(self.peer(side), arrival);
@@ -369,17 +429,38 @@ const THOROUGH_SEARCH_BYTES: u64 = 1 << 20;
 
 /// Finds the next frame of a side that is out of step.
 impl Conversation {
+    fn has_amqp_port(&self) -> bool {
+        self.flow.ends.iter().any(|end| is_amqp_port(end.port()))
+    }
+
+    /// Gives the protocols to look for. Those beside AMQP need a reason: their port, a WebSocket, or a frame that begins
+    /// the segment.
+    fn candidates(&self, data: &[u8]) -> SmallVec<[Protocol; 5]> {
+        if let Some(protocol) = self.protocol {
+            return smallvec![protocol];
+        }
+        let by_port = ports::other_protocol(&self.flow).map(|(protocol, _)| protocol);
+        let has_reason = |protocol: Protocol| match table::probe(protocol, data) {
+            _ if by_port == Some(protocol) || self.wrapping.websocket.is_some() => true,
+            Probe::Frame { distinctive, .. } => distinctive,
+            Probe::Partial { distinctive } => distinctive && protocol != Protocol::Mqtt,
+            Probe::No => false,
+        };
+        let all = table::USUAL_VERSIONS.iter().copied();
+        all.filter(|&protocol| protocol.is_amqp() || (!self.has_amqp_port() && has_reason(protocol))).collect()
+    }
+
     fn begin_search(&mut self, side: Side, data: &[u8], pushed: bool, arrival: &Arrival, context: &mut Context<'_>) {
         debug_assert!(self.search.is_none(), "a connection has one search at a time");
-        let protocols = self.protocol.as_ref().map_or(table::USUAL_VERSIONS, std::slice::from_ref);
+        let protocols = self.candidates(data);
         self.searched_bytes += data.len() as u64;
         let starts_with_frame =
             |&protocol: &Protocol| matches!(table::probe(protocol, data), Probe::Frame { distinctive: true, .. });
-        let doubtful = self.protocol.is_none() && self.client_by_port().is_none();
+        let doubtful = self.protocol.is_none() && !self.has_amqp_port() && ports::other_client(&self.flow).is_none();
         if doubtful && self.searched_bytes > THOROUGH_SEARCH_BYTES && !protocols.iter().any(starts_with_frame) {
             return;
         }
-        let finder = ChainFinder::new(protocols, self.positions[side as usize].due());
+        let finder = ChainFinder::new(&protocols, self.positions[side as usize].due());
         self.search = Some(Box::new(Search::new(side, finder, arrival.stamp.moment)));
         self.search_on(side, data, pushed, arrival, context);
     }
@@ -429,17 +510,19 @@ impl Conversation {
         }
     }
 
-    /// Adopts the chain's protocol and client. Returns `false` unless it shows that this is AMQP, and who the client
-    /// is.
+    /// Adopts the chain's protocol and client. Returns `false` unless it shows what both are.
     fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
-        if self.protocol.is_none() && !chain.distinctive {
+        let hinted = ports::other_protocol(&self.flow).filter(|&(protocol, _)| protocol == chain.protocol);
+        if self.protocol.is_none() && !chain.distinctive && (hinted.is_none() || chain.start > 0) {
             return false;
         }
         let by_frames = chain.sender.map(|sender| if sender == Peer::Client { side } else { side.other() });
         // Where frames can tell, all that comes before a telling one is heartbeats and acks of older messages.
         let by_ports =
             if table::is_symmetric(chain.protocol) { Some(self.likely_client()) } else { self.client_by_port() };
-        let Some(client) = self.client.or(by_frames).or(by_ports) else { return false };
+        let Some(client) = self.client.or(by_frames).or(hinted.map(|(_, client)| client)).or(by_ports) else {
+            return false;
+        };
         self.client = Some(client);
         self.protocol.get_or_insert(chain.protocol);
         true

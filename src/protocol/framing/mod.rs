@@ -1,4 +1,4 @@
-//! From packets to frames: the serial front of the pipeline. It finds AMQP on any port, follows it
+//! From packets to frames: the serial front of the pipeline. It finds each protocol on any port, follows it
 //! through gaps, and hashes bodies as they pass. Reading the frames is left to the parallel stage.
 
 mod answers;
@@ -6,6 +6,7 @@ mod chains;
 mod cleartext;
 mod context;
 mod conversation;
+mod ports;
 mod reader;
 mod readers;
 mod search;
@@ -63,7 +64,7 @@ impl Framing {
             let stamp = Stamp { time, moment: reassembler.passed_until(), ..Stamp::default() };
             readers.items.items.push(Item { slot: 0, stamp, what: What::Notice(Notice::Tick) });
         }
-        std::mem::take(&mut readers.items)
+        readers.take_items()
     }
 
     pub(crate) fn finish(self) -> (RawBatch, Health) {

@@ -1,10 +1,11 @@
-//! The layers of one TCP connection, outermost first: its wrapping, its part in a proxy, and its AMQP.
+//! The layers of one TCP connection, outermost first: its wrapping, its part in a proxy, and its protocol.
 
 use std::net::SocketAddr;
 
-use super::answers;
 use super::cleartext::{Cleartext, Pairing};
 use super::context::{Context, is_amqp_port};
+use super::conversation::begins_with_frame;
+use super::{answers, ports};
 use crate::model::rabbitmq::AMQPS_PORT;
 use crate::model::{Fault, Peer, Recent};
 use crate::protocol::item::{Attempt, Notice, Obstacle};
@@ -129,6 +130,9 @@ impl Reader {
         shared: &mut Shared,
         context: &mut Context<'_>,
     ) {
+        if let Chunk::Bytes { data, .. } = chunk {
+            self.cleartext.conversation.allowance.earn(data.len());
+        }
         let inner = &mut self.cleartext.reader(&mut shared.legs, context);
         self.wrappings.feed(side, chunk, arrival, Some(&mut shared.vault), inner);
     }
@@ -160,7 +164,9 @@ impl Reader {
             conversation.fail(Peer::Broker, Fault::TlsToPlain, arrival, context);
             return;
         }
+        self.join_websocket(side, chunk);
         self.feed(side, chunk, arrival, shared, context);
+        self.check_websocket(arrival, context);
         if self.cleartext.conversation.is_announced() {
             let server = self.cleartext.conversation.opening().server;
             shared.brokers.insert(server, ());
@@ -169,6 +175,31 @@ impl Reader {
             }
         }
         self.check_keys(false, arrival, shared, context);
+    }
+
+    /// Looks for a WebSocket whose upgrade was not captured.
+    fn join_websocket(&mut self, side: Side, chunk: Chunk<'_>) {
+        let conversation = &mut self.cleartext.conversation;
+        if let Chunk::Bytes { data, .. } = chunk
+            && conversation.is_unknown()
+            && ports::other_protocol(&conversation.flow).is_none()
+            && !begins_with_frame(data)
+            && self.wrappings.join_websocket(side, data, ports::websocket_client(&conversation.flow))
+        {
+            conversation.wrapping = self.wrappings.wrapping();
+        }
+    }
+
+    /// Stops reading a WebSocket that has shown no protocol and cannot be read. Only one to a broker gets a record.
+    fn check_websocket(&mut self, arrival: &Arrival, context: &mut Context<'_>) {
+        let conversation = &mut self.cleartext.conversation;
+        let is_open = !conversation.is_announced() && !conversation.foreign;
+        let Some((client, why)) = self.wrappings.websocket_obstacle().filter(|_| is_open) else { return };
+        conversation.foreign = true;
+        if ports::websocket_client(&conversation.flow) == Some(client) {
+            conversation.set_client(client);
+            conversation.leave_unread(Obstacle::OtherProtocol(why), arrival, context);
+        }
     }
 
     pub(super) fn retry(&mut self, now: &Arrival, shared: &mut Shared, context: &mut Context<'_>) {
@@ -189,8 +220,12 @@ impl Reader {
             return;
         }
         conversation.wrapping = self.wrappings.wrapping();
+        let on_other_port = ports::other_client(&conversation.flow).inspect(|&client| conversation.set_client(client));
         let opening = conversation.opening();
-        if is_amqp_port(opening.server.port()) || shared.tls_brokers.get(&opening.server).is_some() {
+        if is_amqp_port(opening.server.port())
+            || on_other_port.is_some()
+            || shared.tls_brokers.get(&opening.server).is_some()
+        {
             conversation.leave_unread(Obstacle::Encrypted(why), arrival, context);
         } else if !conversation.leave_unread_by_port(b"TLS", arrival, context) {
             shared.other_tls_connections += 1;

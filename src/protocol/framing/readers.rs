@@ -6,6 +6,7 @@ use super::FramingOptions;
 use super::context::Context;
 use super::reader::{Reader, Shared};
 use crate::model::{Health, Limit, Moment, Recent, Stamp};
+use crate::protocol::item::{Item, Notice, What};
 use crate::protocol::table::RawBatch;
 use crate::transport::legs::Legs;
 use crate::transport::tcp::{Arrival, Cause, Event, Interest, Slot};
@@ -19,6 +20,8 @@ pub(super) struct Readers {
     options: FramingOptions,
     shared: Shared,
     pub(super) items: RawBatch,
+    /// The frame-by-frame export leaves so many connections out.
+    uncopied: usize,
     health: Health,
 }
 
@@ -39,6 +42,7 @@ impl Readers {
             options,
             shared,
             items: RawBatch::default(),
+            uncopied: 0,
             health: Health::default(),
         }
     }
@@ -87,9 +91,25 @@ impl Readers {
         interest
     }
 
-    pub(super) fn finish(self) -> (RawBatch, Health) {
+    pub(super) fn take_items(&mut self) -> RawBatch {
+        if self.options.copy_frames {
+            let is_uncopied =
+                |item: &&Item<_>| matches!(&item.what, What::Notice(Notice::Opened(own)) if !own.protocol.is_amqp());
+            self.uncopied += self.items.items.iter().filter(is_uncopied).count();
+        }
+        std::mem::take(&mut self.items)
+    }
+
+    pub(super) fn finish(mut self) -> (RawBatch, Health) {
+        let items = self.take_items();
+        if self.uncopied > 0 {
+            let count = self.uncopied;
+            self.health.remarks.push(format!(
+                "The Wireshark format holds only AMQP. Connections of MQTT, STOMP or streams left out: {count}."
+            ));
+        }
         let Shared { other_tls_connections, legs, .. } = self.shared;
-        (self.items, Health { other_tls_connections, paired_legs: legs.paired, ..self.health })
+        (items, Health { other_tls_connections, paired_legs: legs.paired, ..self.health })
     }
 
     fn apply_verdicts(&mut self) {

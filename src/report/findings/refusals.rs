@@ -88,6 +88,7 @@ fn classify(action: &Action) -> Option<(FindingKind, &'static str, &Close)> {
         Action::ConnectionClose(close) => ("connection", close),
         Action::ChannelClose(close) => ("channel", close),
         Action::Cancel { close, .. } | Action::SenderDetach(close) => ("link", close),
+        Action::Refusal(close) => ("request", close),
         _ => return None,
     };
     let kind = match close.error.filter(|_| close.by == Peer::Broker)? {
@@ -162,6 +163,7 @@ impl Detector for Refusals {
                 }
                 _ => ("closed", fix(reason.as_ref())),
             };
+            let verb = if what == "request" { "refused" } else { verb };
             let why = match &reason {
                 Some(reason) => format!("{}: {reason}", if has_other_reasons { ", the first with" } else { "" }),
                 None => " by hanging up, as it does with clients that cannot be told why.".into(),

@@ -62,6 +62,21 @@ fn show_value(kind: BodyKind, encoded: &[u8], message: &mut Message) {
 }
 
 pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Decoding<'_>) -> Box<Transfer> {
+    Box::new(convert(from, transferred, &[], decoding))
+}
+
+/// Decodes a message as a stream stores it. `extras` is a table of what its entry says.
+pub(crate) fn stored_message(
+    from: Peer,
+    encoded: Transferred,
+    extras: &[u8],
+    decoding: &mut Decoding<'_>,
+) -> Box<Message> {
+    convert(from, encoded, extras, decoding).message
+}
+
+#[inline]
+fn convert(from: Peer, transferred: Transferred, more: &[u8], decoding: &mut Decoding<'_>) -> Transfer {
     let Transferred { channel, transfer: frame, bytes, body_start, body_kind, body_size, body_hash, is_secret, .. } =
         transferred;
     let (sections, body) = bytes.split_at(body_start);
@@ -103,6 +118,10 @@ pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Deco
         let section: &[u8] = if body_kind == BodyKind::Value { b"value" } else { b"sequence" };
         model::Value::Text(section).write_entry(b"body_section", &mut extras);
     }
+    if !more.is_empty() {
+        extras.splice(..0, more.iter().copied());
+        message.marks.hides_route = kind == Kind::Publish && !sections.annotations.get(b"x-routing-key").is_null();
+    }
     message.extras = message.store(&extras);
 
     if body_kind == BodyKind::Data {
@@ -112,5 +131,5 @@ pub(crate) fn transfer(from: Peer, transferred: Transferred, decoding: &mut Deco
     }
     let may_be_control = body_kind == BodyKind::Value && body.len() <= LARGEST_AS_JSON;
     let value = if may_be_control { Item::parse_content(body) } else { None };
-    Box::new(Transfer { frame, message, control: value.and_then(|(value, _)| control(value)) })
+    Transfer { frame, message, control: value.and_then(|(value, _)| control(value)) }
 }

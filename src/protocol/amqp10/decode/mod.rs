@@ -4,6 +4,7 @@ mod message;
 mod properties;
 mod tables;
 
+pub(crate) use self::message::stored_message;
 pub(super) use self::message::transfer;
 use self::tables::name;
 use super::decoded::{Attach, Decoded, Disposition, Error, Open, Performative, Terminus};

@@ -4,6 +4,7 @@
 mod sections;
 mod transfers;
 
+pub(crate) use self::sections::Sections;
 use self::transfers::Transfers;
 use super::raw::Raw;
 use super::wire::frame;

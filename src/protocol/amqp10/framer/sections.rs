@@ -3,13 +3,12 @@
 use memchr::memmem;
 
 use crate::model::Limits;
-use crate::protocol::amqp10::raw::{BodyKind, Raw, Transferred};
+use crate::protocol::amqp10::raw::{BodyKind, Transferred};
 use crate::protocol::amqp10::wire::frame::LONGEST_HEAD;
 use crate::protocol::amqp10::wire::spec::Composite;
 use crate::protocol::amqp10::wire::value::Head;
 use crate::protocol::body;
 use crate::protocol::body::Body;
-use crate::protocol::framer::Output;
 
 const USUAL_MESSAGE: usize = 448;
 /// This much of a body that is a value is always kept: it can be shown only whole, and may be a request to the broker.
@@ -17,7 +16,7 @@ const KEPT_OF_VALUES: usize = 64 << 10;
 /// In the sections before a body, these announce a token: to `$cbs`, to Azure's management, and to RabbitMQ's.
 const TOKEN_MARKS: [&[u8]; 3] = [b"put-token", b"security_token", b"/auth/tokens"];
 
-pub(super) struct Sections {
+pub(crate) struct Sections {
     message: Box<Transferred>,
     state: State,
     /// The hash covers the body's sections so far. It is `None` before the first, and `Some(None)` if one was not
@@ -46,13 +45,20 @@ fn announces_token(sections: &[u8]) -> bool {
 }
 
 impl Sections {
-    pub(super) fn new(is_secret: bool) -> Sections {
+    pub(crate) fn new(is_secret: bool) -> Sections {
         let message =
             Box::new(Transferred { bytes: Vec::with_capacity(USUAL_MESSAGE), is_secret, ..Transferred::default() });
         Sections { message, state: State::Between(Vec::new()), hash: None, footer: Vec::new() }
     }
 
-    pub(super) fn buffered_bytes(&self) -> usize {
+    /// Takes a message of this size that has no sections, and so is all body.
+    pub(crate) fn bare(len: usize, kept_body_bytes: usize) -> Sections {
+        let mut sections = Sections::new(false);
+        sections.begin_body(BodyKind::Data, &[], len, kept_body_bytes);
+        sections
+    }
+
+    pub(crate) fn buffered_bytes(&self) -> usize {
         let body = if let State::Body(body) = &self.state { body.buffered_bytes() } else { 0 };
         self.message.bytes.len() + self.footer.len() + body
     }
@@ -68,7 +74,7 @@ impl Sections {
     }
 
     /// Reads the next bytes of the message. Returns `false` once they turn out not to be sections.
-    pub(super) fn feed(&mut self, mut data: &[u8], kept_body_bytes: usize) -> bool {
+    pub(crate) fn feed(&mut self, mut data: &[u8], kept_body_bytes: usize) -> bool {
         while !data.is_empty() {
             let used = match &mut self.state {
                 State::Between(gathered) => {
@@ -172,7 +178,7 @@ impl Sections {
         self.state = State::Between(Vec::new());
     }
 
-    pub(super) fn lose(&mut self, len: usize) {
+    pub(crate) fn lose(&mut self, len: usize) {
         match &mut self.state {
             State::Body(body) if len as u64 <= body.remaining => body.lose(len as u64),
             _ => self.state = State::Lost,
@@ -180,16 +186,18 @@ impl Sections {
         self.end_section();
     }
 
-    /// Ends the message. `is_whole` says that the sender has marked this as all of it.
-    pub(super) fn finish(mut self, is_whole: bool, out: &mut Output<'_, Raw>) -> Box<Transferred> {
+    /// Ends the message. `is_whole` says that the sender has marked this as all of it. Also says why it is
+    /// malformed, if it is.
+    pub(crate) fn finish(mut self, is_whole: bool) -> (Box<Transferred>, Option<&'static str>) {
+        let mut fault = None;
         match self.state {
             State::Between(head) if head.is_empty() && is_whole => {
                 self.message.body_hash = self.hash.unwrap_or_else(|| Some(body::hash(&[])));
                 self.message.body_size.get_or_insert(0);
             }
             State::Lost => {}
-            State::Malformed => out.malformed("its message is not made of sections"),
-            _ if is_whole => out.malformed("its message ends inside a section"),
+            State::Malformed => fault = Some("its message is not made of sections"),
+            _ if is_whole => fault = Some("its message ends inside a section"),
             _ => {}
         }
         if !self.footer.is_empty() {
@@ -197,6 +205,6 @@ impl Sections {
             self.message.body_start += self.footer.len();
             self.message.bytes.splice(start..start, self.footer);
         }
-        self.message
+        (self.message, fault)
     }
 }

@@ -50,7 +50,10 @@ impl Assembly {
 
     fn report(&mut self, is_whole: bool, out: &mut Output<'_, Raw>) {
         if let Some(sections) = self.sections.take() {
-            let mut message = sections.finish(is_whole && !self.transfer.aborted, out);
+            let (mut message, fault) = sections.finish(is_whole && !self.transfer.aborted);
+            if let Some(reason) = fault {
+                out.malformed(reason);
+            }
             message.channel = self.channel;
             message.transfer = self.transfer.clone();
             out.frame(Raw::Transfer(message));

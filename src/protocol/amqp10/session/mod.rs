@@ -72,6 +72,9 @@ impl Session {
             self.is_waiting = true;
         } else {
             self.traffic.is_rabbitmq = open.is_rabbitmq;
+            if open.is_rabbitmq {
+                recorder.journal.servers.note_rabbitmq(recorder.client.server);
+            }
             self.heartbeat = open.idle_millis.map(|millis| millis / 1000);
             recorder.learn(|client| {
                 client.cluster = open.cluster;

@@ -1,0 +1,4 @@
+//! The wire format.
+
+pub(super) mod destination;
+pub(super) mod frame;

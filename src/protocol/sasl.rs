@@ -40,12 +40,8 @@ pub(crate) fn by_password(user: Option<&[u8]>, password: Option<&[u8]>, claims: 
 
 /// Gives a response of the same length that names the same user, and holds no secret.
 pub(crate) fn scrubbed(mechanism: &[u8], response: &[u8], claims: &[String]) -> Vec<u8> {
-    let login = login(mechanism, response, claims);
-    let secret = |text: &[u8]| {
-        let stand_in = token_claims(text).and_then(|_| unsigned_token(login.user.as_deref(), text.len()));
-        stand_in.unwrap_or_else(|| vec![b'*'; text.len()])
-    };
-    let name = |text: &[u8]| if token_claims(text).is_some() { secret(text) } else { text.into() };
+    let secret = |text: &[u8]| scrubbed_secret(text, claims);
+    let name = |text: &[u8]| scrubbed_name(text, claims);
     match (mechanism, &response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..]) {
         (b"PLAIN", [identity, user, password]) => [name(identity), name(user), secret(password)].join(&0),
         (b"RABBIT-CR-DEMO", _) => name(response),
@@ -63,6 +59,23 @@ pub(crate) fn scrubbed(mechanism: &[u8], response: &[u8], claims: &[String]) -> 
         }
         _ => vec![b'*'; response.len()],
     }
+}
+
+/// Works as [`scrubbed`], for a user and a password that stand apart.
+pub(crate) fn scrubbed_pair(user: Option<&[u8]>, password: Option<&[u8]>, claims: &[String]) -> [Vec<u8>; 2] {
+    [scrubbed_name(user.unwrap_or_default(), claims), scrubbed_secret(password.unwrap_or_default(), claims)]
+}
+
+fn scrubbed_secret(text: &[u8], claims: &[String]) -> Vec<u8> {
+    let login = by_password(None, Some(text), claims);
+    let token = login.by_token.then(|| unsigned_token(login.user.as_deref(), text.len()));
+    token.flatten().unwrap_or_else(|| vec![b'*'; text.len()])
+}
+
+/// A token may stand in place of the name, in MQTT after the vhost and a colon.
+fn scrubbed_name(text: &[u8], claims: &[String]) -> Vec<u8> {
+    let (vhost, name) = text.split_at(memchr::memrchr(b':', text).map_or(0, |colon| colon + 1));
+    if token_claims(name).is_some() { [vhost, &scrubbed_secret(name, claims)].concat() } else { text.into() }
 }
 
 /// Makes a token of this length that has no claim but the user, and that no broker takes.

@@ -14,6 +14,10 @@ from tool import TESTDATA, analyze, messages, run
 OWN_CASES = [
     pytest.param([TESTDATA / "shop.pcap"], [], [], id="shop"),
     pytest.param(sorted(TESTDATA.glob("amqp10/*.pcap"))[:1], [], [], id="amqp10"),
+    *(
+        pytest.param([TESTDATA / "protocols" / name / "capture.pcap.zst"], [], [], id=f"own-{name}")
+        for name in ("mqtt5-properties", "stomp-transactions", "stream-with-amqp", "websocket-mqtt")
+    ),
 ]
 STORY = ("event", "client_ip", "client_port", "user", "vhost", "queue", "outcome", "body_size")
 
@@ -35,10 +39,15 @@ def story(records):
 def links(records, wanted):
     """For each delivery of a wanted size and user, the user and the port of its publish."""
     return Counter(
-        (own["client_port"], own.get("delivery_tag"), own["publish"].get("user"), own["publish"].get("client_port"))
+        (own["client_port"], own.get("delivery_tag"), *map((own["publish"] or {}).get, ("user", "client_port")))
         for own in records
         if "publish" in own and (own["client_port"], own["channel"], own.get("delivery_tag")) in wanted
     )
+
+
+def can_be_scrubbed(record):
+    is_late_mqtt = "inferred_version" in record.get("mqtt", {})
+    return not (record["protocol"] == "stream" or record.get("websocket") or is_late_mqtt)
 
 
 def body(record):
@@ -54,10 +63,11 @@ def test_a_scrubbed_extract_tells_the_same_story(files, flags, secrets, tmp_path
     assert result.returncode == 0, result.stderr
     before = messages(analyze(*files, *flags, "--payload-bytes", "all"))
     after = messages(analyze(scrubbed))
-    assert story(after) == story(before)
+    assert story(after) == story(filter(can_be_scrubbed, before))
+    assert ("zeroed whole" in result.stderr) >= (not all(map(can_be_scrubbed, before)))
 
-    senders = Counter(body(own) for own in before if own["event"] == "publish")
-    distinct = [own for own in before if len(body(own)) >= 16 and senders[body(own)] == 1]
+    senders = Counter(body(own) for own in filter(can_be_scrubbed, before) if own["event"] == "publish")
+    distinct = [own for own in filter(can_be_scrubbed, before) if len(body(own)) >= 16 and senders[body(own)] == 1]
     wanted = {(own["client_port"], own["channel"], own.get("delivery_tag")) for own in distinct}
     assert links(after, wanted) == links(before, wanted)
 

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::run::{Trace, analyze_pcap, assert_has};
-use crate::talk::Talk;
 use crate::talk::frames::*;
+use crate::talk::{Talk, v10};
 
 #[test]
 fn twins_are_decided_in_each_of_many_queues() {
@@ -112,4 +112,16 @@ fn a_wrong_frame_size_swallows_no_later_message() {
         assert_eq!(json!(Vec::from_iter(whole.map(|publish| &publish["body"]))), json!(["one", "two"]));
         assert_eq!(trace.events("capture.malformed").count(), 1);
     }
+}
+
+#[test]
+fn a_wrong_size_of_a_transfer_swallows_no_later_message() {
+    let mut bad = v10::transfer(v10::CLIENT, (0, 0), &[], &v10::data("bad"));
+    bad[1] ^= 1;
+    let mut talk = Talk::default();
+    let turn = talk.login_v10("shop").attach(0, true, "/queues/q").client(&bad);
+    turn.send(1, &v10::data("one")).send(2, &v10::data("two")).send(3, &v10::data("three"));
+    let trace = Trace::of(&talk);
+    let whole = trace.events("publish").filter(|publish| publish["incomplete"] != true);
+    assert_eq!(json!(Vec::from_iter(whole.map(|publish| &publish["body"]))), json!(["one", "two", "three"]));
 }

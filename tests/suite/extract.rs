@@ -238,3 +238,29 @@ fn a_run_that_fails_writes_nothing() {
     assert_eq!(command(&["extract", input.to_str().unwrap(), "-w", input.to_str().unwrap()], Vec::new()).status, 2);
     assert_has(&command(&["extract", "shop.pcap", "-w", "/dev/full"], Vec::new()).stderr, "No space left");
 }
+
+#[test]
+fn mqtt_and_stomp_keep_their_story_and_lose_their_secrets() {
+    let field = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let packet = |first: u8, parts: &[&[u8]]| [&[first, parts.concat().len() as u8][..], &parts.concat()].concat();
+    let pair = [&[0x26][..], &field("card"), &field("~~~~~~")].concat();
+    let properties = [&[pair.len() as u8][..], &pair].concat();
+    let will = [properties.clone(), field("last/will"), field("^^^^^^")].concat();
+    let login =
+        [&field("MQTT")[..], &[5, 0xc6, 0, 60], &properties, &field("id"), &will, &field("device"), &field(PASSWORD)];
+    let mut talk = Talk::default();
+    let turn = talk.connect().client(&packet(0x10, &login)).broker(&packet(0x20, &[&[0, 0, 0]]));
+    turn.client(&packet(0x30, &[&field("a/b"), &properties, b"~~~^^^"])).client(&packet(0xe0, &[&[0], &properties]));
+    let connect = format!("CONNECT\naccept-version:1.2\nlogin:web\npasscode:{PASSWORD}\ntoken:~~~~\n\n\0");
+    let turn = talk.connect().client(connect.as_bytes()).broker(b"CONNECTED\nversion:1.2\nserver:RabbitMQ/4\n\n\0\n");
+    let turn = turn.client(
+        b"SEND\ndestination:/queue/q\nid:~~~~\n\n^^^^\0SEND\ndestination:/queue/q\ncontent-length:7\n\n~~~\0^^^\0",
+    );
+    turn.broker(b"ERROR\nmessage:bad\n\nSEND\ncard:~~~~\0");
+    for snap_length in [usize::MAX, 80, 100] {
+        let pcap = packets::pcap(&talk.packets(|| 1448), snap_length);
+        assert!(!leaks(&extract(&pcap, "--scrub").0), "{snap_length}");
+    }
+    let after = Trace::of_pcap(extract(&talk.pcap(), "--scrub").0);
+    assert_eq!(after.pick("publish", "user body_size"), json!([["device", 6], ["web", 4], ["web", 7]]));
+}

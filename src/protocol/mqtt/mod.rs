@@ -3,6 +3,7 @@
 mod decode;
 mod decoded;
 mod framer;
+mod scrub;
 mod session;
 mod version;
 mod wire;
@@ -13,8 +14,10 @@ use self::wire::fixed;
 use super::decoding::Decoding;
 use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::Scrubber;
 use crate::model::{Message, Peer, Protocol};
 use crate::topology::ListedConsumer;
+use crate::transport::spool::Offset;
 use crate::transport::tls;
 
 pub(crate) struct Mqtt;
@@ -61,6 +64,10 @@ impl Dialect for Mqtt {
             Decoded::Connect(connect) => connect.will.as_mut().map(|will| &mut *will.message),
             _ => None,
         }
+    }
+
+    fn scrub(_: Protocol, start: Offset, is_in_step: bool, scrubber: &mut Scrubber<'_, '_>) {
+        scrub::scrub(start, is_in_step, scrubber);
     }
 
     fn session(tls: tls::Facts, _: Vec<ListedConsumer>) -> session::Session {

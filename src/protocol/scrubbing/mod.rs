@@ -54,7 +54,19 @@ pub(crate) struct Scattered {
     pub(crate) len: u64,
 }
 
+/// Replaces the bytes that `part` has in `whole`, in a copy of that.
+pub(crate) fn overwrite(copy: &mut [u8], whole: &[u8], part: &[u8], new: &[u8]) {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    copy[start..][..part.len()].copy_from_slice(new);
+}
+
 impl Scattered {
+    pub(crate) fn of(piece: Range<Offset>) -> Scattered {
+        let mut bytes = Scattered::default();
+        bytes.push(piece);
+        bytes
+    }
+
     pub(crate) fn pieces(&self) -> usize {
         self.pieces.len()
     }

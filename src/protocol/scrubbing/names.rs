@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-/// The broker writes these headers, or routes by them.
-const HEADERS: [&str; 20] = [
+/// The broker writes these headers, routes by them, or passes them on from a frame of STOMP.
+const HEADERS: [&str; 21] = [
     "BCC",
     "CC",
+    "content-length",
     "timestamp_in_ms",
     "x-acquired-count",
     "x-cc",

@@ -11,7 +11,7 @@ use crate::model::{HashMap, HashSet};
 /// Stand-ins up to this length could be the same by chance, so they are remembered and told apart.
 const SHORT_TEXT: u64 = 6;
 const MOST_REMEMBERED: usize = 1 << 16;
-const MOST_DRAWS: usize = 64;
+const MOST_DRAWS: usize = 1024;
 
 /// A number's stand-in lies in the same one of these ranges, so it fits any width that a broker may give the number.
 const RANGES: [RangeInclusive<i128>; 13] = [
@@ -39,6 +39,15 @@ pub(crate) struct Pseudonyms {
     small: HashMap<Seed, Seed>,
     /// These small stand-ins are in use: texts with their length, and numbers with 0.
     taken: HashSet<(u64, i128)>,
+}
+
+/// Gives the numbers that fit the same widths as this one, and have as many digits.
+fn range_of(value: i128) -> Option<RangeInclusive<i128>> {
+    let widths = RANGES.into_iter().find(|range| range.contains(&value))?;
+    let least = value.abs().checked_ilog10().map_or(0, |power| 10_i128.pow(power));
+    let most = (10 * least - 1).max(0);
+    let (start, end) = if value < 0 { (-most, -least) } else { (least, most) };
+    Some(start.max(*widths.start())..=end.min(*widths.end()))
 }
 
 fn number_of(seed: &Seed) -> u64 {
@@ -95,18 +104,32 @@ impl Pseudonyms {
         URL_SAFE_NO_PAD.encode(seed).into()
     }
 
-    pub(crate) fn text(&mut self, text: &[u8]) -> Vec<u8> {
+    /// Gives the stand-in of a body that is in hand.
+    pub(crate) fn body(&mut self, body: &[u8]) -> Vec<u8> {
         let mut digest = self.digest();
-        digest.update(text);
-        self.token(digest, text.len() as u64).into_iter().cycle().take(text.len()).collect()
+        digest.update(body);
+        self.token(digest, body.len() as u64).into_iter().cycle().take(body.len()).collect()
+    }
+
+    /// RabbitMQ writes numbers and booleans as text for MQTT and STOMP, so such a text goes the way of its value.
+    pub(crate) fn text(&mut self, text: &[u8]) -> Vec<u8> {
+        let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok());
+        match number.filter(|number| number.to_string().as_bytes() == text && range_of(*number).is_some()) {
+            Some(number) => self.number(number).to_string().into(),
+            None if matches!(text, b"true" | b"false") => text.into(),
+            None => self.body(text),
+        }
+    }
+
+    fn number(&mut self, value: i128) -> i128 {
+        let range = range_of(value).unwrap_or(0..=0);
+        let number = |seed: &Seed| range.start() + i128::from(number_of(seed)) % (range.end() - range.start() + 1);
+        number(&self.distinct(self.seed(b'i', &value.to_be_bytes()), |seed| (0, number(seed))))
     }
 
     /// Gives the stand-in of a whole number, as `width` bytes with the highest first.
     pub(crate) fn integer(&mut self, value: i128, width: usize) -> Vec<u8> {
-        let range = RANGES.into_iter().find(|range| range.contains(&value)).unwrap_or(0..=0);
-        let number = |seed: &Seed| range.start() + i128::from(number_of(seed)) % (range.end() - range.start() + 1);
-        let seed = self.distinct(self.seed(b'i', &value.to_be_bytes()), |seed| (0, number(seed)));
-        number(&seed).to_be_bytes()[16 - width..].into()
+        self.number(value).to_be_bytes()[16 - width..].into()
     }
 
     /// The stand-in is exact in both widths.
@@ -132,6 +155,17 @@ mod tests {
         assert!(numbers.iter().all(|number| (1..128).contains(&number[0])));
         assert_eq!(pseudonyms.integer(7, 4)[3..], pseudonyms.integer(7, 1));
         assert_eq!(pseudonyms.integer(-300, 8)[..6], [0xff; 6]);
+    }
+
+    #[test]
+    fn a_number_and_its_text_get_one_stand_in() {
+        let mut pseudonyms = Pseudonyms::new().unwrap();
+        for value in [0, 7, -120, 40_000, 4_111_111_111_111_111, i64::MIN] {
+            let number = i64::from_be_bytes(pseudonyms.integer(value.into(), 8).try_into().unwrap()).to_string();
+            assert_eq!(pseudonyms.text(value.to_string().as_bytes()), number.as_bytes());
+            assert_eq!(number.len(), value.to_string().len());
+        }
+        assert_ne!(pseudonyms.text(b"4111111111111111"), b"4111111111111111");
     }
 
     #[test]

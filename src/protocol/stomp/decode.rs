@@ -80,7 +80,7 @@ struct Envelope<'a> {
     has_extensions: bool,
 }
 
-fn property(header: &[u8]) -> Option<Property> {
+pub(super) fn property(header: &[u8]) -> Option<Property> {
     Some(match header {
         b"content-type" => Property::ContentType,
         b"content-encoding" => Property::ContentEncoding,

@@ -3,6 +3,7 @@
 mod decode;
 mod decoded;
 mod framer;
+mod scrub;
 mod session;
 mod wire;
 
@@ -12,8 +13,10 @@ use self::wire::frame;
 use super::decoding::Decoding;
 use super::dialect::Dialect;
 use super::probe::{Greeting, Probe};
+use super::scrubbing::Scrubber;
 use crate::model::{Message, Peer, Protocol};
 use crate::topology::ListedConsumer;
+use crate::transport::spool::Offset;
 use crate::transport::tls;
 
 pub(crate) struct Stomp;
@@ -60,6 +63,10 @@ impl Dialect for Stomp {
             Decoded::Message(delivered) => Some(&mut delivered.message),
             _ => None,
         }
+    }
+
+    fn scrub(_: Protocol, start: Offset, is_in_step: bool, scrubber: &mut Scrubber<'_, '_>) {
+        scrub::scrub(start, is_in_step, scrubber);
     }
 
     fn session(tls: tls::Facts, consumers: Vec<ListedConsumer>) -> session::Session {

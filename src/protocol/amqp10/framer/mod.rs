@@ -15,6 +15,9 @@ use crate::protocol::framer;
 use crate::protocol::framer::Output;
 use crate::transport::tcp::Gap;
 
+/// A frame has no end marker. So if more than this follows the last section, its size is taken to be wrong.
+const MOST_UNREADABLE: usize = 32 << 10;
+
 #[derive(Default)]
 pub(crate) struct Framer {
     /// An unfinished frame's bytes are held here.
@@ -79,7 +82,11 @@ impl framer::Framer for Framer {
     fn step(&mut self, data: &[u8], out: &mut Output<'_, Raw>) -> Result<usize, &'static str> {
         if self.left > 0 {
             let piece = &data[..data.len().min(self.left)];
-            self.transfers.payload(piece, out);
+            if !self.transfers.payload(piece, out) && self.left - piece.len() > MOST_UNREADABLE {
+                // The search passes over the first byte that it is given, and a frame may begin right here.
+                self.gathered.push(0);
+                return Err("it is larger than its message");
+            }
             if let Some((copy, _)) = &mut self.copy {
                 copy.extend_from_slice(piece);
             }

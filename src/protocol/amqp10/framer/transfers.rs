@@ -121,14 +121,17 @@ impl Transfers {
         self.current = Some(Assembly { channel, transfer, sections, is_first_frame: true, may_lack_start });
     }
 
-    pub(super) fn payload(&mut self, data: &[u8], out: &mut Output<'_, Raw>) {
-        let Some(current) = &mut self.current else { return };
-        let Some(sections) = &mut current.sections else { return };
+    /// Returns `false` if the message should be made of sections, and these bytes show that it is not.
+    pub(super) fn payload(&mut self, data: &[u8], out: &mut Output<'_, Raw>) -> bool {
+        let Some(current) = &mut self.current else { return true };
+        let Some(sections) = &mut current.sections else { return true };
         let is_readable = sections.feed(data, out.origin.kept_body_bytes);
         // A later frame may repeat the delivery's id, so only its content tells it from a first one.
         if !is_readable && current.may_lack_start && sections.is_blank() {
             current.sections = None;
+            return true;
         }
+        is_readable || current.transfer.message_format != 0
     }
 
     pub(super) fn lose(&mut self, len: usize) {

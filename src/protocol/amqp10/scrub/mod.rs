@@ -10,7 +10,7 @@ use super::wire::frame::{self, HEADER_LEN, Header, LONGEST_HEAD, Start, Transfer
 use super::wire::spec::Composite;
 use super::wire::value::{Head, Item};
 use crate::protocol::sasl;
-use crate::protocol::scrubbing::{MOST_PIECES, Place, Policy, Scattered, Scrubber};
+use crate::protocol::scrubbing::{MOST_PIECES, Place, Policy, Scattered, Scrubber, overwrite};
 use crate::transport::spool::Offset;
 
 /// A header's offset counts words in one byte.
@@ -70,9 +70,8 @@ fn performative(kind: Composite, encoded: &[u8], policy: &mut Policy<'_>) -> Vec
     };
     match secret {
         Some(secret) => {
-            let start = secret.as_ptr().addr() - encoded.as_ptr().addr();
             let scrubbed = sasl::scrubbed(mechanism.unwrap_or_default(), secret, policy.user_claims);
-            out[start..][..secret.len()].copy_from_slice(&scrubbed);
+            overwrite(&mut out, encoded, secret, &scrubbed);
             out
         }
         None if matches!(kind, Composite::SaslInit | Composite::SaslOutcome) && second.is_null() => out,

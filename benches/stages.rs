@@ -4,6 +4,12 @@
 #[path = "../tests/suite/talk/mod.rs"]
 mod talk;
 
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/suite/speak/mod.rs"]
+mod speak;
+
+mod other_protocols;
+
 #[path = "../tests/suite/tunnel.rs"]
 mod tunnel;
 
@@ -79,10 +85,14 @@ fn up_to(bencher: Bencher, last: Stage) {
     time(bencher, last, 100_000, &traffic(100_000, order).pcap());
 }
 
-#[divan::bench(sample_count = 9, args = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3"])]
+#[divan::bench(sample_count = 9, args = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3", "MQTT", "STOMP", "stream", "WebSocket"])]
 fn same_messages(bencher: Bencher, protocol: &str) {
     let (talk, keys) = match protocol {
         "1.0" => (traffic_v10(100_000), String::new()),
+        "MQTT" => (other_protocols::in_mqtt(100_000, order), String::new()),
+        "STOMP" => (other_protocols::in_stomp(100_000, order), String::new()),
+        "stream" => (other_protocols::in_stream(100_000, order), String::new()),
+        "WebSocket" => (speak::websocket::wrap(other_protocols::in_mqtt(100_000, order)), String::new()),
         "TLS 1.2" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS12),
         "TLS 1.3" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS13),
         _ => (traffic(100_000, order), String::new()),

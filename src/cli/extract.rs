@@ -119,7 +119,11 @@ fn sentences(account: &Account, name: &str, is_scrubbed: bool) -> Vec<String> {
         lines.push("It holds passwords and bodies as they were captured; --scrub overwrites them.".into());
         return lines;
     }
-    say(account.zeroed_connections, "connection", "zeroed whole: only AMQP 0-9-1 and 1.0 without TLS can be scrubbed.");
+    say(
+        account.zeroed_connections,
+        "connection",
+        "zeroed whole: only AMQP, MQTT and STOMP without TLS or WebSocket can be scrubbed.",
+    );
     if account.zeroed_bytes > 0 {
         lines.push(format!("{} zeroed, as they were not whole or not understood.", size(account.zeroed_bytes)));
     }

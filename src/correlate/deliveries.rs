@@ -52,9 +52,11 @@ impl Broker {
         let outlet = message.marks.outlet;
         let consumer = match reader {
             Some(reader) => XxHash3_64::oneshot(reader) ^ channel,
-            // A subscription of a stream is a channel, and MQTT has a queue for each QoS.
+            // A subscription of a stream is a channel. For MQTT, RabbitMQ has a queue for each QoS.
             None if outlet != Outlet::Queue || client.protocol == Protocol::Stream => {
-                XxHash3_64::oneshot_with_seed(channel, &[outlet as u8, message.delivery_tag.is_some().into()])
+                let is_once = outlet == Outlet::Subscription && message.routing_key().is_none();
+                let has_qos = !is_once && message.delivery_tag.is_some();
+                XxHash3_64::oneshot_with_seed(channel, &[outlet as u8, has_qos.into()])
             }
             // A delivery of which neither is known stands alone.
             None => id,

@@ -61,7 +61,9 @@ impl Flow {
 
     fn choose(&mut self, chosen: &Chosen) {
         self.is_chosen = true;
-        self.protocol = self.protocol.or((!chosen.is_unread).then_some(chosen.client.protocol));
+        // The frames of a WebSocket are not those of its protocol, and a client masks them.
+        let is_bare = !chosen.is_unread && !chosen.client.is_websocket;
+        self.protocol = self.protocol.or(is_bare.then_some(chosen.client.protocol));
     }
 }
 

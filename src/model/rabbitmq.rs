@@ -51,3 +51,4 @@ pub(crate) const AMQPS_PORT: u16 = 5671;
 
 /// MQTT, STOMP and AMQP 1.0 each have two of these for WebSocket, in the clear and in TLS.
 pub(crate) const WEBSOCKET_PORTS: std::ops::RangeInclusive<u16> = 15673..=15678;
+pub(crate) const WEB_MQTT_PORTS: [u16; 2] = [15675, 15676];

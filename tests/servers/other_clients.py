@@ -2,7 +2,10 @@
 
 import asyncio
 import queue
+import ssl
 import threading
+from types import SimpleNamespace
+from unittest import mock
 
 import paho.mqtt.client as paho
 import rstream
@@ -64,10 +67,11 @@ class Stomp(Client, stomp.ConnectionListener):
         address = [("localhost", 61614 if tls else 61613)]
         self.connection = stomp.Connection12(address, vhost=vhost, auto_decode=False)
         if tls:
-            # The library makes its own context, which logs its keys where the environment says.
             self.connection.set_ssl(address, ca_certs=tls.authority)
         self.connection.set_listener("", self)
-        self.connection.connect(user, PASSWORD, wait=True)
+        # The library takes no context, and the one that it makes logs no keys.
+        with mock.patch("stomp.transport.ssl", SimpleNamespace(**vars(ssl) | {"SSLContext": lambda _: tls})):
+            self.connection.connect(user, PASSWORD, wait=True)
 
     def on_receipt(self, frame):
         self.receipts.put(frame)

@@ -114,3 +114,14 @@ def test_among_twins_no_more_is_said_than_one_run_says(engine, tmp_path):
                 capture,
                 delivery,
             )
+
+
+def test_links_cross_protocols(tmp_path):
+    for case in ("mqtt-with-amqp", "stream-with-amqp", "stomp-destinations", "mqtt-retained-will"):
+        capture = tmp_path / f"{case}.pcap"
+        packed = TESTDATA / "protocols" / case / "capture.pcap.zst"
+        subprocess.run(["tshark", "-r", packed, "-F", "pcap", "-w", capture], check=True)
+        files = captures(split_by_client(capture, tmp_path / case))
+        found, expected = fleet_links(fleet("duckdb", files, tmp_path / f"{case}.parquet")), tool_links(files)
+        assert {own: link[0] for own, link in found.items()} == {own: link[0] for own, link in expected.items()}, case
+        assert any(publish and publish[0] != delivery[0] for delivery, (publish, *_) in found.items()), case

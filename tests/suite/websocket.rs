@@ -80,6 +80,14 @@ fn a_connection_from_before_the_capture_is_read_on_any_port() {
 }
 
 #[test]
+fn the_port_of_web_mqtt_makes_up_for_a_short_topic() {
+    let mut talk = Talk::default();
+    let lamp = talk.unseen(|talk| connect(talk, 15675).id);
+    talk.on(lamp).client(&V3.publish(QOS_0, 0, "up", "on"));
+    assert_eq!(Trace::of(&wrap(talk)).pick("publish", "routing_key body"), json!([["up", "on"]]));
+}
+
+#[test]
 fn compression_from_before_the_capture_is_named() {
     let mut talk = Talk::default();
     let page = talk.unseen(|talk| connect(talk, 15674).client(&report(1)).id);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Crossing, Form, Identity, Link, Marks, Outcome, Routing, Unlinked};
+use super::{Crossing, Form, Identity, Link, Marks, Outcome, Outlet, Routing, Unlinked};
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
 use crate::model::{Moment, Name, Nanos, Properties, Property, Table, Value};
 
@@ -213,9 +213,10 @@ impl Message {
         self.routing_key().into_iter().chain(copies)
     }
 
-    /// Gives the routing key or, for a publish whose address names no exchange, that address.
+    /// Gives the routing key or else the address, unless that is the source of a delivery in AMQP 1.0.
     pub(crate) fn key_or_address(&self) -> Option<&[u8]> {
-        self.routing_key().or(self.address.as_deref().filter(|_| self.kind == Kind::Publish))
+        self.routing_key()
+            .or(self.address.as_deref().filter(|_| self.kind == Kind::Publish || self.marks.outlet != Outlet::Queue))
     }
 
     /// Says whether the broker may deliver this publish although it returns it. The delayed-message exchange returns

@@ -512,7 +512,8 @@ impl Conversation {
 
     /// Adopts the chain's protocol and client. Returns `false` unless it shows what both are.
     fn adopt(&mut self, side: Side, chain: &Chain) -> bool {
-        let hinted = ports::other_protocol(&self.flow).filter(|&(protocol, _)| protocol == chain.protocol);
+        let hint = if self.wrapping.websocket.is_some() { ports::websocket_protocol } else { ports::other_protocol };
+        let hinted = hint(&self.flow).filter(|&(protocol, _)| protocol == chain.protocol);
         if self.protocol.is_none() && !chain.distinctive && (hinted.is_none() || chain.start > 0) {
             return false;
         }

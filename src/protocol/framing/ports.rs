@@ -3,7 +3,7 @@
 
 use super::context::is_amqp_port;
 use crate::model::Protocol;
-use crate::model::rabbitmq::WEBSOCKET_PORTS;
+use crate::model::rabbitmq::{WEB_MQTT_PORTS, WEBSOCKET_PORTS};
 use crate::protocol::table;
 use crate::transport::tcp::{Flow, Side};
 
@@ -25,6 +25,12 @@ pub(super) fn other_protocol(flow: &Flow) -> Option<(Protocol, Side)> {
 
 pub(super) fn websocket_client(flow: &Flow) -> Option<Side> {
     client_by(flow, |port| WEBSOCKET_PORTS.contains(&port))
+}
+
+/// Gives the protocol that RabbitMQ has in a WebSocket on one of the ports, and the client's side.
+pub(super) fn websocket_protocol(flow: &Flow) -> Option<(Protocol, Side)> {
+    // Frames of STOMP and AMQP need no hint.
+    Some((Protocol::Mqtt, client_by(flow, |port| WEB_MQTT_PORTS.contains(&port))?))
 }
 
 /// Gives the client's side if the server has a port of RabbitMQ other than those of AMQP.

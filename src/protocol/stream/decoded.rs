@@ -96,6 +96,27 @@ pub(crate) enum Request {
     },
 }
 
+impl Request {
+    pub(super) fn weight(&self) -> usize {
+        let names = match self {
+            Request::Authenticate { mechanism: name, .. }
+            | Request::Open { vhost: name }
+            | Request::Create { stream: name }
+            | Request::Delete { stream: name }
+            | Request::DeleteSuperStream { name } => name.len(),
+            Request::DeclarePublisher { reference, stream, .. } | Request::QuerySequence { reference, stream } => {
+                reference.len() + stream.len()
+            }
+            Request::Subscribe(own) => own.stream.len(),
+            Request::CreateSuperStream { partitions, .. } => {
+                partitions.iter().map(|(stream, key)| 64 + stream.len() + key.len()).sum()
+            }
+            Request::DeletePublisher { .. } | Request::Unsubscribe { .. } => 0,
+        };
+        2 * size_of::<Request>() + names
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Subscribe {
     pub(super) subscription: u8,

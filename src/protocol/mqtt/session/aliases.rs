@@ -14,6 +14,10 @@ pub(super) struct Aliases {
 }
 
 impl Aliases {
+    pub(super) fn weight(&self) -> usize {
+        self.bytes
+    }
+
     /// Learns the alias from a message that has a topic, or gives the topic to one that has none.
     pub(super) fn apply(&mut self, alias: u16, message: &mut Message) {
         if let Some(topic) = message.extras().text(b"topic") {

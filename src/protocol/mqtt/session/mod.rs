@@ -13,7 +13,7 @@ use self::unanswered::Unanswered;
 use super::decoded::{ConnAck, Connect, Decoded, Publish, Will};
 use super::wire::fixed::Version;
 use super::wire::reasons;
-use crate::model::{Close, ErrorCode, Fields, Moment, Name, Outcome, Peer, Stamp};
+use crate::model::{Close, ErrorCode, Fields, Hint, Moment, Name, Outcome, Peer, Stamp};
 use crate::outcome::{Ending, Recorder};
 use crate::protocol::admission::Admission;
 use crate::protocol::session;
@@ -258,6 +258,14 @@ impl session::Session for Session {
             }
             Decoded::Disconnect { code, words, session_expiry } => {
                 self.will.take_if(|_| from == Peer::Client && code == 0);
+                // The client is back already. Whether that has set a delayed will off, only its new connection shows.
+                if self
+                    .will
+                    .take_if(|will| code == reasons::TAKEN_OVER && will.delay > 0 && self.expiry != Expiry::Seconds(0))
+                    .is_some()
+                {
+                    recorder.hint(Hint::FramesLost { from: Peer::Client });
+                }
                 self.expiry = session_expiry.map_or(self.expiry, Expiry::Seconds);
                 let error = match code {
                     ..reasons::FIRST_FAILURE => None,
@@ -295,6 +303,16 @@ impl session::Session for Session {
         self.unanswered[Peer::Broker as usize].abandon(Outcome::Unacked, state, recorder);
         self.unanswered[Peer::Client as usize].abandon(Outcome::Sent, state, recorder);
         self.subscriptions.give_up(recorder);
+    }
+
+    fn weight(&self) -> usize {
+        let will = self.will.as_ref().map_or(0, |will| will.message.bytes.len());
+        will + self.subscriptions.weight() + self.aliases.iter().map(Aliases::weight).sum::<usize>()
+    }
+
+    fn shed(&mut self, _: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.will = None;
+        self.subscriptions.shed(recorder);
     }
 
     fn was_used(&self) -> bool {

@@ -15,6 +15,7 @@ use crate::protocol::mqtt::wire::reasons;
 /// With more filters, it is no longer known which of them match.
 const MOST_FILTERS: usize = 256;
 const MOST_REQUESTS: usize = 64;
+const FILTER_BYTES: usize = 96;
 
 const NO_LOCAL: u8 = 1 << 2;
 const RETAIN_AS_PUBLISHED: u8 = 1 << 3;
@@ -38,8 +39,8 @@ pub(super) enum Expiry {
 /// The two queues that RabbitMQ has for a client, or will make.
 pub(super) struct Queues {
     names: [Name; 2],
-    /// The first subscription of this connection to each was asked for then.
-    asked: [Option<Moment>; 2],
+    /// The first subscription of this connection to each was granted then.
+    granted: [Option<Moment>; 2],
     is_resumed: bool,
     expiry: Expiry,
 }
@@ -60,7 +61,7 @@ pub(super) struct Subscriptions {
 impl Queues {
     pub(super) fn new(client_id: &[u8], is_resumed: bool, expiry: Expiry) -> Queues {
         let names = [b"qos0", b"qos1"].map(|qos| [b"mqtt-subscription-", client_id, qos].concat()[..].into());
-        Queues { names, asked: [None; 2], is_resumed, expiry }
+        Queues { names, granted: [None; 2], is_resumed, expiry }
     }
 
     /// Notes that what an earlier session had is gone.
@@ -75,11 +76,11 @@ impl Queues {
     }
 
     fn declare(&mut self, qos: u8, asked: Moment, recorder: &mut Recorder<'_>) {
-        let first = &mut self.asked[usize::from(qos > 0)];
+        let first = &mut self.granted[usize::from(qos > 0)];
         if first.is_some() {
             return;
         }
-        *first = Some(asked);
+        *first = Some(recorder.moment());
         let mut arguments = Vec::new();
         if let Expiry::Seconds(seconds @ 1..) = self.expiry {
             Value::from(i64::from(seconds) * 1000).write_entry(b"x-expires", &mut arguments);
@@ -98,6 +99,18 @@ impl Queues {
 }
 
 impl Subscriptions {
+    pub(super) fn weight(&self) -> usize {
+        let held = self.filters.iter().map(|filter| &filter.key);
+        let asked = self.requests.values().flat_map(|(request, _)| &request.filters).map(|(topic, _)| topic);
+        held.chain(asked).map(|name| FILTER_BYTES + 2 * name.len()).sum()
+    }
+
+    pub(super) fn shed(&mut self, recorder: &mut Recorder<'_>) {
+        self.give_up(recorder);
+        self.lose_track(recorder);
+        self.filters = Vec::new();
+    }
+
     /// Notes that the session is new, and so has no filters yet.
     pub(super) fn begin(&mut self) {
         self.is_whole = true;
@@ -236,7 +249,7 @@ impl Subscriptions {
             (Some(queues), Some(level), _) if self.options & NO_LOCAL == 0 => {
                 message.queue = Some(queues.name(level).clone());
                 message.asked =
-                    queues.asked[usize::from(level)].filter(|_| !queues.is_resumed).unwrap_or(Moment::EARLIEST);
+                    queues.granted[usize::from(level)].filter(|_| !queues.is_resumed).unwrap_or(Moment::EARLIEST);
                 Outlet::OwnQueue
             }
             (_, Some(_), _) if is_rabbitmq => Outlet::Subscription,

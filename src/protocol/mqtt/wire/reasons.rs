@@ -3,6 +3,7 @@
 pub(crate) const NO_SUBSCRIBERS: u8 = 0x10;
 pub(crate) const FIRST_FAILURE: u8 = 0x80;
 pub(crate) const NOT_AUTHORIZED: u8 = 0x87;
+pub(crate) const TAKEN_OVER: u8 = 0x8e;
 
 /// Gives the code of version 5 for one by which a server of 3.1.1 refuses a connection.
 pub(crate) fn of_refusal(code: u8) -> u8 {
@@ -35,7 +36,7 @@ pub(crate) fn words(code: u8) -> &'static str {
         0x8b => "server shutting down",
         0x8c => "bad authentication method",
         0x8d => "keep alive timeout",
-        0x8e => "session taken over",
+        TAKEN_OVER => "session taken over",
         0x8f => "topic filter invalid",
         0x90 => "topic name invalid",
         0x91 => "packet identifier in use",

@@ -101,12 +101,13 @@ impl Session {
     }
 
     fn commit(&mut self, name: Key, receipt: Option<Key>, recorder: &mut Recorder<'_>) {
-        let transaction = self.transactions.end(name);
+        let mut transaction = self.transactions.end(name);
         transaction.ask(recorder);
         for &settlement in transaction.settlements.iter().filter(|_| !transaction.is_doubted) {
             self.deliveries.settle(settlement, self.vendor.routes_as_rabbitmq(), recorder);
         }
         transaction.report(Action::TxCommit, recorder.moment(), recorder);
+        transaction.settlements = Vec::new();
         match receipt {
             Some(receipt) => self.requests.add(receipt, Request::Commit(transaction), recorder),
             None => transaction.conclude(&Ending::unanswered(Outcome::Committed), recorder),
@@ -262,6 +263,15 @@ impl session::Session for Session {
         self.transactions.end_all(Outcome::Unknown, recorder);
         self.deliveries.abandon(state, recorder);
         self.requests.abandon(state, recorder);
+    }
+
+    fn weight(&self) -> usize {
+        self.subscriptions.weight() + self.transactions.weight()
+    }
+
+    fn shed(&mut self, _: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.subscriptions = Subscriptions::default();
+        self.transactions.end_all(Outcome::Unknown, recorder);
     }
 
     fn was_used(&self) -> bool {

@@ -36,6 +36,18 @@ pub(super) fn declare(implied: &Implied<'_>, declaration: Declaration, recorder:
 }
 
 impl Subscriptions {
+    pub(super) fn weight(&self) -> usize {
+        let request = |own: &Subscribe| {
+            size_of::<Subscribe>() + own.id.len() + own.destination.len() + own.declaration.arguments.len()
+        };
+        let weight = |own: &Subscription| {
+            2 * size_of::<Subscription>()
+                + own.queue.as_ref().map_or(0, |name| name.len())
+                + own.unconfirmed.as_deref().map_or(0, request)
+        };
+        self.0.values().map(weight).sum()
+    }
+
     pub(super) fn list(&mut self, listed: ListedConsumer) {
         let Some(id) = listed.tag.strip_prefix(b"T_").or(listed.tag.strip_prefix(b"Q_")) else { return };
         let mode = listed.auto_ack.filter(|&is_auto| is_auto).map(|_| AckMode::Auto);

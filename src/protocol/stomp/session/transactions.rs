@@ -52,6 +52,10 @@ impl Transaction {
 }
 
 impl Transactions {
+    pub(super) fn weight(&self) -> usize {
+        self.open.len() * 2 * size_of::<Transaction>() + self.settlements * size_of::<Settlement>()
+    }
+
     pub(super) fn begin(&mut self, name: Key, recorder: &mut Recorder<'_>) {
         if let Some(earlier) = self.take(name) {
             earlier.conclude(&Ending::unanswered(Outcome::Unknown), recorder);

@@ -239,6 +239,17 @@ impl session::Session for Session {
         self.give_up(recorder);
     }
 
+    fn weight(&self) -> usize {
+        let requests: usize = self.requests.values().map(|(request, _)| request.weight()).sum();
+        requests + self.publishers.weight() + self.subscriptions.weight()
+    }
+
+    fn shed(&mut self, _: &ConnectionState, recorder: &mut Recorder<'_>) {
+        self.give_up(recorder);
+        self.publishers.forget(None);
+        self.subscriptions = Subscriptions::default();
+    }
+
     fn was_used(&self) -> bool {
         self.admission.used
     }

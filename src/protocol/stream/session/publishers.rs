@@ -33,6 +33,13 @@ pub(super) struct Publishers {
 }
 
 impl Publishers {
+    pub(super) fn weight(&self) -> usize {
+        let weight = |own: &Publisher| {
+            size_of::<Publisher>() + own.stream.len() + own.reference.as_ref().map_or(0, |name| name.len())
+        };
+        self.declared.values().map(weight).sum()
+    }
+
     pub(super) fn declare(&mut self, id: u8, reference: &Name, stream: &Name) {
         let reference = Some(reference.clone()).filter(|name| !name.is_empty());
         let publisher = Publisher {

@@ -20,6 +20,10 @@ struct Subscription {
 pub(super) struct Subscriptions(BTreeMap<u8, Subscription>);
 
 impl Subscriptions {
+    pub(super) fn weight(&self) -> usize {
+        self.0.values().map(|own| size_of::<Subscription>() + own.stream.len()).sum()
+    }
+
     pub(super) fn begin(&mut self, request: &Subscribe) {
         let subscription = Subscription {
             stream: request.stream.clone(),

@@ -1,0 +1,7 @@
+//! Every stage above TCP, on the stream protocol.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    amqp_pcap::internals::trace(amqp_pcap_fuzz::capture_on(5552, input), &[], input.len() as u8);
+});

@@ -1,6 +1,7 @@
 //! A running analysis.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::finding::Finding;
 use super::record::Record;
@@ -9,7 +10,7 @@ use crate::filter::Filter;
 use crate::model::{Limit, Limits};
 use crate::outcome::Revisions;
 use crate::pipeline::Serial;
-use crate::report::{Detectors, Trust};
+use crate::report::{Detail, Detectors, Trust};
 
 /// The records of every kind of event, in capture order. Damage to a capture is no error:
 /// it shows as `capture.*` records and in [`Records::notes`].
@@ -33,7 +34,7 @@ impl Records {
             ready: VecDeque::new(),
             trust: Trust::default(),
             revisions: Revisions::new(limits, Vec::new(), false),
-            detectors: Detectors::new(limits),
+            detectors: Detectors::new(limits, Detail::None, Arc::default()),
             has_ended: false,
         }
     }

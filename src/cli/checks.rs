@@ -30,9 +30,9 @@ fn matches(pattern: &str, text: &str) -> bool {
 /// Masks passwords, as a message may repeat an argument, and that may be a URL in the wrong place.
 pub(super) fn without_passwords(message: &str) -> String {
     let mask = |word: &str| {
-        let is_capture = !word.contains("://") && matches(r"@[^/]*\.pcap(ng)?\d*(\.gz|\.zst)?\W*$", word);
+        let is_capture = || !word.contains("://") && matches(r"@[^/]*\.pcap(ng)?\d*(\.gz|\.zst)?\W*$", word);
         match (word.find(':'), word.rfind('@')) {
-            (Some(colon), Some(at)) if colon < at && !is_capture => format!("{}:***{}", &word[..colon], &word[at..]),
+            (Some(colon), Some(at)) if colon < at && !is_capture() => format!("{}:***{}", &word[..colon], &word[at..]),
             _ => word.into(),
         }
     };
@@ -122,10 +122,7 @@ impl Flags {
                 matches(r"(?i)\.pcap(ng)?(\.gz|\.zst)?$", &path),
                 "-o writes records, not packets; `extract -w FILE` and `live -w FILE` write a capture",
             ),
-            (
-                output.is_view() && !matches!(format, Format::Text | Format::Jsonl),
-                "--show and --by work with --format text or jsonl",
-            ),
+            (output.is_view() && !has_keys, "--show, --by and --every work with --format text, jsonl or csv"),
             (
                 !output.fields.is_empty() && (output.show != Show::Messages || !has_keys),
                 "--fields works on records, with --format text, jsonl or csv",
@@ -156,9 +153,16 @@ impl Flags {
 
     fn overwriting(&self, captures: &[PathBuf], saved: Option<&Path>) -> Option<String> {
         let Flags { output, filter, context, tls, .. } = self;
-        let listed = [captures, &context.keylog, &context.connections, &context.consumers, &context.definitions]
-            .into_iter()
-            .flatten();
+        let listed = [
+            captures,
+            &context.keylog,
+            &context.connections,
+            &context.consumers,
+            &context.queues,
+            &context.definitions,
+        ]
+        .into_iter()
+        .flatten();
         let single = [&filter.rules, &tls.ca_file, &tls.cert_file, &tls.key_file].into_iter().flatten();
         let mut taken: Vec<&Path> = listed.chain(single).map(PathBuf::as_path).collect();
         let records = if let Target::Path(path) = output.target() { Some(path) } else { None };

@@ -44,6 +44,8 @@ impl ValueEnum for Show {
             Show::Messages,
             Show::Summary,
             Show::Findings,
+            Show::Queues,
+            Show::Lost,
             Show::Journeys,
             Show::Consumers,
             Show::Connections,
@@ -57,12 +59,14 @@ impl ValueEnum for Show {
             Show::Messages => ("messages", "A record for each event"),
             Show::Summary => ("summary", "How far to trust the capture, the findings, and the busiest flows"),
             Show::Findings => ("findings", "What is wrong, who does it, and the fix"),
+            Show::Queues => ("queues", "What went into each queue and out of it, and who feeds it"),
+            Show::Lost => ("lost", "Each publish that no consumer got or will get, and why"),
             Show::Journeys => ("journeys", "Each publish with all of its deliveries"),
             Show::Consumers => ("consumers", "Who consumes from each queue, and how well"),
             Show::Connections => ("connections", "Each connection, and how it ended"),
             Show::Rpc => ("rpc", "Where the time of request and reply is spent"),
             Show::Federation => {
-                ("federation", "Each federation link or shovel: failovers, and what was lost, duplicated or reordered")
+                ("federation", "Each federation link or shovel: failovers, losses, duplicates and order")
             }
         };
         Some(PossibleValue::new(name).help(help))

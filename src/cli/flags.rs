@@ -10,7 +10,7 @@ use super::tls_files::TlsFiles;
 use super::values;
 use crate::export::Format;
 use crate::filter::When;
-use crate::model::Outcome;
+use crate::model::{Nanos, Outcome};
 use crate::protocol::DecodeOptions;
 use crate::report::Show;
 use crate::transport::tls::NameSource;
@@ -43,12 +43,15 @@ pub(super) struct OutputFlags {
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     pub(super) json: bool,
-    /// What to write
+    /// What to write: each message, or one of the views
     #[arg(long, value_enum, value_name = "VIEW", default_value_t, hide_default_value = true)]
     pub(super) show: Show,
-    /// Count, and give bytes and latencies, by these record keys, such as user,queue
+    /// Count, and give bytes and latencies, by these record keys, such as user,queue or body.status
     #[arg(long, value_name = "KEYS", value_delimiter = ',', conflicts_with_all = ["show", "fields"])]
     pub(super) by: Vec<String>,
+    /// Count by intervals of this length too, such as 10s, and draw a chart
+    #[arg(long, value_name = "TIME", value_parser = values::interval, conflicts_with_all = ["show", "fields"])]
+    pub(super) every: Option<Nanos>,
     /// Kinds of event to write
     #[arg(long, value_name = "KINDS", value_delimiter = ',',
         value_parser = ["message", "connection", "command", "transaction", "problem", "all"])]
@@ -75,6 +78,9 @@ pub(super) struct OutputFlags {
     /// Write an offline report too. It holds bodies only if --payload-bytes is given
     #[arg(long, value_name = "FILE")]
     pub(super) html: Option<PathBuf>,
+    /// The zone of times in text, and of --since and --until: `local`, +02:00 or Europe/Berlin
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = values::time_zone, allow_hyphen_values = true)]
+    pub(super) time_zone: jiff::tz::TimeZone,
     /// When to colour text
     #[arg(long, value_name = "WHEN", default_value_t)]
     pub(super) color: ColorChoice,
@@ -122,7 +128,7 @@ pub(super) struct FilterFlags {
     /// A Firehose pattern, such as publish.# or deliver.orders
     #[arg(long)]
     pub(super) pattern: Vec<String>,
-    /// From this time on: 16:40, 2026-12-25 16:40:13 or RFC 3339; UTC unless an offset is given
+    /// From this time on: 16:40, 2026-12-25 16:40:13 or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = values::when)]
     pub(super) since: Option<When>,
     /// Up to this time
@@ -157,10 +163,13 @@ pub(super) struct ContextFlags {
     /// The broker's /api/consumers, to name the queues of earlier consumers
     #[arg(long, value_name = "FILE")]
     pub(super) consumers: Vec<PathBuf>,
+    /// The broker's /api/queues, for their depth
+    #[arg(long, value_name = "FILE")]
+    pub(super) queues: Vec<PathBuf>,
     /// The broker's /api/definitions, for routing
     #[arg(long, value_name = "FILE")]
     pub(super) definitions: Vec<PathBuf>,
-    /// Fetch all three, and the bindings of exclusive queues. Credentials are in the URL, or in RABBITMQ_USERNAME and RABBITMQ_PASSWORD
+    /// Fetch the broker's lists. The login is in the URL, or in RABBITMQ_USERNAME and RABBITMQ_PASSWORD
     #[arg(long, value_name = "URL")]
     pub(super) management: Vec<String>,
     /// The OAuth 2 claims that name a user, best first

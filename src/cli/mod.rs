@@ -9,6 +9,7 @@ mod extract;
 mod failure;
 mod flags;
 mod generate;
+mod help;
 mod http_answer;
 mod http_proxy;
 mod live;
@@ -27,16 +28,19 @@ mod values;
 mod warnings;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::failure::Failure;
+use crate::model::printable_path;
 
 /// Traces AMQP messages on the wire: who published, who consumed, and what became of each
 #[derive(Debug, Parser)]
-#[command(name = "amqp-pcap", version, max_term_width = 120)]
+#[command(name = "amqp-pcap", version, max_term_width = 100)]
 #[command(after_help = "Start with:
   sudo tcpdump -i any -w dump.pcap port 5672
   amqp-pcap analyze dump.pcap --show summary")]
@@ -56,7 +60,8 @@ enum Command {
 }
 
 fn parse() -> Result<Command, clap::Error> {
-    let matches = Command::command().try_get_matches()?;
+    let asks_for_short = std::env::args_os().any(|word| word == "-h");
+    let matches = help::laid_out(Command::command(), asks_for_short).try_get_matches()?;
     let mut command = Command::from_arg_matches(&matches)?;
     let flags = match &mut command {
         Command::Analyze(own) => &mut own.flags,
@@ -76,6 +81,17 @@ pub fn run_command_line() -> ExitCode {
     let command = parse().unwrap_or_else(|error| {
         let text = error.to_string();
         let masked = checks::without_passwords(&text);
+        if let Some(file) = std::env::args_os()
+            .nth(1)
+            .filter(|word| error.kind() == ErrorKind::InvalidSubcommand && Path::new(word).is_file())
+        {
+            let _ = writeln!(
+                std::io::stderr(),
+                "amqp-pcap: to read that file, run: amqp-pcap analyze {}",
+                printable_path(file.as_ref())
+            );
+            std::process::exit(error.exit_code());
+        }
         if error.use_stderr() && masked != text {
             let _ = write!(std::io::stderr(), "{masked}");
             std::process::exit(error.exit_code());

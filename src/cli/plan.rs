@@ -11,9 +11,9 @@ use super::tls_files::TlsFiles;
 use crate::export::Format;
 use crate::filter::rules::RuleBook;
 use crate::filter::{Filter, Inspection, Visibility};
-use crate::model::{Category, Globs, Limits, Name};
+use crate::model::{Category, Globs, Limits, Name, local_time};
 use crate::pipeline::{Pace, Plan};
-use crate::report::Show;
+use crate::report::{Listing, Show};
 use crate::topology::{Lists, Topic};
 use crate::transport::tls::{KeyLog, Naming};
 use crate::{export, filter, report};
@@ -40,6 +40,7 @@ impl ContextFlags {
         for (topic, paths) in [
             (Topic::Connections, &self.connections),
             (Topic::Consumers, &self.consumers),
+            (Topic::Queues, &self.queues),
             (Topic::Definitions, &self.definitions),
         ] {
             for path in paths {
@@ -72,7 +73,15 @@ impl OutputFlags {
     }
 
     pub(super) fn is_view(&self) -> bool {
-        self.show != Show::Messages || !self.by.is_empty()
+        self.show != Show::Messages || self.is_grouped()
+    }
+
+    fn is_grouped(&self) -> bool {
+        !self.by.is_empty() || self.every.is_some()
+    }
+
+    fn reads_body_fields(&self) -> bool {
+        self.by.iter().chain(&self.fields).any(|key| export::body_path(key.trim()).is_some())
     }
 
     pub(super) fn is_terminal(&self) -> bool {
@@ -93,6 +102,8 @@ impl OutputFlags {
             split: self.target().split(),
             payload_bytes: self.payload_bytes.unwrap_or(if wants_whole_bodies {
                 usize::MAX
+            } else if self.reads_body_fields() {
+                Limits::JSON_BODY
             } else {
                 Plan::PREVIEW_BYTES
             }),
@@ -105,7 +116,7 @@ impl OutputFlags {
 
     fn categories(&self) -> Vec<Category> {
         let is_wanted = |category: &Category| match &self.events[..] {
-            [] if !self.by.is_empty() => *category == Category::Message,
+            [] if self.is_grouped() => *category == Category::Message,
             [] if self.is_view() || self.format() == Format::Wireshark => true,
             [] => matches!(category, Category::Message | Category::Problem),
             names => names.iter().any(|name| name == "all" || name == category.name()),
@@ -148,6 +159,11 @@ impl FilterFlags {
     }
 }
 
+/// Gives the width of standard error, if it is a terminal.
+pub(super) fn closing_width() -> Option<usize> {
+    terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into())
+}
+
 /// All that the flags ask for.
 pub(super) struct Setup {
     pub(super) plan: Plan,
@@ -159,6 +175,7 @@ pub(super) struct Setup {
 impl Flags {
     /// Turns the flags into options, and reads the files that they name. `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
+        local_time::set_zone(self.output.time_zone.clone());
         let limits = Limits::new(self.running.memory);
         let mut output = self.output.options(files);
         let rules = match &self.filter.rules {
@@ -175,12 +192,17 @@ impl Flags {
         let by = self.output.by.iter().map(|key| key.trim().into()).collect();
         let names_body = |keys: &[String]| keys.iter().any(|key| export::BODY_KEYS.contains(&key.trim()));
         let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
-        let shows_bodies =
-            (self.output.writes_records() && writes_bodies) || show == Show::Journeys || names_body(&self.output.by);
+        let shows_bodies = (self.output.writes_records() && writes_bodies)
+            || matches!(show, Show::Journeys | Show::Lost)
+            || self.output.reads_body_fields()
+            || names_body(&self.output.by);
         let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
         let ContextFlags { management, connections, consumers, .. } = &self.context;
         let has_lists = !(management.is_empty() && connections.is_empty() && consumers.is_empty());
-        let reports = report::Options {
+        let mut reports = report::Options {
+            every: self.output.every,
+            listing: Default::default(),
+            closing_width: closing_width(),
             show,
             by,
             limits,
@@ -193,11 +215,23 @@ impl Flags {
 
         let mut lists = self.context.lists(&self.tls)?;
         let mut remarks = std::mem::take(&mut lists.remarks);
+        reports.listing = Listing::of(&lists).into();
+        if output.format == Format::Csv && self.output.is_view() {
+            reports.output.fields = reports.csv_columns();
+        }
+        if self.filter.routing_key.iter().any(|key| key.split('.').any(|word| word == "#")) {
+            remarks
+                .push("-k takes globs, not binding patterns: * matches any text, dots too, and # only itself.".into());
+        }
+        // These views pick queues by their name, and count publishes as well.
+        let picks_queues_itself = matches!(show, Show::Queues | Show::Lost);
+        let filter = if picks_queues_itself { Filter { queues: Globs::default(), ..filter } } else { filter };
         let span_queue = self.output.collect_spans.clone().map(Name::from);
         let inspection = Inspection {
             preview_bytes,
             search,
             unpack: self.output.decode,
+            reads_fields: self.output.reads_body_fields(),
             limits,
             rules: rules.clone(),
             schema: self.output.schema,

@@ -12,12 +12,13 @@ use super::failure::Failure;
 use super::flags::Flags;
 use super::new_file::NewFile;
 use super::output::{Afterwards, Ending, Output};
-use super::plan::Setup;
+use super::plan::{Setup, closing_width};
 use super::signals::{self, Watchdog};
 use super::sink::{self, Shortfall, Target};
 use super::warnings::Warnings;
 use crate::capture::Source;
-use crate::export::{Format, Part};
+use crate::export::words::wrapped;
+use crate::export::{self, Format, Part};
 use crate::model::{Health, Timestamp, prefetched};
 use crate::pipeline::{self, Consumer, Pace, Rendered};
 use crate::report::{Conclusion, Reports, Sheet};
@@ -63,7 +64,7 @@ impl Run<'_> {
         }
         if !output.quiet && !matches!(ending, Ending::PipeClosed) {
             let gap = if output.is_terminal() && !conclusion.closing.is_empty() { "\n" } else { "" };
-            let _ = write!(io::stderr(), "{gap}{}", conclusion.closing);
+            let _ = write!(io::stderr(), "{gap}{}", wrapped(&conclusion.closing, closing_width()));
         }
         match ending {
             Ending::Failed(Some(error)) => return Err(Failure::job(error)),
@@ -118,6 +119,7 @@ impl Run<'_> {
 
     fn trace(self, source: Box<dyn Source>, output: Output) -> io::Result<(Health, Conclusion, Ending)> {
         let Run { flags, setup: Setup { plan, reports, mut remarks }, warnings, progress, greeting, .. } = self;
+        let options = reports.output.clone();
         let reports = Reports::new(reports);
         let stop = plan.stop.clone();
         let is_live = plan.linking.is_live;
@@ -138,16 +140,15 @@ impl Run<'_> {
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = flags.running.threads.map_or_else(cores, usize::from);
-        let outcome =
-            pipeline::run(source, plan, threads, Writer { reports, output, format: flags.output.format(), is_live });
+        let outcome = pipeline::run(source, plan, threads, Writer { reports, output, options, is_live });
         progress.finish_and_clear();
-        let (mut health, Writer { reports, mut output, format, .. }) = outcome?;
+        let (mut health, Writer { reports, mut output, options, .. }) = outcome?;
         if !is_live && stop.load(Ordering::Relaxed) {
             remarks.push("Stopped early: outcomes and counts cover only the part that was read.".into());
         }
         health.remarks.append(&mut remarks);
         let conclusion = reports.finish(&mut health);
-        write_sheet(&conclusion.sheet, format, &mut output)?;
+        write_sheet(&conclusion.sheet, &options, &mut output)?;
         let ending = output.finish();
         if let Ending::Written(Some(shortfall)) = &ending {
             health.undelivered = shortfall.count;
@@ -160,7 +161,7 @@ impl Run<'_> {
 struct Writer {
     reports: Reports,
     output: Output,
-    format: Format,
+    options: export::Options,
     is_live: bool,
 }
 
@@ -169,7 +170,7 @@ impl Consumer for Writer {
         for record in prefetched(&records) {
             self.reports.observe(record);
         }
-        write_sheet(&self.reports.take_ready(self.is_live.then(Timestamp::now)), self.format, &mut self.output)?;
+        write_sheet(&self.reports.take_ready(self.is_live.then(Timestamp::now)), &self.options, &mut self.output)?;
         for part in &parts {
             self.output.write(part)?;
         }
@@ -178,9 +179,10 @@ impl Consumer for Writer {
     }
 }
 
-fn write_sheet(sheet: &Sheet, format: Format, output: &mut Output) -> io::Result<()> {
-    let bytes = match format {
-        Format::Text => sheet.text.clone().into(),
+fn write_sheet(sheet: &Sheet, options: &export::Options, output: &mut Output) -> io::Result<()> {
+    let bytes = match options.format {
+        Format::Text => wrapped(&sheet.text, options.width).as_bytes().into(),
+        Format::Csv => export::csv_rows(&sheet.rows, &options.fields),
         _ => crate::json::disarm(sheet.rows.iter().map(|row| format!("{row}\n")).collect::<String>().into()),
     };
     if bytes.is_empty() { Ok(()) } else { output.write(&Part { event: "", category: "", bytes }) }

@@ -11,6 +11,7 @@ use super::broker::Broker;
 use super::consumed::Consumed;
 use super::crossings::Crossings;
 use super::deliveries::Handover;
+use super::facts;
 use super::index::Index;
 use super::timing::{NOTICING, RACE, STRAGGLING};
 use super::unseen::Unseen;
@@ -95,6 +96,7 @@ impl Linker {
         let basis = delivery.map_or(Basis::Fingerprint, |message| self.broker.basis(message, &record.client));
         let sought = delivery.and_then(|message| key(message, basis));
         let (vhost, is_announced) = self.enter(&mut record, basis);
+        facts::add(&mut record, self.broker.vhosts.get(vhost));
         if record.command().is_some_and(|command| matches!(command.action, Action::Hint(_))) {
             return;
         }

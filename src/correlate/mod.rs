@@ -26,6 +26,7 @@ mod crossings;
 mod deliveries;
 mod departures;
 mod evidence;
+mod facts;
 mod feed;
 pub(crate) mod fingerprint;
 mod history;

@@ -2,17 +2,27 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::jsonl::Jsonl;
 use super::options::Options;
-use super::pick::{Picked, Row, pick_into};
+use super::pick::{Picked, Row, pick, pick_into};
 use crate::json::{Put, ToJson};
-use crate::model::Record;
+use crate::model::{Body, Record};
 
 pub(crate) struct Columns {
     /// Each path is a record key, which dots and the keys below it may follow.
     pub(crate) paths: Vec<String>,
     jsonl: Jsonl,
     entries: WantedEntries,
+    /// These columns are fields of the body, and the text has their values in the latest record.
+    body_columns: Vec<usize>,
+    body_values: Vec<String>,
+}
+
+/// Gives the path within the body, if a key names a field of it.
+pub(crate) fn body_path(key: &str) -> Option<&str> {
+    key.strip_prefix("body.")
 }
 
 /// Takes a record's entries, and renders those that a path begins with.
@@ -53,17 +63,33 @@ impl Put for WantedEntries {
 impl Columns {
     pub(crate) fn new(paths: Vec<String>, options: &Options) -> Columns {
         let mut entries = WantedEntries::default();
-        for (place, key) in paths.iter().filter_map(|path| path.split('.').next()).enumerate() {
+        let body_columns: Vec<usize> = (0..paths.len()).filter(|&place| body_path(&paths[place]).is_some()).collect();
+        let keys = paths.iter().filter_map(|path| path.split('.').next()).enumerate();
+        for (place, key) in keys.filter(|(place, _)| !body_columns.contains(place)) {
             entries.lengths |= length_bit(key);
             match entries.wanted.iter_mut().find(|entry| entry.key == key) {
                 Some(entry) => entry.columns.push(place),
                 None => entries.wanted.push(Entry { key: key.into(), columns: vec![place], value: 0..0 }),
             }
         }
-        Columns { paths, jsonl: Jsonl::new(options), entries }
+        Columns { paths, jsonl: Jsonl::new(options), entries, body_columns, body_values: Vec::new() }
+    }
+
+    /// Picks the fields of the body. Its JSON may have any layout, so each value is written anew.
+    fn pick_from_body(&mut self, record: &Record) {
+        let body = match record.message().map(|message| message.body(usize::MAX)) {
+            Some((Body::Text(text), _)) => text.trim_start_matches('\u{feff}').trim_start(),
+            _ => "",
+        };
+        let values = pick(body, self.body_columns.iter().filter_map(|&place| body_path(&self.paths[place])));
+        let compact = |value: Picked<'_>| serde_json::from_str::<Value>(value.0).unwrap_or_default().to_string();
+        self.body_values = values.into_iter().map(compact).collect();
     }
 
     pub(crate) fn of(&mut self, record: &Record) -> Row<'_> {
+        if !self.body_columns.is_empty() {
+            self.pick_from_body(record);
+        }
         self.entries.json.clear();
         for entry in &mut self.entries.wanted {
             entry.value = 0..0;
@@ -78,6 +104,9 @@ impl Columns {
                 row[place] = Picked(value);
             }
             pick_into(value, columns.iter().filter_map(below), &mut row);
+        }
+        for (&place, value) in self.body_columns.iter().zip(&self.body_values) {
+            row[place] = Picked(value);
         }
         row
     }

@@ -1,6 +1,6 @@
 //! Chosen keys of each record, as CSV, as text or as smaller JSON lines.
 
-use super::pick::Picked;
+use super::pick::{Picked, pick};
 use crate::json::{Object, Verbatim};
 use crate::model::printable_text;
 
@@ -48,4 +48,15 @@ pub(super) fn write_text(row: &[Picked<'_>], out: &mut Vec<u8>) {
     let cells: Vec<String> = row.iter().map(|value| value.plain()).collect();
     out.extend_from_slice(cells.join("\t").as_bytes());
     out.push(b'\n');
+}
+
+/// Writes the rows of a view as CSV. A value that is a list or an object stays JSON.
+pub(crate) fn csv_rows(rows: &[serde_json::Value], columns: &[String]) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut csv = Csv::new(&mut out);
+    for row in rows {
+        csv.write(&pick(&row.to_string(), columns.iter().map(String::as_str)));
+    }
+    drop(csv);
+    out
 }

@@ -14,9 +14,9 @@ mod text;
 mod wireshark;
 pub(crate) mod words;
 
-pub(crate) use self::columns::Columns;
+pub(crate) use self::columns::{Columns, body_path};
 pub(crate) use self::document::Document;
-pub(crate) use self::fields::DEFAULT_COLUMNS;
+pub(crate) use self::fields::{DEFAULT_COLUMNS, csv_rows};
 pub(crate) use self::jsonl::{BODY_KEYS, Jsonl};
 pub(crate) use self::options::{Format, Options, Split};
 pub(crate) use self::pick::{Picked, pick};

@@ -36,6 +36,12 @@ impl<'a> Picked<'a> {
         }
     }
 
+    /// Gives the items of an array, and none for any other value.
+    pub(crate) fn items(self) -> Vec<Picked<'a>> {
+        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
+        items.into_iter().map(|item| Picked(item.get())).collect()
+    }
+
     /// Returns the text in a form that is safe for a terminal, with `?` for `null`.
     pub(crate) fn plain(self) -> String {
         self.text().map_or("?".into(), |text| printable_text(text).into())

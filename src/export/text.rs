@@ -27,8 +27,22 @@ pub(super) struct Text<'a> {
     time: String,
 }
 
-fn labels(client: &Client) -> [String; 2] {
-    [client.to_string(), format!("from {}", party(client))]
+/// A terminal with fewer columns than this gets no ports, and an arrow for "from".
+const WIDE_TERMINAL: usize = 130;
+/// What does not fit a terminal's line goes on in the next one, after this many spaces.
+const INDENT: usize = 13;
+const LEAST_PREVIEW: usize = 16;
+
+fn is_narrow(width: Option<usize>) -> bool {
+    width.is_some_and(|width| width < WIDE_TERMINAL)
+}
+
+fn labels(client: &Client, is_narrow: bool) -> [String; 2] {
+    if is_narrow {
+        [party(client), format!("< {}", party(client))]
+    } else {
+        [client.to_string(), format!("from {}", party(client))]
+    }
 }
 
 /// Writes the cells of one line.
@@ -37,11 +51,31 @@ struct LineWriter<'a> {
     color: bool,
     /// So many characters are left on the line, if the output goes to a terminal.
     room: Option<usize>,
+    columns: usize,
+    widths: &'static Widths,
+}
+
+impl Widths {
+    /// These make a delivery fit 100 columns.
+    const NARROW: Widths = Widths { client: 21, place: 18, measure: 6, outcome: 9 };
+    const WIDE: Widths = Widths { client: 26, place: 24, measure: 8, outcome: 10 };
+}
+
+struct Widths {
+    client: usize,
+    place: usize,
+    measure: usize,
+    outcome: usize,
 }
 
 impl LineWriter<'_> {
     fn cell(&mut self, style: Style, width: usize, content: &str) {
         let len = if width > 0 || self.room.is_some() { content.chars().count() } else { 0 };
+        if self.room.is_some_and(|room| len > room) {
+            self.break_line(style, content);
+            return;
+        }
+        let width = self.room.map_or(width, |room| width.min(room));
         self.room = self.room.map(|room| room.saturating_sub(len.max(width) + 1));
         if self.color {
             let _ = write!(self.out, "{style}{content:width$} {style:#}");
@@ -51,9 +85,21 @@ impl LineWriter<'_> {
         }
     }
 
+    /// Writes a cell that does not fit in lines of its own.
+    #[cold]
+    fn break_line(&mut self, style: Style, content: &str) {
+        let room = self.columns.saturating_sub(INDENT).max(LEAST_PREVIEW);
+        for piece in textwrap::wrap(content, room) {
+            self.out.truncate(self.out.trim_ascii_end().len());
+            let _ = write!(self.out, "\n{:INDENT$}", "");
+            self.room = Some(room.max(piece.chars().count()));
+            self.cell(style, 0, &piece);
+        }
+    }
+
     fn outcome(&mut self, outcome: Outcome, is_still_open: bool) {
         if is_still_open {
-            self.cell(Style::new(), 10, "still open");
+            self.cell(Style::new(), self.widths.outcome, "still open");
             return;
         }
         let style = match outcome {
@@ -62,16 +108,22 @@ impl LineWriter<'_> {
             Outcome::Sent => Style::new(),
             _ => GOOD,
         };
-        self.cell(style, 10, outcome.known().unwrap_or("?"));
+        self.cell(style, self.widths.outcome, outcome.known().unwrap_or("?"));
     }
 
     fn message(&mut self, record: &Record, message: &Message, text: &mut Text<'_>) {
         let route = || route(message.exchange(), message.routing_key());
         match (message.kind, &message.queue, &message.address) {
-            (Kind::Deliver | Kind::Get, Some(queue), _) => self.cell(Style::new(), 24, &printable(queue)),
-            (_, _, Some(address)) if message.route == 0 => self.cell(Style::new(), 24, &printable(address)),
-            (Kind::Deliver | Kind::Get, None, _) => self.cell(Style::new(), 24, &format!("? via {}", route())),
-            _ => self.cell(Style::new(), 24, &route()),
+            (Kind::Deliver | Kind::Get, Some(queue), _) => {
+                self.cell(Style::new(), self.widths.place, &printable(queue))
+            }
+            (_, _, Some(address)) if message.route == 0 => {
+                self.cell(Style::new(), self.widths.place, &printable(address))
+            }
+            (Kind::Deliver | Kind::Get, None, _) => {
+                self.cell(Style::new(), self.widths.place, &format!("? via {}", route()))
+            }
+            _ => self.cell(Style::new(), self.widths.place, &route()),
         }
         let measure = match message.link.publisher().and_then(|publisher| record.stamp.measured(publisher)) {
             Some(publisher) => {
@@ -79,16 +131,18 @@ impl LineWriter<'_> {
             }
             None => message.body_size.map_or("?".into(), size),
         };
-        self.cell(DIM, 0, &format!("{measure:>8}"));
+        self.cell(DIM, 0, &format!("{measure:>0$}", self.widths.measure));
         self.outcome(message.outcome, message.is_still_open);
         if message.outcome == Outcome::Pending {
             self.cell(DIM, 0, &format!("#{}", record.id));
         }
         match &message.link {
             _ if message.kind == Kind::Publish => {}
-            Link::Unique(publisher) if publisher.assumes.is_empty() => {
-                self.cell(Style::new(), 0, &text.clients.get(&publisher.client, labels)[1])
-            }
+            Link::Unique(publisher) if publisher.assumes.is_empty() => self.cell(
+                Style::new(),
+                0,
+                &text.clients.get(&publisher.client, |client| labels(client, is_narrow(text.options.width)))[1],
+            ),
             link => {
                 let style = if link.publisher().is_some() && link.assumes().is_empty() { Style::new() } else { DOUBT };
                 self.cell(style, 0, &format!("from {}", PublishedBy(link)));
@@ -132,7 +186,9 @@ impl LineWriter<'_> {
             Body::Text(text) => printable_text(text.into()),
             Body::Binary(bytes) => format!("0x{}", const_hex::encode(bytes)).into(),
         };
-        if let Some((end, _)) = self.room.and_then(|room| shown.char_indices().nth(room.saturating_sub(4).max(16))) {
+        if let Some((end, _)) =
+            self.room.and_then(|room| shown.char_indices().nth(room.saturating_sub(4).max(LEAST_PREVIEW)))
+        {
             shown.to_mut().truncate(end);
             is_cut = true;
         }
@@ -167,7 +223,9 @@ impl Text<'_> {
     }
 
     pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
-        let mut line = LineWriter { out, color: self.options.color, room: self.options.width };
+        let Options { color, width, .. } = *self.options;
+        let widths = if is_narrow(width) { &Widths::NARROW } else { &Widths::WIDE };
+        let mut line = LineWriter { out, color, room: width, columns: width.unwrap_or(0), widths };
         let millisecond = Some(record.stamp.time.0.div_euclid(MILLISECOND));
         if self.millisecond != millisecond {
             self.millisecond = millisecond;
@@ -181,13 +239,17 @@ impl Text<'_> {
             (None, _) => AnsiColor::Blue.on_default(),
         };
         line.cell(style, 7, record.event_name());
-        line.cell(Style::new().bold(), 26, &self.clients.get(&record.client, labels)[0]);
+        line.cell(
+            Style::new().bold(),
+            widths.client,
+            &self.clients.get(&record.client, |client| labels(client, is_narrow(width)))[0],
+        );
         match &record.event {
             Event::Message(message) => line.message(record, message, self),
             Event::Command(command) => line.command(command),
             Event::Outcome(settled) => {
-                line.cell(Style::new(), 24, &format!("of #{}", settled.of));
-                line.cell(DIM, 0, &format!("{:>8}", settled.after.map(duration).unwrap_or_default()));
+                line.cell(Style::new(), widths.place, &format!("of #{}", settled.of));
+                line.cell(DIM, 0, &format!("{:>1$}", settled.after.map(duration).unwrap_or_default(), widths.measure));
                 line.outcome(settled.outcome, settled.is_still_open);
                 if let Some(reason) = &settled.reason {
                     line.cell(BAD, 0, &format!("[{reason}]"));

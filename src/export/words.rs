@@ -19,7 +19,10 @@ pub(crate) fn duration(nanos: Nanos) -> String {
         999_500..9_950_000 => tenths(rounded(100_000), "ms"),
         9_950_000..999_500_000 => format!("{sign}{}ms", rounded(1_000_000)),
         999_500_000..99_950_000_000 => tenths(rounded(100_000_000), "s"),
-        _ => format!("{sign}{}s", rounded(1_000_000_000)),
+        99_950_000_000..5_970_000_000_000 => {
+            format!("{sign}{}m{:02}s", rounded(1_000_000_000) / 60, rounded(1_000_000_000) % 60)
+        }
+        _ => format!("{sign}{}h{:02}m", rounded(60_000_000_000) / 60, rounded(60_000_000_000) % 60),
     }
 }
 
@@ -92,4 +95,22 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 /// Gives one name for each family of names that the broker makes up for a client or a call.
 pub(crate) fn folded(name: Option<&[u8]>) -> Option<&[u8]> {
     name.and_then(generated_family).or(name)
+}
+
+/// Breaks the lines that are too long for a terminal between their words. A command stays whole, to be copied.
+pub(crate) fn wrapped(text: &str, width: Option<usize>) -> Cow<'_, str> {
+    let Some(width) = width else { return text.into() };
+    let mut lines = String::with_capacity(text.len());
+    for line in text.lines() {
+        let indent = " ".repeat(line.len() - line.trim_start().len() + 2);
+        let is_command = line.trim_start().starts_with("See: ");
+        // A backslash at the end of a line lets a shell read on.
+        let (width, line_end) = if is_command { (width.saturating_sub(2), " \\\n") } else { (width, "\n") };
+        let options = textwrap::Options::new(width).subsequent_indent(&indent);
+        let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(!is_command);
+        let is_quoted = is_command && line.contains(['\'', '"']);
+        lines += &if is_quoted { line.into() } else { textwrap::wrap(line, options).join(line_end) };
+        lines.push('\n');
+    }
+    lines.into()
 }

@@ -5,13 +5,16 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::{
-    Category, Command, Event, Globs, Kind, Message, Name, Names, Outcome, Record, Timestamp, Value, topic_matches,
+    Category, Command, Event, Globs, Kind, Message, Name, Names, Nanos, Outcome, Record, Timestamp, Value,
+    topic_matches,
 };
 
 /// A moment as people type it. A time of day is on the day of the record.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum When {
     At(Timestamp),
+    /// This and the next are in the zone in which times are shown.
+    Local(jiff::civil::DateTime),
     TimeOfDay(jiff::civil::Time),
 }
 
@@ -19,6 +22,7 @@ impl When {
     pub(crate) fn is_after(self, other: When) -> bool {
         match (self, other) {
             (When::At(own), When::At(other)) => own > other,
+            (When::Local(own), When::Local(other)) => own > other,
             (When::TimeOfDay(own), When::TimeOfDay(other)) => own > other,
             _ => false,
         }
@@ -27,7 +31,21 @@ impl When {
     fn compare(self, time: Timestamp) -> std::cmp::Ordering {
         match self {
             When::At(own) => own.cmp(&time),
-            When::TimeOfDay(own) => own.cmp(&jiff::tz::Offset::UTC.to_datetime(time.civil()).time()),
+            When::Local(own) => own.cmp(&time.local()),
+            When::TimeOfDay(own) => own.cmp(&time.local().time()),
+        }
+    }
+
+    /// Gives the time that is meant on the day of another.
+    fn near(self, other: Timestamp) -> Timestamp {
+        match self {
+            When::At(own) => own,
+            When::Local(own) => Timestamp(other.0.saturating_add(
+                other.local().duration_until(own).as_nanos().clamp(i64::MIN.into(), i64::MAX.into()) as Nanos,
+            )),
+            When::TimeOfDay(own) => {
+                Timestamp(other.0.saturating_add(other.local().time().duration_until(own).as_nanos() as Nanos))
+            }
         }
     }
 }
@@ -87,6 +105,19 @@ impl Filter {
     pub(crate) fn is_narrow(&self) -> bool {
         let picks_clients = self.users.is_set() || self.vhosts.is_set() || !self.clients.is_empty();
         self.picks_messages() || self.picks_names() || picks_clients || self.since.is_some() || self.until.is_some()
+    }
+
+    /// Says whether it asks for no more than queues and vhosts, which an idle queue has too.
+    pub(crate) fn picks_only_queues(&self) -> bool {
+        !Filter { queues: Globs::default(), vhosts: Globs::default(), ..self.clone() }.is_narrow()
+    }
+
+    /// Gives how much of a period lies between `since` and `until`.
+    pub(crate) fn covered(&self, span: Nanos, end: Timestamp) -> Nanos {
+        let start = Timestamp(end.0.saturating_sub(span));
+        let first = self.since.map_or(start, |since| since.near(start).max(start));
+        let last = self.until.map_or(end, |until| until.near(end).min(end));
+        last.0.saturating_sub(first.0)
     }
 
     /// Checks the record's category, which is all that a filter asks unless it is narrow.

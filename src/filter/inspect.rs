@@ -15,6 +15,8 @@ pub(crate) struct Inspection {
     pub(crate) search: Option<Regex>,
     /// Bodies are unpacked by their `content_encoding`.
     pub(crate) unpack: bool,
+    /// Fields of bodies are asked for, so bodies are unpacked, and MessagePack becomes JSON.
+    pub(crate) reads_fields: bool,
     pub(crate) limits: Limits,
     /// If there are rules, they say how much is left in place of `preview_bytes`.
     pub(crate) rules: Option<RuleBook>,
@@ -30,8 +32,12 @@ const UNPACKED_BYTES: usize = 16 << 20;
 impl Inspection {
     /// Says how much of each body the earlier stages have to keep.
     pub(crate) fn needed_bytes(&self) -> usize {
-        let reads_bodies =
-            self.search.is_some() || self.unpack || self.rules.is_some() || self.schema || self.keeps_spans;
+        let reads_bodies = self.search.is_some()
+            || self.unpack
+            || self.reads_fields
+            || self.rules.is_some()
+            || self.schema
+            || self.keeps_spans;
         let wanted = if reads_bodies { usize::MAX } else { self.preview_bytes };
         wanted.min(self.limits.kept_body_bytes())
     }
@@ -43,10 +49,14 @@ impl Inspection {
         if kept == self.limits.kept_body_bytes() && message.is_cut_at(kept) {
             health.reached(Limit::KeptBody, 1);
         }
-        if self.unpack {
+        if self.unpack || self.reads_fields {
             self.unpack(message, health);
         }
+        if self.reads_fields {
+            message_pack_to_json(message);
+        }
         if let Some(search) = &self.search {
+            health.packed_bodies += u64::from(message.decoded_size.is_none() && !self.unpack && is_packed(message));
             message.found = search.is_match(message.kept_body())
                 || message.properties().any(|(_, value)| holds(search, value, 0))
                 || message.extras().any(|(_, value)| holds(search, value, 0));
@@ -91,6 +101,25 @@ impl Inspection {
         health.reached(Limit::KeptBody, (unpacked.len() > limit).into());
         message.decoded_size = Some(if unpacked.len() > limit { Message::TOO_LARGE } else { unpacked.len() as u64 });
         message.replace_body(&unpacked[..unpacked.len().min(limit)]);
+    }
+}
+
+fn is_packed(message: &Message) -> bool {
+    let encoding = message.properties().text(Property::ContentEncoding).unwrap_or_default();
+    ["gzip", "x-gzip", "deflate", "zlib", "zstd"].iter().any(|name| encoding.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+fn message_pack_to_json(message: &mut Message) {
+    let kind = message.properties().text(Property::ContentType).unwrap_or_default().to_ascii_lowercase();
+    let mut body = message.kept_body();
+    if !kind.ends_with(b"msgpack") || body.len() > Limits::JSON_BODY || message.is_cut_at(body.len()) {
+        return;
+    }
+    // The reader counts two levels for each map or array.
+    let value = rmpv::decode::read_value_ref_with_max_depth(&mut body, 2 * Limits::NESTING).ok();
+    if let Some(json) = value.and_then(|value| serde_json::to_vec(&value.to_owned()).ok()) {
+        message.decoded_size = Some(json.len() as u64);
+        message.replace_body(&json);
     }
 }
 

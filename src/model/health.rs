@@ -112,6 +112,8 @@ health! {
     incomplete_messages,
     /// `--decode` could not unpack these bodies.
     undecodable_bodies,
+    /// These bodies were searched as they were sent, though they are packed.
+    packed_bodies,
     /// These messages are the broker's own, or this tool's.
     system_messages,
     /// The rules say not to trace these messages.

@@ -5,6 +5,7 @@ mod globs;
 mod hashing;
 mod health;
 mod limits;
+pub(crate) mod local_time;
 mod name;
 mod newest;
 mod prefetch;
@@ -34,9 +35,9 @@ pub(crate) use self::recent::Recent;
 pub(crate) use self::record::{
     Action, Assumption, Assumptions, BindingArguments, Body, Candidates, Category, Client, Close, Command, Consume,
     Counts, Coverage, Crossing, Death, Declaration, ErrorCode, Event, Fault, Field, Fields, Fingerprint, Form, Frame,
-    HangUp, Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Outlet, Publisher, Record,
-    Role, Routing, Seen, Settled, Span, Stall, StallCause, Trait, Traits, Unlinked, Withholding, deaths, first_death,
-    prefetched,
+    HangUp, Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Outlet, Publisher,
+    QueueFacts, Record, Role, Routing, Seen, Settled, Span, Stall, StallCause, Trait, Traits, Unlinked, Withholding,
+    deaths, first_death, prefetched,
 };
 #[cfg(test)]
 pub(crate) use self::seeded::seeded;

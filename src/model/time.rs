@@ -8,7 +8,7 @@ pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1_000_000_000;
 
 /// What the capturing machine's clock said, in nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Timestamp(pub(crate) i64);
 
 impl Timestamp {
@@ -43,17 +43,9 @@ impl Timestamp {
         self.known().map_or("unknown".into(), |time| format!("{:.6}", time.civil()))
     }
 
-    /// Formats the time of day in UTC, to the second.
-    pub(crate) fn clock(self) -> String {
-        self.time_of_day()[..8].into()
-    }
-
-    /// Formats the time of day in UTC, to the millisecond.
-    pub(crate) fn time_of_day(self) -> String {
-        if self == Timestamp::UNKNOWN {
-            return "??:??:??.???".into();
-        }
-        format!("{:.3}", jiff::tz::Offset::UTC.to_datetime(self.civil()).time())
+    /// Gives the start of its interval. Intervals are counted from 1970 on, so those that divide a day begin at midnight UTC.
+    pub(crate) fn floor(self, interval: Nanos) -> Timestamp {
+        Timestamp(self.0.saturating_sub(self.0.rem_euclid(interval)))
     }
 }
 

@@ -145,6 +145,7 @@ impl Recorder<'_> {
             stamp: self.journal.stamp,
             client: self.client.clone(),
             event,
+            vhost_id: 0,
             selected: true,
             selection_awaits_outcome: false,
         };

@@ -236,7 +236,7 @@ impl Flows {
         Some(line)
     }
 
-    pub(super) fn text(&self) -> String {
+    pub(super) fn text(&self, width: Option<usize>) -> String {
         let flows = self.busiest();
         let section = |is_delivery: bool, header: [&str; 5]| {
             let own: Vec<_> = flows.iter().filter(|flow| flow.consumer.is_some() == is_delivery).collect();
@@ -246,12 +246,14 @@ impl Flows {
             };
             match own.len() {
                 0 => String::new(),
-                1..=SHOWN => format!("\n{}", table(&header, own.iter().map(row))),
-                len => format!("\n{}... and {} more\n", table(&header, own[..SHOWN].iter().map(row)), len - SHOWN),
+                1..=SHOWN => format!("\n{}", table(width, &header, own.iter().map(row))),
+                len => {
+                    format!("\n{}... and {} more\n", table(width, &header, own[..SHOWN].iter().map(row)), len - SHOWN)
+                }
             }
         };
-        section(false, ["PUBLISHED", "COUNT", "CONFIRM p50", "p99", "OUTCOMES"])
-            + &section(true, ["DELIVERED", "COUNT", "WAIT p50", "p99", "OUTCOMES"])
+        section(false, ["PUBLISHED", "COUNT", "CONFIRM", "p99", "OUTCOMES"])
+            + &section(true, ["DELIVERED", "COUNT", "WAIT", "p99", "OUTCOMES"])
     }
 }
 

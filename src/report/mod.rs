@@ -1,35 +1,43 @@
 //! Summaries, views and findings. Each reads the records once, in bounded memory.
 
+mod columns;
 mod findings;
 mod flows;
 mod html;
 mod inventory;
 mod latencies;
+mod listing;
 mod outages;
 mod outcomes;
 mod party;
+mod queues;
 mod rows;
 mod sheet;
 mod trust;
+mod unmatched;
 mod views;
+
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 pub(crate) use self::findings::{Detectors, Finding};
 use self::flows::Flows;
 use self::inventory::Inventory;
+pub(crate) use self::listing::Listing;
+pub(crate) use self::queues::Detail;
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
-use self::views::View;
 use self::views::journeys::{Journeys, OpenJourneys};
+use self::views::{Scope, View};
 use crate::export;
 use crate::export::Format;
 use crate::filter::Filter;
-use crate::model::{Health, Limit, Limits, Message, Record, Timestamp};
+use crate::model::{Health, Limit, Limits, Message, Nanos, Record, Timestamp};
 use crate::outcome::{Observer, Revisions};
 
 /// The summary lists only this many findings, as it has to fit one screen.
-const SUMMARISED_FINDINGS: usize = 6;
+const SUMMARISED_FINDINGS: usize = 7;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Show {
@@ -37,6 +45,8 @@ pub(crate) enum Show {
     Messages,
     Summary,
     Findings,
+    Queues,
+    Lost,
     Journeys,
     Consumers,
     Connections,
@@ -49,6 +59,9 @@ pub(crate) struct Options {
     pub(crate) show: Show,
     /// If any record keys are given, records are grouped by them in place of `show`.
     pub(crate) by: Vec<String>,
+    /// If this is set, records are grouped by intervals of this length too.
+    pub(crate) every: Option<Nanos>,
+    pub(crate) listing: Arc<Listing>,
     pub(crate) limits: Limits,
     pub(crate) filter: Filter,
     pub(crate) output: export::Options,
@@ -58,6 +71,14 @@ pub(crate) struct Options {
     pub(crate) command: String,
     /// The user gave lists of the broker's connections or consumers.
     pub(crate) has_lists: bool,
+    /// Standard error has this many columns, if it is a terminal.
+    pub(crate) closing_width: Option<usize>,
+}
+
+impl Options {
+    fn is_grouped(&self) -> bool {
+        !self.by.is_empty() || self.every.is_some()
+    }
 }
 
 pub(crate) struct Reports {
@@ -84,9 +105,11 @@ impl Observer for Observers {
         self.detectors.observe(record);
         if let Some(view) = &mut self.view {
             view.observe(record);
+            view.make_room(&self.detectors.queues);
         }
         if let Some(page) = &mut self.page {
             page.observe(record);
+            page.make_room(&self.detectors.queues);
         }
     }
 
@@ -117,14 +140,17 @@ pub(crate) struct Conclusion {
     pub(crate) has_findings: bool,
 }
 
-fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn View>> {
+fn view(options: &Options) -> Option<Box<dyn View>> {
+    let Options { show, by, every, limits, output, listing, .. } = options;
     Some(match show {
-        _ if !by.is_empty() => Box::new(views::groups::Groups::new(by.clone(), output, *limits)),
+        _ if options.is_grouped() => Box::new(views::groups::Groups::new(by, *every, output, *limits)),
         Show::Messages | Show::Summary | Show::Findings => return None,
+        Show::Queues => Box::new(views::queues::QueueRows),
+        Show::Lost => Box::new(views::lost::LostRows::new(output, limits.report_rows())),
         Show::Journeys => {
             Box::new(Journeys::new(OpenJourneys::new(*limits, output.payload_bytes), output.format != Format::Text))
         }
-        Show::Consumers => Box::new(views::consumers::Consumers::new(*limits, false)),
+        Show::Consumers => Box::new(views::consumers::Consumers::new(*limits, false, listing.clone())),
         Show::Connections => Box::new(views::connections::ConnectionRows::new(*limits)),
         Show::Rpc => Box::new(views::rpc::Calls::new(*limits)),
         Show::Federation => Box::new(views::federation::Audit::new(*limits)),
@@ -132,7 +158,13 @@ fn view(Options { show, by, limits, output, .. }: &Options) -> Option<Box<dyn Vi
 }
 
 fn summarised(findings: &[Finding]) -> String {
-    let listed: String = findings.iter().take(SUMMARISED_FINDINGS).map(Finding::headline).collect();
+    // Where not all fit, each kind is named before any has a second line.
+    let is_repeat = |place: usize| place > 0 && findings[place - 1].kind == findings[place].kind;
+    let mut places: Vec<usize> = (0..findings.len()).collect();
+    places.sort_by_key(|&place| is_repeat(place));
+    places.truncate(SUMMARISED_FINDINGS);
+    places.sort_unstable();
+    let listed: String = places.into_iter().map(|place| findings[place].headline()).collect();
     match findings.len() {
         0 => String::new(),
         1..=SUMMARISED_FINDINGS => format!("\n{listed}--show findings gives the evidence and the fix.\n"),
@@ -142,16 +174,21 @@ fn summarised(findings: &[Finding]) -> String {
 
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
+        let detail = match options.show {
+            Show::Queues => Detail::Shown,
+            Show::Lost => Detail::Copies,
+            _ => Detail::None,
+        };
         let observers = Observers {
             trust: Trust::new(options.has_lists),
             flows: Flows::new(options.limits),
-            detectors: Detectors::new(options.limits),
+            detectors: Detectors::new(options.limits, detail, options.listing.clone()),
             inventory: options.filter.is_narrow().then(Inventory::new),
             view: view(&options),
             page: options.html.map(|payload_bytes| html::Page::new(options.limits, payload_bytes)),
         };
-        // Only groups, and journeys that the filter picks by their outcome, read a body after its record has passed.
-        let keeps_bodies = !options.by.is_empty() || !options.filter.outcomes.is_empty();
+        // Only groups, lost messages, and journeys that the filter picks by their outcome, read a body after its record has passed.
+        let keeps_bodies = options.is_grouped() || detail == Detail::Copies || !options.filter.outcomes.is_empty();
         let revisions = Revisions::new(options.limits, options.filter.outcomes.clone(), keeps_bodies);
         Reports { options, revisions, observers, left_out: 0, has_rows: false }
     }
@@ -162,7 +199,10 @@ impl Reports {
 
     /// Takes the rows of the view that can be written already. A live source gives the time.
     pub(crate) fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
-        let sheet = self.observers.view.as_mut().map(|view| view.take_ready(now)).unwrap_or_default();
+        let Observers { view, detectors, .. } = &mut self.observers;
+        let scope = Scope { queues: &detectors.queues, filter: &self.options.filter, width: self.options.output.width };
+        let sheet = view.as_mut().map(|view| view.take_ready(now, &scope)).unwrap_or_default();
+        detectors.queues.evicted.clear();
         self.left_out += sheet.left_out;
         self.has_rows |= !sheet.text.is_empty() || !sheet.rows.is_empty();
         sheet
@@ -172,22 +212,31 @@ impl Reports {
         self.revisions.finish(&mut self.observers);
         let Observers { trust, mut flows, detectors, inventory, view, page } = self.observers;
         flows.catch_up();
-        let Options { show, by, filter, command, output, .. } = &self.options;
-        let mut sheet = view.map(|view| view.finish()).unwrap_or_default();
+        let Options { show, filter, command, output, .. } = &self.options;
+        let scope = Scope { queues: &detectors.queues, filter, width: output.width };
+        let mut sheet = view.map(|view| view.finish(&scope)).unwrap_or_default();
         let findings = detectors.poll(filter, health);
         health.reached(Limit::LateOutcomes, self.revisions.missed);
         health.reached(Limit::ReportRows, flows.rows.left_out + detectors.left_out() + self.left_out + sheet.left_out);
 
         let mut notes = trust.sentences(health);
         notes.extend(flows.assumed());
+        let period = detectors
+            .queues
+            .began
+            .and_then(|began| began.time.known())
+            .map(|began| Timestamp::period(began, detectors.queues.now.time));
         let headline = flows.headline(filter.is_narrow());
-        let mut brief: String = notes.iter().chain(&headline).map(|line| format!("{line}\n")).collect();
+        let period = period.filter(|_| matches!(show, Show::Summary));
+        let mut brief: String = period.iter().chain(&notes).chain(&headline).map(|line| format!("{line}\n")).collect();
         if let Some(inventory) = inventory {
             brief += &inventory.text();
         }
         // Someone who searches for a message did not ask about the rest.
         let noted = if filter.picks_messages() { String::new() } else { summarised(&findings) };
-        let summary = format!("{brief}{noted}{}", flows.text());
+        let width = if *show == Show::Summary { output.width } else { self.options.closing_width };
+        let summary = format!("{brief}{noted}{}", flows.text(width));
+        brief.extend(sheet.notes.iter().map(|note| format!("{note}\n")));
         let finding_rows = || findings.iter().map(|finding| finding.json(command)).collect::<Vec<_>>();
         let overview = || {
             json!({
@@ -208,22 +257,24 @@ impl Reports {
                 "flows": flows.busiest().into_iter().map(|flow| flow.json()).collect::<Value>(),
             })
         };
-        let html = page.map(|page| page.finish(overview(), &flows, command));
+        let html = page.map(|page| page.finish(overview(), &flows, &detectors.queues, command));
         let closing = match show {
-            Show::Messages if by.is_empty() => summary,
+            Show::Messages if !self.options.is_grouped() => summary,
             Show::Summary => {
                 sheet.text = summary;
-                if output.format != Format::Text {
-                    sheet.rows.push(overview());
+                match output.format {
+                    Format::Text => {}
+                    Format::Csv => sheet.rows = flows.busiest().into_iter().map(|flow| flow.json()).collect(),
+                    _ => sheet.rows.push(overview()),
                 }
-                String::new()
+                if output.format == Format::Csv { brief } else { String::new() }
             }
             Show::Findings => {
                 sheet.text = findings.iter().map(|finding| finding.text(command)).collect::<Vec<_>>().join("\n");
                 sheet.rows = finding_rows();
                 brief + if findings.is_empty() { "No findings.\n" } else { "" } + &detectors.unchecked(health)
             }
-            _ if self.has_rows || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,
+            _ if self.has_rows || *show == Show::Lost || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,
             _ if filter.is_narrow() => brief + "Nothing in this view matches the filters.\n",
             Show::Federation => {
                 brief + "No federation link or shovel consumes in this capture. Capture on the upstream nodes.\n"

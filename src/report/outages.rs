@@ -176,7 +176,7 @@ impl Outages {
     }
 
     /// Gives the first restart of the server that came after a moment.
-    #[allow(dead_code, reason = "the account of queues is about to use it")]
+
     pub(super) fn restart_after(&self, server: SocketAddr, at: Moment) -> Option<&Outage> {
         self.all
             .iter()

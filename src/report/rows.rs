@@ -26,6 +26,7 @@ pub(super) struct RowKey(u64);
 /// Rows in order of first appearance, found by a hash of their key so that a lookup copies nothing.
 ///
 /// A full table drops the half that is worth least. So a new row always gets in, and has time to prove its worth.
+#[derive(Clone)]
 pub(super) struct Rows<T> {
     places: HashMap<u64, usize>,
     pub(super) all: Vec<T>,
@@ -43,7 +44,6 @@ impl<T: Row> Rows<T> {
         self.get(RowKey(hash(key)))
     }
 
-    #[allow(dead_code, reason = "the account of queues is about to use it")]
     pub(super) fn read(&self, key: impl Hash) -> Option<&T> {
         self.all.get(*self.places.get(&hash(key))?)
     }
@@ -83,19 +83,29 @@ impl<T: Row> Rows<T> {
     pub(super) fn make_room(&mut self) -> Vec<T> {
         let mut ranked: Vec<usize> = (0..self.all.len()).collect();
         ranked.sort_by_cached_key(|&place| Reverse((self.all[place].worth(), place)));
-        let mut kept = ranked[..ranked.len() / 2].to_vec();
-        kept.sort_unstable();
-        self.places.retain(|_, place| kept.binary_search(place).map(|new| *place = new).is_ok());
-        let mut dropped = Vec::new();
-        for (place, row) in std::mem::take(&mut self.all).into_iter().enumerate() {
-            if kept.binary_search(&place).is_ok() {
-                self.all.push(row);
-            } else {
-                self.left_out += row.records();
-                dropped.push(row);
-            }
+        let mut goes = vec![true; ranked.len()];
+        for &place in &ranked[..ranked.len() / 2] {
+            goes[place] = false;
         }
+        let dropped = self.remove(&goes);
+        self.left_out += dropped.iter().map(Row::records).sum::<u64>();
         dropped
+    }
+
+    pub(super) fn take_if(&mut self, is_taken: impl Fn(&T) -> bool) -> Vec<T> {
+        self.remove(&self.all.iter().map(is_taken).collect::<Vec<bool>>())
+    }
+
+    /// Takes out the rows at whose place `goes` is set.
+    fn remove(&mut self, goes: &[bool]) -> Vec<T> {
+        let mut removed = Vec::new();
+        let mut new_places = Vec::with_capacity(goes.len());
+        for (row, &goes) in std::mem::take(&mut self.all).into_iter().zip(goes) {
+            new_places.push(self.all.len());
+            if goes { removed.push(row) } else { self.all.push(row) }
+        }
+        self.places.retain(|_, place| !goes[std::mem::replace(place, new_places[*place])]);
+        removed
     }
 }
 

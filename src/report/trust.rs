@@ -91,6 +91,7 @@ impl Trust {
         say(health.encrypted_connections, "connection", &self.key_advice());
         say(health.unsupported_connections, "connection", &self.unsupported_advice(health));
         say(health.unnamed_connections, "connection", &self.unnamed_advice(health));
+        say(health.packed_bodies, "message", "searched with a packed body. Add --decode to search what it holds.");
         say(health.undecodable_bodies, "message", "could not be unpacked by content_encoding, and searched as sent.");
         say(
             health.clock_steps,

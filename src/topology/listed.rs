@@ -22,7 +22,6 @@ pub(crate) struct ListedConsumer {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[allow(dead_code, reason = "the reports are about to read it")]
 pub(crate) struct ListedQueue {
     pub(crate) vhost: Option<Name>,
     pub(crate) name: Name,

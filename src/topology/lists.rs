@@ -16,7 +16,6 @@ pub(crate) const LARGEST_LIST: u64 = 1 << 30;
 pub(crate) enum Topic {
     Connections,
     Consumers,
-    /// It has no flag.
     Queues,
     Definitions,
     /// Completes the definitions that came last. It has no flag.

@@ -22,7 +22,6 @@ mod walk;
 
 pub(crate) use self::definitions::Definitions;
 pub(crate) use self::listed::ListedConsumer;
-#[allow(unused_imports, reason = "the reports are about to read it")]
 pub(crate) use self::listed::ListedQueue;
 pub(crate) use self::lists::{LARGEST_LIST, ListError, Lists, Topic};
 pub(crate) use self::periods::Periods;

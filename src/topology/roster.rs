@@ -27,6 +27,7 @@ struct ListedConnection {
     user: Option<Name>,
     vhost: Option<Name>,
     name: Option<Name>,
+    library: Option<Name>,
     node: Option<Name>,
 }
 
@@ -35,6 +36,12 @@ fn is_random(tag: &[u8]) -> bool {
     let hex_digits = |run: &[u8]| run.iter().filter(|byte| byte.is_ascii_hexdigit()).count();
     tag.starts_with(b"amq.ctag-")
         || tag.split(|&byte| !byte.is_ascii_hexdigit() && byte != b'-').any(|run| hex_digits(run) >= 32)
+}
+
+fn library(properties: &Value) -> Option<Name> {
+    let product = properties["product"].as_str()?;
+    let version = properties["version"].as_str().or(properties["product_version"].as_str());
+    Some(version.map_or(product.into(), |version| format!("{product} {version}").into()))
 }
 
 impl Roster {
@@ -49,6 +56,7 @@ impl Roster {
                 user: name(&row["user"]),
                 vhost: name(&row["vhost"]),
                 name: name(&row["user_provided_name"]).or(name(&row["client_properties"]["connection_name"])),
+                library: library(&row["client_properties"]),
                 node: name(&row["node"]),
             };
             self.nodes.extend(listed.server.zip(listed.node.clone()));
@@ -98,8 +106,9 @@ impl Roster {
             let is_here = |listed: &ListedConnection| listed.server == Some(client.server) || client.node.is_none();
             let fitting = listed.iter().enumerate().filter(|(_, listed)| began_before(listed) && is_here(listed));
             let Some((place, _)) = fitting.max_by_key(|(_, listed)| listed.connected_at) else { return Vec::new() };
-            let ListedConnection { user, vhost, name, node, .. } = listed.swap_remove(place);
+            let ListedConnection { user, vhost, name, library, node, .. } = listed.swap_remove(place);
             (client.user, client.vhost, client.name, client.node) = (user, vhost, name, node);
+            client.library = library;
         }
         let consumers = self.consumers.remove(&client.address).unwrap_or_default();
         if let Some(consumer) = consumers.first() {

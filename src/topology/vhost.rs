@@ -47,6 +47,8 @@ pub(crate) struct Vhost {
     pub(super) counted_entries: usize,
     /// These are the ids of the queues that have gone with their owner or their last consumer.
     pub(super) deleted: Vec<u32>,
+    /// These are their names, for the record of the command that has ended them.
+    pub(crate) abandoned: Vec<Name>,
 }
 
 impl Vhost {
@@ -320,6 +322,7 @@ impl Vhost {
         queue.note_use(at);
         let id = queue.id;
         self.deleted.push(id);
+        self.abandoned.push(name.clone());
         self.delete_queue(name, at, at);
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Walk<'a> {
         queues.sort();
         queues.dedup();
         queues.shrink_to_fit();
-        Routing { queues, complete, coverage, presumed, erratic, nearest: nearest.clone() }
+        Routing { facts: Default::default(), queues, complete, coverage, presumed, erratic, nearest: nearest.clone() }
     }
 }
 

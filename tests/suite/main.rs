@@ -1,6 +1,7 @@
 //! The tests that need no server. They share one binary, because each is linked separately.
 
 mod envelopes;
+mod queues;
 mod recording;
 mod run;
 mod talk;
@@ -28,6 +29,7 @@ mod known_faults;
 mod late_outcomes;
 mod layers;
 mod library;
+mod lost;
 mod mixed_broker;
 mod mqtt;
 mod network;
@@ -47,6 +49,7 @@ mod speak;
 mod statements;
 mod stomp;
 mod streams;
+mod terminal;
 mod translation;
 mod twins;
 mod unread;

@@ -7,8 +7,6 @@ use crate::talk::Talk;
 use crate::talk::frames::{GREETING, HEARTBEAT, method, short};
 use crate::talk::packets::{Flag, pcap};
 
-const SHUTDOWN: &str = "CONNECTION_FORCED - broker forced connection closure with reason 'shutdown'";
-
 fn findings(talk: &Talk, keys: &str) -> Value {
     analyze_pcap(talk.pcap(), "--show findings --json").trace().pick("finding", keys)
 }
@@ -83,7 +81,7 @@ fn a_closed_port_and_a_lost_syn_are_told_apart() {
 fn a_restart_is_one_finding_with_its_length_and_clients() {
     let mut talk = Talk::default();
     for client in ["alice", "bob"].map(|user| talk.login(user).id) {
-        talk.on(client).refuse(0, 320, SHUTDOWN).hang_up();
+        talk.on(client).shut_down();
     }
     talk.wait(5000);
     talk.connect_in_vain();

@@ -168,7 +168,6 @@ pub(crate) struct HangUp {
     pub(crate) was_stalled: bool,
 
     /// TCP has not acknowledged what each peer sent from this packet on. The client is first.
-    #[allow(dead_code, reason = "the account of queues is about to use it")]
     pub(crate) unacknowledged: [Option<Stamp>; 2],
 }
 

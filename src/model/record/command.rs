@@ -18,6 +18,8 @@ pub(crate) struct Command {
     pub(crate) fields: Fields,
     /// No frame says this: the broker does it for the client. Its record has no id, and goes no further than the linker.
     pub(crate) is_implied: bool,
+    /// These queues go away with it, as it ends their owner or their last consumer.
+    pub(crate) abandoned: Vec<Name>,
 }
 
 /// What a command is about.
@@ -49,6 +51,7 @@ impl Command {
             asked,
             seen: Seen::Whole,
             trouble: false,
+            abandoned: Vec::new(),
             fields,
             is_implied: false,
         }

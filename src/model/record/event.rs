@@ -19,6 +19,8 @@ pub(crate) struct Record {
     pub(crate) id: Id,
     pub(crate) stamp: Stamp,
     pub(crate) client: Arc<Client>,
+    /// The linker tells vhosts apart by this number, as two brokers may each have one of the same name.
+    pub(crate) vhost_id: u32,
     pub(crate) event: Event,
     /// The record passes the user's filters.
     pub(crate) selected: bool,

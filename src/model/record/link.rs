@@ -1,9 +1,9 @@
 //! Where a delivery came from, and where a publish went.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{Assumptions, Client, Id, Role};
+use super::{Assumptions, Client, Id, QueueFacts, Role};
 use crate::model::{Name, Nanos};
 
 #[derive(Clone, Debug)]
@@ -104,7 +104,8 @@ pub(crate) struct Hop {
 pub(crate) struct Routing {
     /// Sorted.
     pub(crate) queues: Vec<Name>,
-
+    /// These are in the order of the queues. The first publish that goes this way fills them in.
+    pub(crate) facts: OnceLock<Box<[QueueFacts]>>,
     /// Every exchange on the way is known, and none picks by a hash or has been seen to route otherwise.
     pub(crate) complete: bool,
     /// Of the exchange on the way whose bindings are least known.
@@ -131,7 +132,7 @@ pub(crate) enum Coverage {
 impl Routing {
     /// Gives its size in bytes. The names are shared with the model of the broker.
     pub(crate) fn weight(&self) -> usize {
-        size_of::<Routing>() + size_of_val(&self.queues[..])
+        size_of::<Routing>() + self.queues.len() * (size_of::<Name>() + size_of::<QueueFacts>())
     }
 
     /// Only a whole list of bindings proves "none".

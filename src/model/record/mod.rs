@@ -15,6 +15,7 @@ mod identity;
 mod link;
 mod message;
 mod outcome;
+mod queue_facts;
 
 pub(crate) use self::action::{
     Action, BindingArguments, Category, Close, Consume, Counts, Declaration, ErrorCode, HangUp, Hint,
@@ -33,3 +34,4 @@ pub(crate) use self::identity::{Fingerprint, Identity, Marks, Outlet, Trait, Tra
 pub(crate) use self::link::{Candidates, Coverage, Crossing, Hop, Link, Publisher, Routing, Unlinked};
 pub(crate) use self::message::{Kind, Message, Span};
 pub(crate) use self::outcome::Outcome;
+pub(crate) use self::queue_facts::QueueFacts;

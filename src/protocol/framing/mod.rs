@@ -42,6 +42,9 @@ impl Framing {
         let Framing { clock, unwrapper, reassembler, readers } = self;
         readers.items.items.reserve(batch.packets.len() * 2);
         readers.learn_keys(&batch.secrets, reassembler.passed_until());
+        if let Some(first) = batch.packets.first() {
+            first.time.note_first_day();
+        }
         let mut listener = |slot: Slot, arrival: &Arrival, event: Event<'_>| readers.handle(slot, arrival, event);
         for (place, packet) in batch.packets.iter().enumerate() {
             if let Some(soon) = batch.packets.get(place + 4) {

@@ -16,11 +16,13 @@ const LISTED_NAMES: usize = 4;
 
 /// The kinds are ordered worst first: lost messages, then stopped work, then waste.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(dead_code, reason = "the account of queues is about to use it")]
+
 pub(crate) enum FindingKind {
     MessagesLost,
     Unroutable,
     BrokerShutdown,
+    QueueGrowing,
+    NoConsumer,
     ConnectionRefused,
     NoBroker,
     WrongPort,
@@ -36,8 +38,6 @@ pub(crate) enum FindingKind {
     HeaderTooLarge,
     ConsumerCancelled,
     BrokerError,
-    QueueGrowing,
-    NoConsumer,
     RedeliveryLoop,
     HeartbeatTimeout,
     IdleTimeout,
@@ -96,8 +96,10 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     pub(super) fn new(client: &Client, at: Stamp) -> Evidence {
-        let party = Party::of(client);
-        let vhost = client.vhost.clone();
+        Evidence::of_party(Party::of(client), client.vhost.clone(), at)
+    }
+
+    pub(super) fn of_party(party: Party, vhost: Option<Name>, at: Stamp) -> Evidence {
         Evidence { party, vhost, count: 0, first: at, last: at, packets: SmallVec::new() }
     }
 
@@ -137,7 +139,6 @@ pub(crate) struct Finding {
     pub(crate) kind: FindingKind,
     pub(crate) is_certain: bool,
     /// The capture shows that the trouble has ended.
-    #[allow(dead_code, reason = "the account of queues is about to use it")]
     pub(crate) is_over: bool,
     pub(crate) evidence: Evidence,
     /// These clients are affected, if there are more than the one of the evidence.
@@ -239,6 +240,7 @@ impl Finding {
             "count": count,
             "first": first.time.rfc3339(),
             "last": last.time.rfc3339(),
+            "ended": self.is_over,
             "packets": packets[..],
             "text": self.text,
             "advice": self.advice,

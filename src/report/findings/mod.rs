@@ -2,6 +2,7 @@
 //!
 //! A false alarm costs more than a miss. Evidence is taken from all records; filters pick among the findings.
 
+mod backlogs;
 mod churn;
 mod connecting;
 mod detector;
@@ -17,14 +18,16 @@ mod stalls;
 mod unroutable;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use self::detector::{Context, Detector};
 pub(crate) use self::finding::Finding;
 use self::finding::FindingKind;
-use super::outages::Outages;
+use super::listing::Listing;
+use super::queues::{Detail, Queues};
 use super::rows::hash;
 use crate::filter::Filter;
-use crate::model::{HashSet, Health, Limits, Message, Record, Stamp};
+use crate::model::{HashSet, Health, Limits, Message, Record};
 use crate::outcome::Observer;
 
 /// Lists the detectors. Each sees every record, so it is called directly rather than through a pointer.
@@ -32,13 +35,12 @@ macro_rules! detectors {
     ($($name:ident: $detector:ty,)*) => {
         pub(crate) struct Detectors {
             $($name: $detector,)*
-            outages: Outages,
-            now: Stamp,
+            pub(super) queues: Queues,
         }
 
         impl Detectors {
-            pub(crate) fn new(limits: Limits) -> Detectors {
-                Detectors { $($name: <$detector>::new(limits),)* outages: Outages::default(), now: Stamp::default() }
+            pub(crate) fn new(limits: Limits, detail: Detail, listing: Arc<Listing>) -> Detectors {
+                Detectors { $($name: <$detector>::new(limits),)* queues: Queues::new(limits, detail, listing) }
             }
 
             fn all(&self) -> impl Iterator<Item = &dyn Detector> {
@@ -48,14 +50,12 @@ macro_rules! detectors {
 
         impl Observer for Detectors {
             fn observe(&mut self, record: &Record) {
-                self.now = record.stamp;
-                if let Some(command) = record.command() {
-                    self.outages.observe(record, &command.action);
-                }
+                self.queues.observe(record);
                 $(self.$name.observe(record);)*
             }
 
             fn conclude(&mut self, record: &Record, message: &Message) {
+                self.queues.conclude(record, message);
                 $(self.$name.conclude(record, message);)*
             }
         }
@@ -65,7 +65,6 @@ macro_rules! detectors {
 detectors! {
     unroutable: unroutable::Unroutable,
     loops: loops::Loops,
-    slow_consumers: pace::SlowConsumers,
     churn: churn::Churn,
     refusals: refusals::Refusals,
     stalls: stalls::Stalls,
@@ -78,8 +77,10 @@ detectors! {
 impl Detectors {
     /// Gives the findings so far that pass the filter, worst first.
     pub(crate) fn poll(&self, filter: &Filter, health: &Health) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = self.outages.all.iter().map(shutdown::finding).collect();
-        let context = Context { health, outages: &self.outages, now: self.now };
+        let mut findings: Vec<Finding> = self.queues.outages.all.iter().map(shutdown::finding).collect();
+        backlogs::poll(&self.queues, &mut findings);
+        pace::poll(&self.queues.consumers, &mut findings);
+        let context = Context { health, outages: &self.queues.outages, now: self.queues.now };
         for detector in self.all() {
             detector.poll(&context, &mut findings);
         }
@@ -103,6 +104,6 @@ impl Detectors {
     }
 
     pub(crate) fn left_out(&self) -> u64 {
-        self.all().map(|detector| detector.left_out()).sum()
+        self.all().map(|detector| detector.left_out()).sum::<u64>() + self.queues.left_out()
     }
 }

@@ -1,10 +1,8 @@
 //! Consumers that fall behind, or never acknowledge.
 
-use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model::{HashMap, Limits, Message, Nanos, Outcome, Record, SECOND};
-use crate::outcome::Observer;
+use crate::model::{HashMap, Nanos, Outcome, SECOND};
 use crate::report::party::Party;
 use crate::report::views::consumers::{Consumer, Consumers};
 
@@ -105,48 +103,23 @@ impl Consumer {
     }
 }
 
-pub(super) struct SlowConsumers(Consumers);
-
-impl SlowConsumers {
-    pub(super) fn new(limits: Limits) -> SlowConsumers {
-        SlowConsumers(Consumers::new(limits, true))
-    }
-}
-
-impl Observer for SlowConsumers {
-    fn observe(&mut self, record: &Record) {
-        self.0.observe(record);
-    }
-
-    fn conclude(&mut self, record: &Record, message: &Message) {
-        self.0.conclude(record, message);
-    }
-}
-
-impl Detector for SlowConsumers {
-    fn poll(&self, _: &Context<'_>, findings: &mut Vec<Finding>) {
-        // For each queue, these are the two shortest times, as a consumer is not its own peer.
-        let mut fastest = HashMap::<_, [Nanos; 2]>::default();
-        for own in &self.0.rows.all {
-            if let Some((queue, work)) = own.queue.as_ref().zip(own.typical_work()) {
-                let [first, second] = fastest.entry((&own.client.vhost, queue)).or_insert([Nanos::MAX; 2]);
-                *second = work.max(*first).min(*second);
-                *first = work.min(*first);
-            }
-        }
-        for own in &self.0.rows.all {
-            let times = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue)));
-            let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
-            let fastest = other.filter(|&time| time != Nanos::MAX);
-
-            if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
-                findings.push(finding);
-            }
+pub(super) fn poll(consumers: &Consumers, findings: &mut Vec<Finding>) {
+    // For each queue, these are the two shortest times, as a consumer is not its own peer.
+    let mut fastest = HashMap::<_, [Nanos; 2]>::default();
+    for own in &consumers.rows.all {
+        if let Some((queue, work)) = own.queue.as_ref().zip(own.typical_work()) {
+            let [first, second] = fastest.entry((&own.client.vhost, queue)).or_insert([Nanos::MAX; 2]);
+            *second = work.max(*first).min(*second);
+            *first = work.min(*first);
         }
     }
+    for own in &consumers.rows.all {
+        let times = own.queue.as_ref().and_then(|queue| fastest.get(&(&own.client.vhost, queue)));
+        let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
+        let fastest = other.filter(|&time| time != Nanos::MAX);
 
-    fn left_out(&self) -> u64 {
-        // A finding needs a consumer that is open or has left something unacked, and those go last.
-        0
+        if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
+            findings.push(finding);
+        }
     }
 }

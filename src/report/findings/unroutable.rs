@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::detector::{Context, Detector};
 use super::finding::{Evidence, Finding, FindingKind, flag};
 use crate::export::words::{counted, route};
-use crate::model::{Coverage, HashSet, Health, Kind, Limits, Message, Name, Outcome, Record, deaths};
+use crate::model::{Coverage, HashSet, Health, Kind, Limits, Message, Name, Record, deaths};
 use crate::outcome::Observer;
 use crate::report::party::Party;
 use crate::report::rows::{Row, Rows};
+use crate::report::unmatched::{Proof, proof};
 
 /// The wire does not show bindings from before the capture, so one or two publishes prove too little.
 const LEAST_SUSPICIOUS: u64 = 3;
@@ -20,19 +21,6 @@ pub(super) struct Unroutable {
     capacity: usize,
     /// This counts, by route, the publishes whose queues are unknown and that would be dropped without a word.
     unknown: Rows<(u64, u64)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Proof {
-    /// None of the known bindings matches.
-    Unmatched(Coverage),
-    Returned,
-}
-
-impl Proof {
-    fn is_certain(self) -> bool {
-        self >= Proof::Unmatched(Coverage::Whole)
-    }
 }
 
 struct Route {
@@ -48,17 +36,6 @@ impl Row for Route {
     fn records(&self) -> u64 {
         self.evidence.count
     }
-}
-
-fn proof(message: &Message) -> Option<Proof> {
-    if message.outcome == Outcome::Returned {
-        return (!message.may_pass_despite_return()).then_some(Proof::Returned);
-    }
-    let routing = message.routing.as_ref().filter(|routing| routing.complete && routing.queues.is_empty())?;
-    // With `mandatory`, the lack of a return shows that it was routed.
-    let is_silent = message.mandatory == Some(false) && !message.outcome.is_failure();
-    (is_silent && (routing.coverage > Coverage::Wire || routing.nearest.is_some()))
-        .then_some(Proof::Unmatched(routing.coverage))
 }
 
 /// Celery sends its events and its calls for other workers whether or not anyone listens.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use self::timeline::Timeline;
 use super::flows::Flows;
+use super::queues::Queues;
 use super::views::journeys::{Journey, OpenJourneys};
 use crate::model::{Limits, Message, Record};
 use crate::outcome::Observer;
@@ -63,9 +64,13 @@ impl Page {
         Page { timeline, open, kept: EmbeddedJourneys::default(), has_bodies: payload_bytes > 0 }
     }
 
-    pub(super) fn finish(mut self, mut data: Value, flows: &Flows, command: &str) -> String {
+    pub(super) fn make_room(&mut self, account: &Queues) {
+        self.open.make_room(account, &mut |journey| self.kept.add(&journey));
+    }
+
+    pub(super) fn finish(mut self, mut data: Value, flows: &Flows, account: &Queues, command: &str) -> String {
         data["flows"] = flows.coarse();
-        self.open.release(|_| true, &mut |journey| self.kept.add(&journey));
+        self.open.release(|_| true, account, &mut |journey| self.kept.add(&journey));
         data["left_out"] = json!({
             "flows": cut(&mut data["flows"], MOST_FLOWS),
             "findings": cut(&mut data["findings"], MOST_FINDINGS),
@@ -96,7 +101,7 @@ impl Page {
 impl Observer for Page {
     fn observe(&mut self, record: &Record) {
         self.timeline.observe(record);
-        self.open.observe(record, &mut |journey| self.kept.add(&journey));
+        self.open.observe(record);
     }
 
     fn conclude(&mut self, record: &Record, message: &Message) {

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::view::View;
+use super::view::{Scope, View};
 use crate::export::words::{duration, or_unknown};
 use crate::model::{Action, Client, HangUp, Kind, Limits, Message, Record, Stamp, Timestamp};
 use crate::outcome::Observer;
-use crate::report::sheet::{Sheet, identity};
+use crate::report::sheet::{Sheet, identity, table};
 
 pub(crate) struct ConnectionRows {
     open: BTreeMap<u64, ConnectionRow>,
     capacity: usize,
-    has_header: bool,
+    /// These lines of text wait to be sorted by the start of their connection.
+    lines: Vec<(u64, Vec<String>)>,
     sheet: Sheet,
 }
 
@@ -28,13 +29,6 @@ struct ConnectionRow {
     /// The row waits for the outcomes of this many messages, as the filter goes by them.
     undecided: u64,
     end: Option<(Stamp, Action)>,
-}
-
-fn line([time, client, vhost, channels, published, received, lasted, rest]: [&str; 8]) -> String {
-    let line = format!(
-        "{time:<12}  {client:<30}  {vhost:<10}  {channels:>8}  {published:>9}  {received:>8}  {lasted:>6}  {rest}"
-    );
-    line.trim_end().to_string() + "\n"
 }
 
 /// Says how a connection ended, if the action ends one.
@@ -74,9 +68,15 @@ impl ConnectionRows {
         ConnectionRows {
             open: BTreeMap::new(),
             capacity: limits.connections(),
-            has_header: false,
+            lines: Vec::new(),
             sheet: Sheet::default(),
         }
+    }
+
+    fn write_lines(&mut self, scope: &Scope<'_>) {
+        self.lines.sort_by_key(|(number, _)| *number);
+        let header = ["OPENED", "CLIENT", "VHOST", "SENT", "GOT", "LASTED", "NAME, LIBRARY", "END"];
+        self.sheet.text += &table(scope.width, &header, self.lines.drain(..).map(|(_, cells)| cells));
     }
 
     fn write_if_over(&mut self, number: u64) {
@@ -92,10 +92,7 @@ impl ConnectionRows {
             return;
         };
         let end = end.as_ref();
-        if !std::mem::replace(&mut self.has_header, true) {
-            self.sheet.text +=
-                &line(["OPENED", "CLIENT", "VHOST", "CHANNELS", "PUBLISHED", "RECEIVED", "LASTED", "END"]);
-        }
+
         let is_readable =
             end.is_none_or(|(_, close)| !matches!(close, Action::Encrypted { .. } | Action::Unsupported { .. }));
         // A connection that was refused has no record but that of its end.
@@ -106,22 +103,25 @@ impl ConnectionRows {
         let closed = end.filter(|_| is_readable).map(|(last, _)| *last);
         let lasted = closed.filter(|_| opened.is_some()).and_then(|last| last.measured(last.moment - first.moment));
         let counts = [channels, published, received].map(|count| is_readable.then_some(count));
-        let [channels, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
+        let [_, published, received] = counts.map(|count| count.map_or("?".into(), |count| count.to_string()));
         let via = client.proxy.map(|proxy| format!("via {}", proxy.ip()));
         let labels: Vec<String> =
             [&client.name, &client.library].into_iter().flatten().map(ToString::to_string).chain(via).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!(" ({})", labels.join(", ")) };
+
         let how = end.and_then(|(_, close)| ending(close));
-        self.sheet.text += &line([
-            &opened.map_or("earlier".into(), Timestamp::time_of_day),
-            &client.to_string(),
-            &or_unknown(client.vhost.as_deref()),
-            &channels,
-            &published,
-            &received,
-            &lasted.map_or("-".into(), duration),
-            &format!("{}{labels}", how.as_deref().unwrap_or("still open")),
-        ]);
+        let cells = vec![
+            opened.map_or("earlier".into(), Timestamp::clock),
+            client.to_string(),
+            or_unknown(client.vhost.as_deref()).into(),
+            published,
+            received,
+            lasted.map_or("-".into(), duration),
+            labels.join(", "),
+            // The broker's error has a name, and then a long text that `--events problem` shows.
+            how.as_deref().and_then(|how| how.split(" - ").next()).unwrap_or("still open").into(),
+        ];
+        // Connections are numbered in the order in which they begin.
+        self.lines.push((client.connection, cells));
         self.sheet.rows.push(identity(
             "connection",
             &client,
@@ -199,14 +199,18 @@ impl Observer for ConnectionRows {
 }
 
 impl View for ConnectionRows {
-    fn take_ready(&mut self, _: Option<Timestamp>) -> Sheet {
+    fn take_ready(&mut self, now: Option<Timestamp>, scope: &Scope<'_>) -> Sheet {
+        if now.is_some() || self.lines.len() >= self.capacity / 8 {
+            self.write_lines(scope);
+        }
         std::mem::take(&mut self.sheet)
     }
 
-    fn finish(mut self: Box<Self>) -> Sheet {
+    fn finish(mut self: Box<Self>, scope: &Scope<'_>) -> Sheet {
         for connection in std::mem::take(&mut self.open).into_values() {
             self.write(connection);
         }
+        self.write_lines(scope);
         self.sheet
     }
 }

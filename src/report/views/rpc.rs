@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::view::View;
+use super::view::{Scope, View};
 use crate::export::words::{folded, or_unknown, route};
 use crate::model::{Id, Kind, Limits, Link, Message, Moment, Name, Nanos, Newest, Property, Record};
 use crate::outcome::Observer;
@@ -189,7 +189,7 @@ impl Observer for Calls {
 }
 
 impl View for Calls {
-    fn finish(self: Box<Self>) -> Sheet {
+    fn finish(self: Box<Self>, scope: &Scope<'_>) -> Sheet {
         let mut sums = Rows::<CallStats>::new(usize::MAX);
         for part in self.servers.all.iter().filter(|server| server.is_selected && server.calls > 0) {
             let (_, sum) = sums.entry(part.key, CallStats::default);
@@ -222,12 +222,12 @@ impl View for Calls {
                 "reply_p50_us": own.reply.micros(50),
             })
         };
-        let header =
-            ["QUEUE", "SERVER", "CALLS", "NO REPLY", "TOTAL p50", "IN QUEUE", "IN SERVER", "REPLY", "TOTAL p99"];
+        let header = ["QUEUE", "SERVER", "CALLS", "NO REPLY", "TOTAL p50", "IN QUEUE", "IN SERVER", "REPLY", "p99"];
         Sheet {
-            text: table(&header, servers.iter().map(cells)),
+            text: table(scope.width, &header, servers.iter().map(cells)),
             rows: servers.iter().map(json).collect(),
             left_out: self.servers.left_out + self.forgotten,
+            ..Sheet::default()
         }
     }
 }

@@ -140,6 +140,20 @@ impl Turn<'_> {
         self.call((50, 10), &[&[0, 0], &short(name), &[0], EMPTY_TABLE], &[&short(name), &[0; 8]])
     }
 
+    /// A durable queue, which the broker finds empty and with this many consumers.
+    pub(crate) fn declare_durable(self, name: &str, arguments: &[Vec<u8>], consumers: u32) -> Self {
+        self.call(
+            (50, 10),
+            &[&[0, 0], &short(name), &[2], &long(&arguments.concat())],
+            &[&short(name), &[0; 4], &consumers.to_be_bytes()],
+        )
+    }
+
+    /// The broker shuts down, as each of its connections hears it.
+    pub(crate) fn shut_down(self) -> Self {
+        self.refuse(0, 320, "CONNECTION_FORCED - broker forced connection closure with reason 'shutdown'").hang_up()
+    }
+
     pub(crate) fn bind(self, queue: &str, exchange: &str, key: &str) -> Self {
         self.call((50, 20), &[&[0, 0], &short(queue), &short(exchange), &short(key), &[0], EMPTY_TABLE], &[])
     }

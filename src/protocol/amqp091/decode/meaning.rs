@@ -61,7 +61,7 @@ fn is_line_end(byte: &u8) -> bool {
 }
 
 fn product_of(properties: Table<'_>) -> Option<Name> {
-    product(properties.text(b"product"), properties.text(b"version"))
+    product(properties.text(b"product"), properties.text(b"version").or(properties.text(b"product_version")))
 }
 
 pub(super) fn of(from: Peer, method: Method, values: &Values<'_>, user_claims: &[String]) -> Meaning {

@@ -9,8 +9,8 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::link::{FederationLink, LinkConnection, Publish};
-use super::view::View;
-use crate::model::{Action, Event, Kind, Limits, Link, Message, Name, Newest, Outcome, Record, Seen};
+use super::view::{Scope, View};
+use crate::model::{Action, Event, Id, Kind, Limits, Link, Message, Name, Newest, Outcome, Record, Seen, Stamp};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
@@ -35,6 +35,14 @@ impl Audit {
             capacity: limits.unsettled_messages(),
             forgotten: 0,
         }
+    }
+
+    /// Gives each lost publish, with the queue of its link and a later publish that has arrived.
+    pub(in crate::report) fn lost(&self) -> impl Iterator<Item = (&Name, Id, Stamp)> {
+        self.links.all.iter().flat_map(|link| {
+            let summary = link.summarise(&self.publishes);
+            summary.lost.into_iter().zip(summary.overtakers).map(|(id, overtaker)| (&link.queue, id, overtaker))
+        })
     }
 
     fn link(&mut self, record: &Record, queue: &Name) -> Option<&mut FederationLink> {
@@ -167,7 +175,7 @@ impl Observer for Audit {
 }
 
 impl View for Audit {
-    fn finish(self: Box<Self>) -> Sheet {
+    fn finish(self: Box<Self>, _: &Scope<'_>) -> Sheet {
         let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
         for link in self.links.all.iter().filter(|link| link.is_selected) {
             let summary = link.summarise(&self.publishes);

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::link::{FederationLink, Publish};
-use crate::model::{HashMap, Id, SECOND};
+use crate::model::{HashMap, Id, SECOND, Stamp};
 
 #[derive(Default)]
 pub(super) struct LinkSummary {
     pub(super) published: usize,
     pub(super) delivered: usize,
     pub(super) lost: Vec<Id>,
+    /// For each lost publish, this later one has arrived.
+    pub(super) overtakers: Vec<Stamp>,
     pub(super) in_flight: Vec<Id>,
     pub(super) duplicated: BTreeSet<Id>,
     pub(super) reordered: BTreeSet<Id>,
@@ -64,12 +66,12 @@ impl FederationLink {
         }
         for (&id, publish) in publishes.iter().filter(|&(&id, publish)| self.is_meant(id, publish)) {
             summary.published += 1;
-            let is_overtaken = latest_by_route
+            let overtaker = latest_by_route
                 .get(&publish.route)
                 .and_then(|last| publishes.get(last))
-                .is_some_and(|last| publish.precedes(last));
+                .filter(|last| publish.precedes(last));
             // One that the link holds unacked will be sent again.
-            let may_still_come = !is_overtaken || self.taken.get(&id) == Some(&false) || self.unattributed > 0;
+            let may_still_come = overtaker.is_none() || self.taken.get(&id) == Some(&false) || self.unattributed > 0;
             if arrived.contains(&id) {
                 continue;
             }
@@ -77,6 +79,7 @@ impl FederationLink {
                 summary.in_flight.push(id);
             } else {
                 summary.lost.push(id);
+                summary.overtakers.extend(overtaker.map(|later| later.stamp));
             }
         }
         summary

@@ -6,6 +6,7 @@ use crate::model::{
     Assumptions, Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp,
     Timestamp, deaths,
 };
+use crate::report::queues::{Fate, Queues};
 
 /// A fanout to more consumers than this is only counted.
 pub(super) const MOST_STEPS: usize = 64;
@@ -23,6 +24,9 @@ pub(crate) struct Journey {
     pub(super) steps: Vec<Step>,
     pub(super) unlisted_steps: u64,
     pub(super) is_selected: bool,
+    vhost_id: u32,
+    /// This has become of the message in the queues that did not deliver it. A publish that reached none has no queue.
+    pub(super) fates: Vec<(Option<Name>, Fate)>,
 }
 
 pub(super) enum Start {
@@ -122,7 +126,20 @@ impl Journey {
             steps: Vec::new(),
             unlisted_steps: 0,
             is_selected: false,
+            vhost_id: record.vhost_id,
+            fates: Vec::new(),
         }
+    }
+
+    /// Asks the account of queues about those that were not seen to deliver the message.
+    pub(in crate::report) fn learn_fates(&mut self, account: &Queues) {
+        let Start::Publish(event, routing) = &self.start else { return };
+        let queues = routing.as_ref().map_or(&[][..], |routing| &routing.queues);
+        let is_silent = |queue: &&Name| self.steps.iter().all(|step| step.queue.as_ref() != Some(queue));
+        let silent =
+            queues.iter().take(MOST_STEPS).filter(is_silent).map(Some).chain(queues.is_empty().then_some(None));
+        self.fates =
+            silent.filter_map(|queue| Some((queue.cloned(), account.fate(self.vhost_id, queue, event.id)?))).collect();
     }
 
     /// Finds the publish or the step that has this record.
@@ -150,6 +167,7 @@ impl Journey {
         self.events()
             .any(|event| event.outcome.is_failure() || (event.outcome == Outcome::Unacked && !event.is_still_open))
             || self.steps.iter().any(|step| step.death.is_some())
+            || self.fates.iter().any(|(_, fate)| matches!(fate, Fate::Lost(_)))
     }
 
     pub(super) fn add(&mut self, step: Step) {

@@ -8,9 +8,10 @@ use std::collections::btree_map::Entry;
 
 pub(crate) use self::journey::Journey;
 use self::journey::{MessageEvent, Start, Step};
-use super::view::View;
+use super::view::{Scope, View};
 use crate::model::{Id, Kind, Limits, Link, Message, Nanos, Outcome, Record, SECOND, Timestamp};
 use crate::outcome::Observer;
+use crate::report::queues::Queues;
 use crate::report::sheet::Sheet;
 
 /// On a live source, a journey is written once it has been quiet for this long.
@@ -46,15 +47,20 @@ impl OpenJourneys {
         OpenJourneys { open: BTreeMap::new(), weight: 0, budget: limits.journey_bytes(), payload_bytes }
     }
 
-    pub(crate) fn observe(&mut self, record: &Record, done: &mut impl FnMut(Journey)) {
+    pub(crate) fn observe(&mut self, record: &Record) {
         if let Some(message) = record.message().filter(|message| message.kind != Kind::Return) {
             self.add(record, message);
         }
+    }
+
+    /// Lets go of the oldest journeys that are beyond the budget.
+    pub(in crate::report) fn make_room(&mut self, account: &Queues, done: &mut impl FnMut(Journey)) {
         while self.weight > self.budget
-            && let Some((_, oldest)) = self.open.pop_first()
+            && let Some((_, mut oldest)) = self.open.pop_first()
         {
             self.weight -= oldest.weight();
             if oldest.is_selected {
+                oldest.learn_fates(account);
                 done(oldest);
             }
         }
@@ -107,11 +113,17 @@ impl OpenJourneys {
     }
 
     /// Lets go of the journeys that `is_over` picks.
-    pub(crate) fn release(&mut self, is_over: impl Fn(&Journey) -> bool, done: &mut impl FnMut(Journey)) {
+    pub(in crate::report) fn release(
+        &mut self,
+        is_over: impl Fn(&Journey) -> bool,
+        account: &Queues,
+        done: &mut impl FnMut(Journey),
+    ) {
         let over: Vec<Id> = self.open.iter().filter(|(_, journey)| is_over(journey)).map(|(&id, _)| id).collect();
-        for journey in over.iter().filter_map(|id| self.open.remove(id)) {
+        for mut journey in over.iter().filter_map(|id| self.open.remove(id)) {
             self.weight -= journey.weight();
             if journey.is_selected {
+                journey.learn_fates(account);
                 done(journey);
             }
         }
@@ -121,8 +133,8 @@ impl OpenJourneys {
 
 pub(crate) struct Journeys {
     journeys: OpenJourneys,
-    as_json: bool,
     released_at: Timestamp,
+    as_json: bool,
     sheet: Sheet,
 }
 
@@ -144,7 +156,7 @@ fn writer(sheet: &mut Sheet, as_json: bool) -> impl FnMut(Journey) {
 
 impl Observer for Journeys {
     fn observe(&mut self, record: &Record) {
-        self.journeys.observe(record, &mut writer(&mut self.sheet, self.as_json));
+        self.journeys.observe(record);
     }
 
     fn conclude(&mut self, record: &Record, message: &Message) {
@@ -153,7 +165,11 @@ impl Observer for Journeys {
 }
 
 impl View for Journeys {
-    fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
+    fn make_room(&mut self, account: &Queues) {
+        self.journeys.make_room(account, &mut writer(&mut self.sheet, self.as_json));
+    }
+
+    fn take_ready(&mut self, now: Option<Timestamp>, scope: &Scope<'_>) -> Sheet {
         if let Some(now) = now.filter(|now| now.0.abs_diff(self.released_at.0) > SECOND as u64 / 2) {
             self.released_at = now;
             let is_over = |journey: &Journey| {
@@ -161,13 +177,13 @@ impl View for Journeys {
                 let wait = if is_pending { PATIENCE } else { QUIET };
                 now.0 - journey.last.0 > wait
             };
-            self.journeys.release(is_over, &mut writer(&mut self.sheet, self.as_json));
+            self.journeys.release(is_over, scope.queues, &mut writer(&mut self.sheet, self.as_json));
         }
         std::mem::take(&mut self.sheet)
     }
 
-    fn finish(mut self: Box<Self>) -> Sheet {
-        self.journeys.release(|_| true, &mut writer(&mut self.sheet, self.as_json));
+    fn finish(mut self: Box<Self>, scope: &Scope<'_>) -> Sheet {
+        self.journeys.release(|_| true, scope.queues, &mut writer(&mut self.sheet, self.as_json));
         self.sheet
     }
 }

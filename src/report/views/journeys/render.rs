@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::journey::{Journey, MessageEvent, Start, Step};
 use crate::export::words::{PublishedBy, assuming, counted, duration, or_unknown, route};
-use crate::model::{Link, Outcome, Routing, Unlinked, printable};
+use crate::model::{Link, Name, Outcome, Routing, Unlinked, printable};
 use crate::report::party::Party;
+use crate::report::queues::Fate;
 
 const SHOWN_BODY_CHARACTERS: usize = 110;
 
@@ -94,6 +95,28 @@ impl Step {
     }
 }
 
+fn fate_text(fate: &Fate) -> Option<String> {
+    match fate {
+        Fate::Waiting => Some("still waiting, as far as the capture shows".into()),
+        Fate::Lost(loss) => Some(format!("LOST, {}: {} (packet {})", loss.words(), loss.evidence, loss.stamp.packet)),
+        Fate::DeadLettered(cause) => Some(format!("likely dead-lettered ({})", cause.name())),
+        Fate::Unknown => None,
+    }
+}
+
+fn fate_json((queue, fate): &(Option<Name>, Fate)) -> Value {
+    match fate {
+        Fate::Waiting => json!({"queue": queue, "fate": "waiting"}),
+        Fate::Lost(loss) => {
+            json!({"queue": queue, "fate": "lost", "cause": loss.cause.name(), "certainty": loss.certainty(), "evidence": loss.evidence_json()})
+        }
+        Fate::DeadLettered(cause) => {
+            json!({"queue": queue, "fate": "dead-lettered", "cause": cause.name(), "certainty": "likely"})
+        }
+        Fate::Unknown => json!({"queue": queue, "fate": null}),
+    }
+}
+
 impl Journey {
     /// Returns the queues that the message is known to have reached, and that were not seen to deliver it.
     fn silent_queues(&self) -> Vec<String> {
@@ -168,10 +191,22 @@ impl Journey {
         if self.unlisted_steps > 0 {
             let _ = writeln!(text, "  and {} more", counted(self.unlisted_steps, "delivery"));
         }
-        let silent = self.silent_queues();
+        let mut silent = self.silent_queues();
+        let mut has_fate = false;
+        for (queue, fate) in &self.fates {
+            let Some(words) = fate_text(fate) else { continue };
+            let name = queue.as_ref().map(ToString::to_string);
+            let _ = writeln!(
+                text,
+                "  {}{words}",
+                name.as_ref().map(|name| format!("routed to {name}: ")).unwrap_or_default()
+            );
+            silent.retain(|own| Some(own) != name.as_ref());
+            has_fate = true;
+        }
         if !silent.is_empty() {
             let _ = writeln!(text, "  routed to {}: no delivery tied to it", silent.join(", "));
-        } else if self.steps.is_empty() {
+        } else if self.steps.is_empty() && !has_fate {
             text += "  no delivery tied to it\n";
         }
         text
@@ -221,6 +256,7 @@ impl Journey {
             ("correlation_id", json!(self.correlation_id)),
             ("body", json!(self.body)),
             ("silent_queues", json!(Some(self.silent_queues()).filter(|queues| !queues.is_empty()))),
+            ("fates", if self.fates.is_empty() { Value::Null } else { self.fates.iter().map(fate_json).collect() }),
             ("unlisted_deliveries", json!(Some(self.unlisted_steps).filter(|&count| count > 0))),
         ];
         for (key, value) in extras {

@@ -1,11 +1,13 @@
 //! Who consumes from which queue, and how well it keeps up.
 
+mod idle;
+
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::view::View;
+use super::view::{Scope, View};
 use crate::export::words::or_unknown;
 use crate::model::{
     Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record,
@@ -13,6 +15,7 @@ use crate::model::{
 };
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
+use crate::report::listing::Listing;
 use crate::report::outcomes::Outcomes;
 use crate::report::rows::{Row, RowKey, Rows};
 use crate::report::sheet::{Sheet, identity, table};
@@ -25,6 +28,18 @@ pub(crate) struct Consumers {
     counts_all: bool,
     /// The open subscriptions are kept by connection.
     subscriptions: HashMap<u64, Vec<Subscription>>,
+    /// Whoever counts all deliveries takes these after each record.
+    pub(crate) changes: Vec<(Option<Name>, Change)>,
+    listing: Arc<Listing>,
+}
+
+/// What has happened to a subscription.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Begun,
+    /// It is older than the capture, and has had its first delivery.
+    Found,
+    Ended,
 }
 
 struct Subscription {
@@ -61,6 +76,14 @@ pub(crate) struct Consumer {
     subscriptions: usize,
     only_gets: bool,
     is_selected: bool,
+}
+
+fn prefetch_text(prefetch: Option<u64>, auto_ack: bool) -> String {
+    match prefetch {
+        _ if auto_ack => "auto-ack".into(),
+        Some(0) => "no limit".into(),
+        known => known.map_or("?".into(), |count| count.to_string()),
+    }
 }
 
 impl Row for Consumer {
@@ -114,31 +137,27 @@ impl Consumer {
         (self.last_answer - self.first_answer).checked_div(self.answers.checked_sub(1)? as Nanos)
     }
 
-    fn period(&self) -> String {
-        let time = |stamp: Stamp| stamp.time.time_of_day()[..8].to_string();
-        match (self.began, self.ended) {
-            _ if self.only_gets => "by basic.get".into(),
-            (None, None) => "throughout".into(),
-            (Some(began), None) => format!("from {} on", time(began)),
-            (None, Some(ended)) => format!("until {}, gone", time(ended)),
-            (Some(began), Some(ended)) => format!("{} to {}, gone", time(began), time(ended)),
-        }
+    /// Says what became of the deliveries that were not simply acked, and when it consumed unless that was throughout.
+    fn state(&self) -> String {
+        let period = match (self.began, self.ended) {
+            _ if self.only_gets => Some("by basic.get".into()),
+            (None, None) => None,
+            (Some(began), None) => Some(format!("from {}", began.time.clock())),
+            (None, Some(ended)) => Some(format!("gone {}", ended.time.clock())),
+            (Some(began), Some(ended)) => Some(format!("{} to {}", began.time.clock(), ended.time.clock())),
+        };
+        let unusual = [Outcome::Requeued, Outcome::Rejected, Outcome::Unacked, Outcome::Pending, Outcome::Unknown];
+        let counts = unusual.into_iter().filter(|&outcome| self.outcomes.of(outcome) > 0);
+        let counts = counts.map(|outcome| format!("{} {}", self.outcomes.of(outcome), outcome.name()));
+        counts.chain(period).collect::<Vec<_>>().join(", ")
     }
 
     fn cells(&self) -> Vec<String> {
-        let count = |outcome| if self.auto_ack { "-".into() } else { self.outcomes.of(outcome).to_string() };
-        let prefetch = match self.prefetch {
-            _ if self.auto_ack => "auto-ack".into(),
-            _ if self.only_gets => "-".into(),
-            Some(0) => "no limit".into(),
-            known => known.map_or("?".into(), |count| count.to_string()),
-        };
-        let unknown = Some(self.outcomes.of(Outcome::Unknown)).filter(|&count| count > 0);
-        let delivered =
-            self.outcomes.total().to_string() + &unknown.map(|count| format!(" ({count} ?)")).unwrap_or_default();
+        let prefetch =
+            if self.only_gets && !self.auto_ack { "-".into() } else { prefetch_text(self.prefetch, self.auto_ack) };
+        let delivered = self.outcomes.total().to_string();
         let mut cells = vec![or_unknown(self.queue.as_deref()).into(), self.client.to_string(), prefetch, delivered];
-        cells.extend([Outcome::Acked, Outcome::Requeued, Outcome::Rejected, Outcome::Unacked].map(count));
-        cells.extend([self.settle_times.shown(50), self.period()]);
+        cells.extend([self.settle_times.shown(50), self.state()]);
         cells
     }
 
@@ -162,15 +181,27 @@ impl Consumer {
 }
 
 impl Consumers {
-    pub(crate) fn new(limits: Limits, counts_all: bool) -> Consumers {
-        Consumers { rows: Rows::new(limits.report_rows()), counts_all, subscriptions: HashMap::default() }
+    pub(crate) fn new(limits: Limits, counts_all: bool, listing: Arc<Listing>) -> Consumers {
+        Consumers {
+            rows: Rows::new(limits.report_rows()),
+            counts_all,
+            subscriptions: HashMap::default(),
+            changes: Vec::new(),
+            listing,
+        }
+    }
+
+    pub(crate) fn is_consuming(&self, connection: u64) -> bool {
+        self.subscriptions.contains_key(&connection)
     }
 
     fn row(&mut self, record: &Record, queue: Option<&Name>) -> (RowKey, &mut Consumer) {
         self.rows.entry((record.client.connection, queue), || Consumer {
             client: record.client.clone(),
             queue: queue.cloned(),
-            prefetch: None,
+            prefetch: queue
+                .filter(|_| record.client.joined_late)
+                .and_then(|queue| self.listing.consumer(record.client.address, queue)?.prefetch),
             auto_ack: false,
             outcomes: Outcomes::default(),
             settle_times: Latencies::default(),
@@ -190,8 +221,9 @@ impl Consumers {
         })
     }
 
-    fn subscribe(&mut self, connection: u64, subscription: Subscription) {
+    fn subscribe(&mut self, connection: u64, subscription: Subscription, change: Change) {
         let Some(consumer) = self.rows.get(subscription.row) else { return };
+        self.changes.extend(self.counts_all.then(|| (consumer.queue.clone(), change)));
         consumer.subscriptions += 1;
         consumer.ended = None;
         consumer.only_gets = false;
@@ -203,7 +235,11 @@ impl Consumers {
         let (row, consumer) = self.row(record, message.queue.as_ref());
         if consumer.only_gets && message.kind == Kind::Deliver {
             let tag = message.consumer_tag().map(Name::from);
-            self.subscribe(record.client.connection, Subscription { channel: Some(message.channel), tag, row });
+            self.subscribe(
+                record.client.connection,
+                Subscription { channel: Some(message.channel), tag, row },
+                Change::Found,
+            );
         }
         self.rows.get(row)
     }
@@ -220,7 +256,7 @@ impl Consumers {
                     consumer.began = Some(record.stamp);
                 }
                 consumer.is_selected |= record.selected;
-                self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), row });
+                self.subscribe(connection, Subscription { channel, tag: consume.tag.clone(), row }, Change::Begun);
             }
             Action::Cancel { tag, .. } => self.unsubscribe(record, |own| own.channel == channel && own.tag == *tag),
             Action::ChannelClose(_) => self.unsubscribe(record, |own| own.channel == channel),
@@ -233,6 +269,7 @@ impl Consumers {
         let Some(subscriptions) = self.subscriptions.get_mut(&record.client.connection) else { return };
         for Subscription { row, .. } in subscriptions.extract_if(.., ends) {
             let Some(consumer) = self.rows.get(row) else { continue };
+            self.changes.extend(self.counts_all.then(|| (consumer.queue.clone(), Change::Ended)));
             consumer.subscriptions = consumer.subscriptions.saturating_sub(1);
             consumer.ended = (consumer.subscriptions == 0).then_some(record.stamp);
         }
@@ -269,25 +306,21 @@ impl Observer for Consumers {
 }
 
 impl View for Consumers {
-    fn finish(self: Box<Self>) -> Sheet {
+    fn finish(self: Box<Self>, scope: &Scope<'_>) -> Sheet {
         let mut consumers: Vec<&Consumer> = self.rows.all.iter().filter(|consumer| consumer.is_selected).collect();
         consumers.sort_by_key(|consumer| (&consumer.queue, Reverse(consumer.outcomes.total())));
-        let header = [
-            "QUEUE",
-            "CLIENT",
-            "PREFETCH",
-            "DELIVERED",
-            "ACKED",
-            "REQUEUED",
-            "REJECTED",
-            "UNACKED",
-            "ACK p50",
-            "CONSUMING",
-        ];
+        let idle = self.idle(scope.filter);
+        let header = ["QUEUE", "CLIENT", "PREFETCH", "DELIVERED", "ACK p50", "NOT ACKED, AND WHEN"];
+        let cells = consumers.iter().map(|consumer| consumer.cells()).chain(idle.iter().copied().map(idle::cells));
         Sheet {
-            text: table(&header, consumers.iter().map(|consumer| consumer.cells())),
-            rows: consumers.iter().map(|consumer| consumer.json()).collect(),
+            text: table(scope.width, &header, cells),
+            rows: consumers
+                .iter()
+                .map(|consumer| consumer.json())
+                .chain(idle.iter().copied().map(idle::json))
+                .collect(),
             left_out: self.rows.left_out,
+            ..Sheet::default()
         }
     }
 }

@@ -35,6 +35,9 @@ impl Packet {
 pub(crate) struct Batch {
     pub(crate) bytes: Vec<u8>,
     pub(crate) packets: Vec<Packet>,
+    /// A live source has lost this much since it began. See the counts of the same names in [`Health`].
+    pub(crate) dropped_packets: u64,
+    pub(crate) untraced_reads: u64,
     /// These key log lines came before the first packet.
     pub(crate) secrets: Vec<u8>,
     /// These snapshots of the broker came before the first packet. Each is JSON, packed with gzip.

@@ -166,6 +166,7 @@ impl Source for Interface {
             let _ = poll(&mut [PollFd::new(self.capture.as_fd(), PollFlags::POLLIN)], timeout);
         }
         self.count_drops_and_save(&batch);
+        batch.dropped_packets = self.health.dropped_packets;
         Some(batch)
     }
 

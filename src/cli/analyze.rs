@@ -16,6 +16,7 @@ use super::run::Run;
 use crate::capture::{Detached, Input, Source};
 use crate::model::printable_path;
 use crate::pipeline::{Pace, open_files};
+use crate::report::Show;
 
 /// Suggested commands repeat no more file names than this.
 const NAMED_FILES: usize = 4;
@@ -30,7 +31,7 @@ const NAMED_FILES: usize = 4;
 pub(super) struct Analyze {
     /// pcap or pcapng files, plain, gzip or zstd, in any order; - is standard input
     #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) flags: Flags,
 }
@@ -39,6 +40,9 @@ impl Analyze {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Analyze { files, flags } = self;
         flags.check(CommandInputs { captures: &files, ..CommandInputs::default() })?;
+        if flags.typed.iter().any(|flag| flag == "alert" || flag == "metrics") {
+            return Err(Failure::Usage("--alert and --metrics need an interface or a proxy".into()));
+        }
         let names: Vec<_> = files.iter().map(|file| printable_path(file)).collect();
         let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));
@@ -46,7 +50,8 @@ impl Analyze {
         let total: Option<u64> = inputs.iter().map(|input| input.regular_file().map(|(_, len)| len)).sum();
         let mut setup = flags.setup(Pace::Files, inputs.iter().map(Input::name).collect(), command)?;
         let source = open_files(inputs, &mut setup.plan, &mut setup.remarks).map_err(Failure::job)?;
-        let shares_screen = flags.output.is_terminal() && flags.output.writes_records();
+        let shares_screen =
+            flags.output.is_terminal() && (flags.output.writes_records() || flags.output.show == Show::Board);
         let is_wanted = !flags.output.quiet && !shares_screen && std::io::stderr().is_terminal();
         let progress = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         if is_wanted && total.is_some() {

@@ -75,7 +75,8 @@ impl Flags {
         let target = self.output.target();
         let is_spans = self.output.format().is_spans();
         let is_amqp = matches!(target, Target::Amqp(_));
-        let uses_tls = uses_tls || self.context.management.iter().any(|url| matches("(?i)^https:", url));
+        let uses_tls =
+            uses_tls || self.context.management.iter().chain(&self.watch.alert).any(|url| matches("(?i)^https:", url));
         let has_names = !matches!(self.context.cert_user, NameSource::Cn | NameSource::Dn);
         self.typed.iter().find_map(|flag| {
             let (is_read, need) = match &**flag {

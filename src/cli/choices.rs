@@ -56,6 +56,7 @@ impl ValueEnum for Show {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         let (name, help) = match self {
+            Show::Board => return None,
             Show::Messages => ("messages", "A record for each event"),
             Show::Summary => ("summary", "How far to trust the capture, the findings, and the busiest flows"),
             Show::Findings => ("findings", "What is wrong, who does it, and the fix"),

@@ -1,5 +1,6 @@
 //! The flags that all commands share.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub(super) struct Flags {
     pub(super) context: ContextFlags,
     #[command(flatten)]
     pub(super) running: RunningFlags,
+    #[command(flatten)]
+    pub(super) watch: WatchFlags,
     #[command(flatten)]
     pub(super) sink: crate::cli::sink::SinkFlags,
     #[command(flatten)]
@@ -198,4 +201,15 @@ pub(super) struct RunningFlags {
     /// Exit with status 4 if there is a finding
     #[arg(long)]
     pub(super) fail_on_findings: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Watching")]
+pub(super) struct WatchFlags {
+    /// Post each finding as it happens, as JSON with a `text` for chat webhooks
+    #[arg(long, value_name = "URL", env = "AMQP_PCAP_ALERT", hide_env_values = true)]
+    pub(super) alert: Option<String>,
+    /// Serve /metrics for Prometheus: host:port, or a bare port on loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = values::listening_address)]
+    pub(super) metrics: Option<SocketAddr>,
 }

@@ -2,6 +2,7 @@
 
 use clap::{Arg, ArgAction, Command, ValueEnum};
 
+use super::top::OTHER_OUTPUTS;
 use crate::export::Format;
 use crate::report::Show;
 
@@ -51,7 +52,12 @@ fn long(command: Command) -> Command {
         Some("show" | "format") => arg.hide_possible_values(true),
         _ => arg,
     });
-    command.after_help([choices::<Show>("Views"), choices::<Format>("Formats"), sinks].join("\n"))
+    if command.get_name() == "top" {
+        return command;
+    }
+    let examples = command.get_after_help().map(|examples| format!("{examples}\n"));
+    let parts = [choices::<Show>("Views"), choices::<Format>("Formats")].into_iter().chain(examples).chain([sinks]);
+    command.after_help(parts.collect::<Vec<_>>().join("\n"))
 }
 
 /// Lays the help out for the page that these arguments may ask for. The man pages have every flag in full.
@@ -61,6 +67,15 @@ pub(super) fn laid_out(command: Command, asks_for_short: bool) -> Command {
             return own;
         }
         let help = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help");
+        let unused: &[&str] = match own.get_name() {
+            "top" => &OTHER_OUTPUTS,
+            "analyze" => &["alert", "metrics"],
+            _ => &[],
+        };
+        let own =
+            own.mut_args(
+                |arg| if arg.get_long().is_some_and(|name| unused.contains(&name)) { arg.hide(true) } else { arg },
+            );
         let own = own.disable_help_flag(true).arg(help);
         if asks_for_short { short(own) } else { long(own) }
     })

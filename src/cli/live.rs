@@ -13,7 +13,7 @@ use super::flags::Flags;
   sudo amqp-pcap live eth0 --duration 30s --show summary  what is going on")]
 pub(super) struct Live {
     /// The interface, or `any`; without one, they are listed
-    interface: Option<String>,
+    pub(super) interface: Option<String>,
     /// Capture only what this tcpdump filter passes
     #[arg(short = 'f', long, value_name = "BPF")]
     capture_filter: Option<String>,

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod address;
+mod alerts;
 mod analyze;
 mod broker;
 mod checks;
@@ -14,6 +15,7 @@ mod http_answer;
 mod http_proxy;
 mod live;
 mod management;
+mod metrics;
 mod new_file;
 mod output;
 mod plan;
@@ -21,11 +23,14 @@ mod proxy;
 mod replay;
 mod rereading;
 mod run;
+mod screen;
 mod signals;
 mod sink;
 mod tls_files;
+mod top;
 mod values;
 mod warnings;
+mod watch;
 
 use std::io::Write;
 use std::path::Path;
@@ -49,6 +54,8 @@ enum Command {
     Analyze(analyze::Analyze),
     /// Trace the messages on a network interface
     Live(live::Live),
+    /// Watch queues, publishers, consumers and findings, on an interface or in a capture
+    Top(top::Top),
     /// Relay clients to a broker and trace them; needs no root
     Proxy(proxy::Proxy),
     /// Copy the connections that carry some messages into a new capture, scrubbed if asked
@@ -67,6 +74,7 @@ fn parse() -> Result<Command, clap::Error> {
         Command::Analyze(own) => &mut own.flags,
         Command::Live(own) => &mut own.flags,
         Command::Proxy(own) => &mut own.flags,
+        Command::Top(own) => &mut own.live.flags,
         Command::Extract(_) | Command::Replay(_) | Command::Generate(_) => return Ok(command),
     };
     if let Some((_, own)) = matches.subcommand() {
@@ -102,6 +110,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Analyze(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Proxy(command) => command.run(),
+        Command::Top(command) => command.run(),
         Command::Extract(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Generate(command) => command.run(Command::command()),

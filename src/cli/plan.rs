@@ -11,7 +11,7 @@ use super::tls_files::TlsFiles;
 use crate::export::Format;
 use crate::filter::rules::RuleBook;
 use crate::filter::{Filter, Inspection, Visibility};
-use crate::model::{Category, Globs, Limits, Name, local_time};
+use crate::model::{Category, Globs, Limits, Name, Progress, local_time};
 use crate::pipeline::{Pace, Plan};
 use crate::report::{Listing, Show};
 use crate::topology::{Lists, Topic};
@@ -193,7 +193,7 @@ impl Flags {
         let names_body = |keys: &[String]| keys.iter().any(|key| export::BODY_KEYS.contains(&key.trim()));
         let writes_bodies = !output.format.is_spans() && (output.fields.is_empty() || names_body(&output.fields));
         let shows_bodies = (self.output.writes_records() && writes_bodies)
-            || matches!(show, Show::Journeys | Show::Lost)
+            || matches!(show, Show::Journeys | Show::Lost | Show::Board)
             || self.output.reads_body_fields()
             || names_body(&self.output.by);
         let preview_bytes = if shows_bodies { output.payload_bytes } else { html.unwrap_or(0) };
@@ -201,6 +201,7 @@ impl Flags {
         let has_lists = !(management.is_empty() && connections.is_empty() && consumers.is_empty());
         let mut reports = report::Options {
             every: self.output.every,
+            is_live: pace == Pace::Live,
             listing: Default::default(),
             closing_width: closing_width(),
             show,
@@ -242,6 +243,7 @@ impl Flags {
             // A span cannot be completed later.
             plan.connections.patience = Plan::PATIENCE;
         }
+        plan.framing.progress = (pace == Pace::Live || show == Show::Board).then(Progress::default);
         plan.framing.copy_frames = output.format == Format::Wireshark;
         plan.framing.keys = self.context.keys(limits, pace, &mut remarks)?;
         plan.framing.naming = Naming { source: self.context.cert_user, index: self.context.cert_san_index };

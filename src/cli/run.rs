@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
@@ -13,15 +13,17 @@ use super::flags::Flags;
 use super::new_file::NewFile;
 use super::output::{Afterwards, Ending, Output};
 use super::plan::{Setup, closing_width};
+use super::screen::display::{Display, Shown};
 use super::signals::{self, Watchdog};
 use super::sink::{self, Shortfall, Target};
 use super::warnings::Warnings;
+use super::watch::Watch;
 use crate::capture::Source;
 use crate::export::words::wrapped;
 use crate::export::{self, Format, Part};
 use crate::model::{Health, Timestamp, prefetched};
 use crate::pipeline::{self, Consumer, Pace, Rendered};
-use crate::report::{Conclusion, Reports, Sheet};
+use crate::report::{Conclusion, Reports, Sheet, Show};
 
 const DAMAGED: u8 = 3;
 const HAS_FINDINGS: u8 = 4;
@@ -36,26 +38,37 @@ pub(super) struct Run<'a> {
     progress: ProgressBar,
     /// The greeting is printed once the run is ready for traffic.
     greeting: Option<String>,
+    is_signalled: Arc<AtomicBool>,
 }
 
 impl Run<'_> {
     pub(super) fn new(flags: &Flags, setup: Setup, progress: ProgressBar, greeting: Option<String>) -> Run<'_> {
-        Run { flags, setup, warnings: Warnings::start(progress.clone()), clients: None, progress, greeting }
+        Run {
+            flags,
+            setup,
+            warnings: Warnings::start(progress.clone()),
+            clients: None,
+            progress,
+            greeting,
+            is_signalled: Arc::default(),
+        }
     }
 
     pub(super) fn live(flags: &Flags, command: String, greeting: String) -> Result<Run<'_>, Failure> {
         Ok(Run::new(flags, flags.setup(Pace::Live, Vec::new(), command)?, ProgressBar::hidden(), Some(greeting)))
     }
 
-    pub(super) fn run(self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
+    pub(super) fn run(mut self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
         let Flags { output, running, .. } = self.flags;
         let unwritable = |error| {
             Failure::Job(format!("cannot write {}: {error}", output.html.clone().unwrap_or_default().display()))
         };
         let mut page = output.html.as_deref().map(NewFile::create).transpose().map_err(unwritable)?;
         let is_live = self.setup.plan.linking.is_live;
+        let mut reports = Reports::new(self.setup.reports.clone());
+        let watch = self.start_watch(&mut reports)?;
         let opened = self.open_output()?;
-        let (health, conclusion, ending) = match self.trace(source, opened) {
+        let (health, conclusion, ending) = match self.trace(source, opened, reports, watch) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
             outcome => outcome.map_err(Failure::job)?,
         };
@@ -87,11 +100,21 @@ impl Run<'_> {
         }
     }
 
+    fn start_watch(&mut self, reports: &mut Reports) -> Result<Option<Watch>, Failure> {
+        let Some(progress) = self.setup.plan.framing.progress.clone() else { return Ok(None) };
+        let command = self.setup.reports.command.clone();
+        let (watch, metrics) = Watch::start(self.flags, progress, reports, command, &self.warnings.warn)?;
+        if let Some((greeting, address)) = self.greeting.as_mut().zip(metrics) {
+            *greeting += &format!(" Metrics are at http://{address}/metrics.");
+        }
+        Ok(Some(watch))
+    }
+
     fn open_output(&self) -> Result<Output, Failure> {
         let Flags { output, sink, tls, .. } = self.flags;
         let Setup { plan, reports, .. } = &self.setup;
         let is_live = plan.linking.is_live;
-        let is_signalled = Arc::<AtomicBool>::default();
+        let is_signalled = self.is_signalled.clone();
         let options = sink::Options {
             flags: sink,
             tls,
@@ -117,10 +140,23 @@ impl Run<'_> {
         Ok(Output::new(sink, afterwards, watchdog, plan.stop.clone(), self.warnings.warn.clone()))
     }
 
-    fn trace(self, source: Box<dyn Source>, output: Output) -> io::Result<(Health, Conclusion, Ending)> {
-        let Run { flags, setup: Setup { plan, reports, mut remarks }, warnings, progress, greeting, .. } = self;
-        let options = reports.output.clone();
-        let reports = Reports::new(reports);
+    fn trace(
+        self,
+        source: Box<dyn Source>,
+        output: Output,
+        reports: Reports,
+        watch: Option<Watch>,
+    ) -> io::Result<(Health, Conclusion, Ending)> {
+        let Run {
+            flags,
+            setup: Setup { plan, reports: report_options, mut remarks },
+            warnings,
+            progress,
+            greeting,
+            is_signalled,
+            ..
+        } = self;
+        let reports = Arc::new(Mutex::new(reports));
         let stop = plan.stop.clone();
         let is_live = plan.linking.is_live;
         if let Some(duration) = flags.running.duration {
@@ -135,17 +171,34 @@ impl Run<'_> {
             let warn = warnings.warn.clone();
             std::thread::Builder::new().name("rules".into()).spawn(move || rules.follow(interval, &*warn))?;
         }
-        if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
+        let mut display = None;
+        if flags.output.show == Show::Board {
+            let source = report_options.command.splitn(3, ' ').last().unwrap_or_default().into();
+            let shown =
+                Shown { source, reports: reports.clone(), warnings: warnings.hold(), is_signalled, stop: stop.clone() };
+            display = Some(Display::start(shown)?);
+        } else if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
             let _ = writeln!(io::stderr(), "{greeting} Ctrl-C stops and gives the summary.");
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = flags.running.threads.map_or_else(cores, usize::from);
-        let outcome = pipeline::run(source, plan, threads, Writer { reports, output, options, is_live });
+        let writer = Writer { reports, watch, output, options: report_options.output, is_live };
+        let outcome = pipeline::run(source, plan, threads, writer);
         progress.finish_and_clear();
-        let (mut health, Writer { reports, mut output, options, .. }) = outcome?;
+        let (mut health, Writer { reports, watch, mut output, options, .. }) = outcome?;
         if !is_live && stop.load(Ordering::Relaxed) {
             remarks.push("Stopped early: outcomes and counts cover only the part that was read.".into());
         }
+        match &mut display {
+            Some(display) if is_live => display.close()?,
+            Some(display) => {
+                lock(&reports).end_input(health.clone());
+                display.wait()?;
+            }
+            None => {}
+        }
+        let mut reports = std::mem::replace(&mut *lock(&reports), Reports::new(Default::default()));
+        remarks.extend(watch.and_then(|watch| watch.finish(&mut reports)));
         health.remarks.append(&mut remarks);
         let conclusion = reports.finish(&mut health);
         write_sheet(&conclusion.sheet, &options, &mut output)?;
@@ -159,7 +212,9 @@ impl Run<'_> {
 }
 
 struct Writer {
-    reports: Reports,
+    /// The screen of `top` reads them too.
+    reports: Arc<Mutex<Reports>>,
+    watch: Option<Watch>,
     output: Output,
     options: export::Options,
     is_live: bool,
@@ -167,16 +222,28 @@ struct Writer {
 
 impl Consumer for Writer {
     fn take(&mut self, Rendered { records, parts }: Rendered) -> io::Result<()> {
+        let mut reports = lock(&self.reports);
         for record in prefetched(&records) {
-            self.reports.observe(record);
+            reports.observe(record);
         }
-        write_sheet(&self.reports.take_ready(self.is_live.then(Timestamp::now)), &self.options, &mut self.output)?;
+        let sheets = [
+            self.watch.as_mut().map(|watch| watch.step(&mut reports)),
+            Some(reports.take_ready(self.is_live.then(Timestamp::now))),
+        ];
+        drop(reports);
+        for sheet in sheets.iter().flatten() {
+            write_sheet(sheet, &self.options, &mut self.output)?;
+        }
         for part in &parts {
             self.output.write(part)?;
         }
         self.output.stop_if_unneeded();
         Ok(())
     }
+}
+
+fn lock(reports: &Mutex<Reports>) -> MutexGuard<'_, Reports> {
+    reports.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn write_sheet(sheet: &Sheet, options: &export::Options, output: &mut Output) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! Flag values as people type them.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use ipnet::IpNet;
 use jiff::tz::TimeZone;
@@ -55,4 +55,9 @@ pub(super) fn interval(text: &str) -> Result<Nanos, &'static str> {
     let span = crate::model::duration(text)?;
     let nanos = Nanos::try_from(span.as_nanos()).ok().filter(|_| span.as_secs() > 0 && span.subsec_nanos() == 0);
     nanos.ok_or("give a whole number of seconds, such as 10s, 1m or 1h")
+}
+
+pub(super) fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let local = text.trim_start_matches(':').parse().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    local.ok().or_else(|| text.to_socket_addrs().ok()?.next()).ok_or("give a port such as 9464, or host:port")
 }

@@ -149,9 +149,14 @@ impl Linker {
 
     pub(crate) fn finish(mut self, out: &mut Vec<Record>) -> Health {
         self.release(Moment::NEVER, out);
-        self.health.reached(Limit::LinkIndex, self.broker.index.publishes.first() + self.broker.crossings.forgotten);
-        self.health.reached(Limit::Vhosts, self.broker.vhosts.left_out);
-        self.health
+        self.health_so_far()
+    }
+
+    pub(crate) fn health_so_far(&self) -> Health {
+        let mut health = self.health.clone();
+        health.reached(Limit::LinkIndex, self.broker.index.publishes.first() + self.broker.crossings.forgotten);
+        health.reached(Limit::Vhosts, self.broker.vhosts.left_out);
+        health
     }
 
     fn enter(&mut self, record: &mut Record, basis: Basis) -> (VhostId, bool) {

@@ -22,6 +22,8 @@ pub(crate) struct Revisions {
     pending: Copies,
     /// One may come for these, as for a `sent` publish that is returned. They are many, so they have less room.
     others: Copies,
+    /// On a live source, `sent` publishes wait here instead, and only briefly.
+    sent: Option<Copies>,
     /// The filter asks for these outcomes.
     wanted: Vec<Outcome>,
     keeps_bodies: bool,
@@ -68,7 +70,7 @@ impl Revisions {
     pub(crate) fn new(limits: Limits, wanted: Vec<Outcome>, keeps_bodies: bool) -> Revisions {
         let pending = Copies::new(limits.pending_bytes());
         let others = Copies::new(limits.revisable_bytes());
-        Revisions { pending, others, wanted, keeps_bodies, missed: 0 }
+        Revisions { pending, others, sent: None, wanted, keeps_bodies, missed: 0 }
     }
 
     #[inline]
@@ -97,7 +99,11 @@ impl Revisions {
         {
             message.cut_body(0);
         }
-        let copies = if message.outcome == Outcome::Pending { &mut self.pending } else { &mut self.others };
+        let copies = match (message.outcome, &mut self.sent) {
+            (Outcome::Pending, _) => &mut self.pending,
+            (Outcome::Sent, Some(sent)) => sent,
+            _ => &mut self.others,
+        };
         copies.insert(copy);
         while let Some(oldest) = copies.take_beyond(copies.budget) {
             conclude(oldest, &self.wanted, observer);
@@ -105,7 +111,8 @@ impl Revisions {
     }
 
     fn revise(&mut self, settled: &Settled, at: Moment, observer: &mut impl Observer) {
-        let Some(mut record) = self.pending.take(settled.of).or_else(|| self.others.take(settled.of)) else {
+        let found = self.pending.take(settled.of).or_else(|| self.others.take(settled.of));
+        let Some(mut record) = found.or_else(|| self.sent.as_mut()?.take(settled.of)) else {
             self.missed += 1;
             return;
         };
@@ -120,9 +127,19 @@ impl Revisions {
         conclude(record, &self.wanted, observer);
     }
 
+    /// Takes `sent` as final for the publishes from before a moment, so that those who watch need not wait for them.
+    pub(crate) fn conclude_sent(&mut self, before: Moment, observer: &mut impl Observer) {
+        let sent = self.sent.get_or_insert_with(|| Copies::new(self.others.budget));
+        while let Some((id, _)) = sent.records.first().filter(|(_, record)| record.stamp.moment < before)
+            && let Some(oldest) = sent.take(id)
+        {
+            conclude(oldest, &self.wanted, observer);
+        }
+    }
+
     /// Concludes all that is left. No more records will come, so every outcome is final.
     pub(crate) fn finish(&mut self, observer: &mut impl Observer) {
-        for copies in [&mut self.pending, &mut self.others] {
+        for copies in [&mut self.pending, &mut self.others].into_iter().chain(&mut self.sent) {
             while let Some(oldest) = copies.take_beyond(0) {
                 conclude(oldest, &self.wanted, observer);
             }

@@ -4,7 +4,7 @@ use super::plan::Plan;
 use crate::correlate::Linker;
 use crate::export;
 use crate::filter::Selection;
-use crate::model::{Health, Record};
+use crate::model::{Health, Progress, Record};
 use crate::protocol::{Connections, DecodedBatch};
 
 pub(super) struct Tracer {
@@ -15,6 +15,7 @@ pub(super) struct Tracer {
     /// These records have to be rendered together with the next ones.
     unfinished: Vec<Record>,
     is_live: bool,
+    progress: Option<Progress>,
     settled: Vec<Record>,
 }
 
@@ -27,6 +28,7 @@ impl Tracer {
             output: plan.output.clone(),
             unfinished: Vec::new(),
             is_live: plan.linking.is_live,
+            progress: plan.framing.progress.clone(),
             settled: Vec::new(),
         }
     }
@@ -40,6 +42,11 @@ impl Tracer {
             self.linker.release(self.connections.horizon(), &mut records);
         }
         self.selection.select(&mut records[start..]);
+        if let Some(progress) = &self.progress {
+            let mut health = self.connections.health_so_far();
+            health.absorb(self.linker.health_so_far());
+            progress.post_tracing(health, self.connections.passed());
+        }
         if let Some(output) = self.output.as_ref().filter(|_| records.len() > start || !self.is_live) {
             self.unfinished = records.split_off(records.len() - output.unfinished(&records));
         }

@@ -10,7 +10,8 @@ use super::decode::DecodedBatch;
 use super::item::{Item, Notice, What};
 use super::table::Decoded;
 use crate::model::{
-    Client, HashMap, Health, Hint, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, prefetch, prefetch_start,
+    Client, HashMap, Health, Hint, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, Stamp, prefetch,
+    prefetch_start,
 };
 use crate::outcome::{Journal, Recorder};
 use crate::topology::Roster;
@@ -71,6 +72,18 @@ impl Connections {
     /// Returns the moment before which all records have left.
     pub(crate) fn horizon(&self) -> Moment {
         self.journal.hold.oldest().unwrap_or(self.journal.now)
+    }
+
+    /// Gives the stamp of the horizon, once there has been an item.
+    pub(crate) fn passed(&self) -> Option<Stamp> {
+        let stamp = self.journal.stamp;
+        (self.journal.now > Moment::EARLIEST).then(|| stamp.earlier((stamp.moment - self.horizon()).max(0)))
+    }
+
+    pub(crate) fn health_so_far(&self) -> Health {
+        let mut health = self.journal.health.clone();
+        health.reached(Limit::WaitingRecords, self.journal.hold.hurried);
+        health
     }
 
     pub(crate) fn process(&mut self, events: DecodedBatch, out: &mut Vec<Record>) {

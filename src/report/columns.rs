@@ -13,13 +13,13 @@ impl Options {
             return keys.map(|key| format!("by.{key}")).chain(measures.map(String::from)).collect();
         }
         let lists: &[&str] = match self.show {
-            Show::Messages => &[],
+            Show::Messages | Show::Board => &[],
             Show::Summary => &[
                 "of,publisher.user,publisher.client_ip,exchange,routing_key,address,queue",
                 "consumer.user,consumer.client_ip,count,outcomes,p50_us,p99_us",
             ],
             Show::Findings => {
-                &["kind,certainty,first,last,client_ip,user,vhost,queue,exchange,routing_key,count,text,advice"]
+                &["kind,certainty,first,last,client_ip,user,vhost,queue,exchange,routing_key,count,text,advice,state"]
             }
             Show::Queues => &[
                 "vhost,queue,published,delivered,redelivered,published_per_second,delivered_per_second,growth,lost",

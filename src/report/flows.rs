@@ -53,7 +53,7 @@ pub(super) struct Flow {
     connection_name: Option<Name>,
     pub(super) outcomes: Outcomes,
     /// The times run from publish to confirm, or from publish to delivery.
-    latencies: Latencies,
+    pub(super) latencies: Latencies,
 }
 
 fn party(party: Option<&Party>) -> Option<Value> {

@@ -1,5 +1,6 @@
 //! Summaries, views and findings. Each reads the records once, in bounded memory.
 
+mod board;
 mod columns;
 mod findings;
 mod flows;
@@ -7,6 +8,7 @@ mod html;
 mod inventory;
 mod latencies;
 mod listing;
+mod metrics;
 mod outages;
 mod outcomes;
 mod party;
@@ -16,15 +18,20 @@ mod sheet;
 mod trust;
 mod unmatched;
 mod views;
+mod watching;
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::findings::{Detectors, Finding};
+use self::board::Board;
+pub(crate) use self::board::{Line, Tab};
+use self::findings::Announcer;
+pub(crate) use self::findings::{Announcement, Detectors, Finding};
 use self::flows::Flows;
 use self::inventory::Inventory;
 pub(crate) use self::listing::Listing;
+pub(crate) use self::metrics::Metrics;
 pub(crate) use self::queues::Detail;
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
@@ -52,6 +59,8 @@ pub(crate) enum Show {
     Connections,
     Rpc,
     Federation,
+    /// `top` shows the reports as they stand, and ends with the summary.
+    Board,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,6 +80,7 @@ pub(crate) struct Options {
     pub(crate) command: String,
     /// The user gave lists of the broker's connections or consumers.
     pub(crate) has_lists: bool,
+    pub(crate) is_live: bool,
     /// Standard error has this many columns, if it is a terminal.
     pub(crate) closing_width: Option<usize>,
 }
@@ -87,6 +97,9 @@ pub(crate) struct Reports {
     observers: Observers,
     left_out: u64,
     has_rows: bool,
+    announcer: Announcer,
+    health_so_far: Health,
+    has_ended: bool,
 }
 
 struct Observers {
@@ -97,6 +110,8 @@ struct Observers {
     inventory: Option<Inventory>,
     view: Option<Box<dyn View>>,
     page: Option<html::Page>,
+    metrics: Option<Metrics>,
+    board: Option<Board>,
 }
 
 impl Observer for Observers {
@@ -110,6 +125,12 @@ impl Observer for Observers {
         if let Some(page) = &mut self.page {
             page.observe(record);
             page.make_room(&self.detectors.queues);
+        }
+        if let Some(metrics) = &mut self.metrics {
+            metrics.observe(record);
+        }
+        if let Some(board) = &mut self.board {
+            board.observe(record, &self.detectors.queues);
         }
     }
 
@@ -128,6 +149,12 @@ impl Observer for Observers {
         if let Some(page) = &mut self.page {
             page.conclude(record, message);
         }
+        if let Some(metrics) = &mut self.metrics {
+            metrics.conclude(record, message);
+        }
+        if let Some(board) = &mut self.board {
+            board.conclude(record, message);
+        }
     }
 }
 
@@ -144,7 +171,7 @@ fn view(options: &Options) -> Option<Box<dyn View>> {
     let Options { show, by, every, limits, output, listing, .. } = options;
     Some(match show {
         _ if options.is_grouped() => Box::new(views::groups::Groups::new(by, *every, output, *limits)),
-        Show::Messages | Show::Summary | Show::Findings => return None,
+        Show::Messages | Show::Summary | Show::Findings | Show::Board => return None,
         Show::Queues => Box::new(views::queues::QueueRows),
         Show::Lost => Box::new(views::lost::LostRows::new(output, limits.report_rows())),
         Show::Journeys => {
@@ -175,7 +202,7 @@ fn summarised(findings: &[Finding]) -> String {
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
         let detail = match options.show {
-            Show::Queues => Detail::Shown,
+            Show::Queues | Show::Board => Detail::Shown,
             Show::Lost => Detail::Copies,
             _ => Detail::None,
         };
@@ -184,16 +211,37 @@ impl Reports {
             flows: Flows::new(options.limits),
             detectors: Detectors::new(options.limits, detail, options.listing.clone()),
             inventory: options.filter.is_narrow().then(Inventory::new),
+            metrics: None,
+            board: (options.show == Show::Board)
+                .then(|| Board::new(options.limits, options.output.payload_bytes, options.is_live)),
             view: view(&options),
             page: options.html.map(|payload_bytes| html::Page::new(options.limits, payload_bytes)),
         };
         // Only groups, lost messages, and journeys that the filter picks by their outcome, read a body after its record has passed.
         let keeps_bodies = options.is_grouped() || detail == Detail::Copies || !options.filter.outcomes.is_empty();
         let revisions = Revisions::new(options.limits, options.filter.outcomes.clone(), keeps_bodies);
-        Reports { options, revisions, observers, left_out: 0, has_rows: false }
+        Reports {
+            options,
+            revisions,
+            observers,
+            left_out: 0,
+            has_rows: false,
+            announcer: Announcer::default(),
+            health_so_far: Health::default(),
+            has_ended: false,
+        }
+    }
+
+    pub(crate) fn add_metrics(&mut self, metrics: Metrics) {
+        self.observers.metrics = Some(metrics);
     }
 
     pub(crate) fn observe(&mut self, record: &Record) {
+        // A live source is sampled by the clock, and a file by its records.
+        if !self.options.is_live && self.observers.board.as_ref().is_some_and(|board| board.is_due(record.stamp.moment))
+        {
+            self.observers.sample(record.stamp.moment, &self.options.filter);
+        }
         self.revisions.pass(record, &mut self.observers);
     }
 
@@ -210,7 +258,7 @@ impl Reports {
 
     pub(crate) fn finish(mut self, health: &mut Health) -> Conclusion {
         self.revisions.finish(&mut self.observers);
-        let Observers { trust, mut flows, detectors, inventory, view, page } = self.observers;
+        let Observers { trust, mut flows, detectors, inventory, view, page, .. } = self.observers;
         flows.catch_up();
         let Options { show, filter, command, output, .. } = &self.options;
         let scope = Scope { queues: &detectors.queues, filter, width: output.width };
@@ -259,7 +307,7 @@ impl Reports {
         };
         let html = page.map(|page| page.finish(overview(), &flows, &detectors.queues, command));
         let closing = match show {
-            Show::Messages if !self.options.is_grouped() => summary,
+            Show::Messages | Show::Board if !self.options.is_grouped() => summary,
             Show::Summary => {
                 sheet.text = summary;
                 match output.format {
@@ -272,6 +320,12 @@ impl Reports {
             Show::Findings => {
                 sheet.text = findings.iter().map(|finding| finding.text(command)).collect::<Vec<_>>().join("\n");
                 sheet.rows = finding_rows();
+                if self.options.is_live && !findings.is_empty() {
+                    sheet.text.insert_str(0, "All findings of the run:\n\n");
+                    for row in &mut sheet.rows {
+                        row["state"] = "final".into();
+                    }
+                }
                 brief + if findings.is_empty() { "No findings.\n" } else { "" } + &detectors.unchecked(health)
             }
             _ if self.has_rows || *show == Show::Lost || !sheet.rows.is_empty() || !sheet.text.is_empty() => brief,

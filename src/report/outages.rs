@@ -176,7 +176,6 @@ impl Outages {
     }
 
     /// Gives the first restart of the server that came after a moment.
-
     pub(super) fn restart_after(&self, server: SocketAddr, at: Moment) -> Option<&Outage> {
         self.all
             .iter()

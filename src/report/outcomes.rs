@@ -22,6 +22,10 @@ impl Outcomes {
         self.0[outcome as usize]
     }
 
+    pub(super) fn failures(&self) -> u64 {
+        Outcome::ALL.into_iter().filter(|(outcome, _)| outcome.is_failure()).map(|(outcome, _)| self.of(outcome)).sum()
+    }
+
     pub(super) fn total(&self) -> u64 {
         self.0.iter().sum()
     }

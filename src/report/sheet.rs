@@ -21,6 +21,12 @@ pub(crate) struct Sheet {
     pub(super) notes: Vec<String>,
 }
 
+impl Sheet {
+    pub(crate) fn of(text: String, rows: Vec<Value>) -> Sheet {
+        Sheet { text, rows, ..Sheet::default() }
+    }
+}
+
 /// Makes a JSON row about one connection: who it is, then the entries of `rest`.
 pub(super) fn identity(event: &str, client: &Client, rest: Value) -> Value {
     let mut row = serde_json::json!({

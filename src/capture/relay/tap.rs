@@ -129,7 +129,11 @@ impl Source for Tap {
         let waited = self.0.has_full_batch.wait_timeout_while(self.lock(), LIVE_INTERVAL, |own| own.batches.len() < 2);
         let (mut backlog, _) = waited.unwrap_or_else(PoisonError::into_inner);
         let batch = backlog.batches.pop_front().unwrap_or_default();
-        Some(Batch { idle_until: backlog.batches.is_empty().then(Timestamp::now), ..batch })
+        Some(Batch {
+            untraced_reads: backlog.untraced_reads,
+            idle_until: backlog.batches.is_empty().then(Timestamp::now),
+            ..batch
+        })
     }
 
     fn backlog(&mut self) -> Option<Batch> {

@@ -1,7 +1,7 @@
 //! The settings of the framing stage, and where one connection's items go.
 
 use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
-use crate::model::{Limits, Peer};
+use crate::model::{Limits, Peer, Progress};
 use crate::protocol::framer::Origin;
 use crate::protocol::item::{Item, Notice, What};
 use crate::protocol::table::RawBatch;
@@ -11,6 +11,7 @@ use crate::transport::tls::{KeyLog, Naming};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FramingOptions {
     pub(crate) limits: Limits,
+    pub(crate) progress: Option<Progress>,
     pub(crate) kept_body_bytes: usize,
     /// Every frame is also passed on whole, for the frame-by-frame export.
     pub(crate) copy_frames: bool,

@@ -17,7 +17,7 @@ use self::readers::Readers;
 use super::item::{Item, Notice, What};
 use super::table::RawBatch;
 use crate::capture::Batch;
-use crate::model::{Clock, Health, Stamp, prefetch_start};
+use crate::model::{Clock, Health, Progress, Stamp, prefetch_start};
 use crate::transport::packet::Unwrapper;
 use crate::transport::tcp::{Arrival, Event, Reassembler, Slot};
 
@@ -26,11 +26,16 @@ pub(crate) struct Framing {
     unwrapper: Unwrapper,
     reassembler: Reassembler,
     readers: Readers,
+    progress: Option<Progress>,
+    /// The source has lost this much so far.
+    missed: Health,
 }
 
 impl Framing {
     pub(crate) fn new(options: FramingOptions) -> Framing {
         Framing {
+            progress: options.progress.clone(),
+            missed: Health::default(),
             clock: Clock::default(),
             unwrapper: Unwrapper::default(),
             reassembler: Reassembler::new(options.limits),
@@ -39,7 +44,8 @@ impl Framing {
     }
 
     pub(crate) fn process(&mut self, batch: &Batch) -> RawBatch {
-        let Framing { clock, unwrapper, reassembler, readers } = self;
+        self.post(batch);
+        let Framing { clock, unwrapper, reassembler, readers, .. } = self;
         readers.items.items.reserve(batch.packets.len() * 2);
         readers.learn_keys(&batch.secrets, reassembler.passed_until());
         if let Some(first) = batch.packets.first() {
@@ -68,6 +74,17 @@ impl Framing {
             readers.items.items.push(Item { slot: 0, stamp, what: What::Notice(Notice::Tick) });
         }
         readers.take_items()
+    }
+
+    fn post(&mut self, batch: &Batch) {
+        let Some(progress) = &self.progress else { return };
+        self.missed.dropped_packets = self.missed.dropped_packets.max(batch.dropped_packets);
+        self.missed.untraced_reads = self.missed.untraced_reads.max(batch.untraced_reads);
+        let mut health = self.missed.clone();
+        for own in [self.unwrapper.health(), self.reassembler.health(), self.readers.health()] {
+            health.absorb(own.clone());
+        }
+        progress.post_framing(health);
     }
 
     pub(crate) fn finish(self) -> (RawBatch, Health) {

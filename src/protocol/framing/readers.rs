@@ -100,6 +100,10 @@ impl Readers {
         std::mem::take(&mut self.items)
     }
 
+    pub(super) fn health(&self) -> &Health {
+        &self.health
+    }
+
     pub(super) fn finish(mut self) -> (RawBatch, Health) {
         let items = self.take_items();
         if self.uncopied > 0 {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration};
 use crate::model::{Name, Nanos, SECOND, Stamp};
 use crate::report::party::Party;

@@ -1,7 +1,8 @@
 //! Work that the broker does for nothing: a connection or a channel for each message, and empty gets.
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration, or_unknown};
 use crate::model::{Action, Command, Event, HashMap, Kind, Limits, Message, Moment, Name, Nanos, Peer, Record, SECOND};
 use crate::outcome::Observer;

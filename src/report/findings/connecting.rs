@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use serde_json::json;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind};
+use super::finding::{Evidence, Finding};
+use super::kind::FindingKind;
 use crate::export::words::counted;
 use crate::model::{Action, Fault, Limits, Peer, Record};
 use crate::outcome::Observer;

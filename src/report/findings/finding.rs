@@ -1,11 +1,13 @@
 //! A finding: what is wrong, who does it, where that can be seen, and what to do.
 
+use std::cmp::Reverse;
 use std::fmt::{Display, Write};
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
+use super::kind::FindingKind;
 use crate::filter::Subject;
 use crate::model::{Client, Name, Nanos, Record, SECOND, Stamp, printable};
 use crate::report::outages::Outages;
@@ -13,75 +15,6 @@ use crate::report::party::Party;
 
 pub(super) const LISTED_PACKETS: usize = 8;
 const LISTED_NAMES: usize = 4;
-
-/// The kinds are ordered worst first: lost messages, then stopped work, then waste.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-
-pub(crate) enum FindingKind {
-    MessagesLost,
-    Unroutable,
-    BrokerShutdown,
-    QueueGrowing,
-    NoConsumer,
-    ConnectionRefused,
-    NoBroker,
-    WrongPort,
-    ProxyHeader,
-    TuneRefused,
-    AccessRefused,
-    LoginRefused,
-    PeerUnreachable,
-    BrokerSilent,
-    Blocked,
-    NotReading,
-    RequestUnanswered,
-    HeaderTooLarge,
-    ConsumerCancelled,
-    BrokerError,
-    RedeliveryLoop,
-    HeartbeatTimeout,
-    IdleTimeout,
-    UnackedBacklog,
-    SlowConsumer,
-    ConnectionChurn,
-    ChannelChurn,
-    Polling,
-}
-
-impl FindingKind {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            FindingKind::MessagesLost => "messages-lost",
-            FindingKind::Unroutable => "unroutable",
-            FindingKind::BrokerShutdown => "broker-shutdown",
-            FindingKind::ConnectionRefused => "connection-refused",
-            FindingKind::NoBroker => "no-broker",
-            FindingKind::WrongPort => "wrong-port",
-            FindingKind::ProxyHeader => "proxy-header",
-            FindingKind::TuneRefused => "tune-refused",
-            FindingKind::AccessRefused => "access-refused",
-            FindingKind::LoginRefused => "login-refused",
-            FindingKind::PeerUnreachable => "peer-unreachable",
-            FindingKind::BrokerSilent => "broker-silent",
-            FindingKind::Blocked => "blocked",
-            FindingKind::NotReading => "not-reading",
-            FindingKind::RequestUnanswered => "request-unanswered",
-            FindingKind::HeaderTooLarge => "header-too-large",
-            FindingKind::ConsumerCancelled => "consumer-cancelled",
-            FindingKind::BrokerError => "broker-error",
-            FindingKind::QueueGrowing => "queue-growing",
-            FindingKind::NoConsumer => "no-consumer",
-            FindingKind::RedeliveryLoop => "redelivery-loop",
-            FindingKind::HeartbeatTimeout => "heartbeat-timeout",
-            FindingKind::IdleTimeout => "idle-timeout",
-            FindingKind::UnackedBacklog => "unacked-backlog",
-            FindingKind::SlowConsumer => "slow-consumer",
-            FindingKind::ConnectionChurn => "connection-churn",
-            FindingKind::ChannelChurn => "channel-churn",
-            FindingKind::Polling => "polling",
-        }
-    }
-}
 
 /// Who did something, how often, and where that can be seen.
 #[derive(Clone)]
@@ -135,6 +68,7 @@ impl Evidence {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Finding {
     pub(crate) kind: FindingKind,
     pub(crate) is_certain: bool,
@@ -206,6 +140,11 @@ impl Finding {
             routing_key: self.routing_key.as_deref(),
             period: [first.time, last.time],
         }
+    }
+
+    /// The worst finding has the lowest rank.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        (self.kind, !self.is_certain, Reverse(self.evidence.count), self.evidence.first.moment)
     }
 
     pub(crate) fn headline(&self) -> String {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{assuming, counted, or_unknown};
 use crate::model::{Assumptions, HashMap, Limits, Link, Message, Moment, Name, Outcome, Record, deaths};
 use crate::outcome::Observer;

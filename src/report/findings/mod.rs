@@ -2,12 +2,14 @@
 //!
 //! A false alarm costs more than a miss. Evidence is taken from all records; filters pick among the findings.
 
+mod announcer;
 mod backlogs;
 mod churn;
 mod connecting;
 mod detector;
 mod finding;
 mod idle;
+mod kind;
 mod loops;
 mod network;
 mod pace;
@@ -17,12 +19,12 @@ mod shutdown;
 mod stalls;
 mod unroutable;
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
+pub(crate) use self::announcer::{Announcement, Announcer};
 use self::detector::{Context, Detector};
 pub(crate) use self::finding::Finding;
-use self::finding::FindingKind;
+pub(crate) use self::kind::FindingKind;
 use super::listing::Listing;
 use super::queues::{Detail, Queues};
 use super::rows::hash;
@@ -79,13 +81,13 @@ impl Detectors {
     pub(crate) fn poll(&self, filter: &Filter, health: &Health) -> Vec<Finding> {
         let mut findings: Vec<Finding> = self.queues.outages.all.iter().map(shutdown::finding).collect();
         backlogs::poll(&self.queues, &mut findings);
-        pace::poll(&self.queues.consumers, &mut findings);
+        pace::poll(&self.queues.consumers, self.queues.now.moment, &mut findings);
         let context = Context { health, outages: &self.queues.outages, now: self.queues.now };
         for detector in self.all() {
             detector.poll(&context, &mut findings);
         }
         findings.retain(|finding| finding.subjects().any(|subject| filter.admits_subject(&subject)));
-        findings.sort_by_key(|own| (own.kind, !own.is_certain, Reverse(own.evidence.count), own.evidence.first.moment));
+        findings.sort_by_key(Finding::rank);
         // A client's several connections to one queue make one finding: the worst.
         let mut seen = HashSet::default();
         findings.retain(|own| {

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use serde_json::json;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind};
+use super::finding::{Evidence, Finding};
+use super::kind::FindingKind;
 use crate::export::words::duration;
 use crate::model::{Action, HashMap, HashSet, Limits, Nanos, Peer, Record, Stall, StallCause, Stamp};
 use crate::outcome::Observer;

@@ -1,8 +1,9 @@
 //! Consumers that fall behind, or never acknowledge.
 
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration, or_unknown};
-use crate::model::{HashMap, Nanos, Outcome, SECOND};
+use crate::model::{HashMap, Moment, Nanos, SECOND};
 use crate::report::party::Party;
 use crate::report::views::consumers::{Consumer, Consumers};
 
@@ -18,13 +19,9 @@ const STALE: Nanos = 5 * SECOND;
 const STUCK: Nanos = 300 * SECOND;
 
 impl Consumer {
-    fn held(&self) -> u64 {
-        // One that is still pending has been unacked for so long that there was no room to follow it.
-        self.outcomes.of(Outcome::Unacked) + self.outcomes.of(Outcome::Pending)
-    }
-
-    fn longest_hold(&self) -> Nanos {
-        self.hold_times.percentile(100).unwrap_or(0)
+    fn longest_hold(&self, now: Moment) -> Nanos {
+        let open = self.open.first().map_or(0, |(_, &since)| now - since);
+        self.hold_times.percentile(100).unwrap_or(0).max(open)
     }
 
     fn typical_time(&self) -> Option<Nanos> {
@@ -42,7 +39,7 @@ impl Consumer {
         let mut evidence = Evidence::new(&self.client, self.first);
         evidence.add(self.first);
         evidence.add(self.last);
-        evidence.count = self.outcomes.total();
+        evidence.count = self.delivered;
         let text = format!(
             "{} on {} {text}{}",
             Party::of(&self.client),
@@ -50,21 +47,22 @@ impl Consumer {
             self.prefetch_text()
         );
         Finding {
+            is_over: !self.is_subscribed() && !self.only_gets,
             queue: self.queue.clone(),
             next: flag("--queue", self.queue.as_deref()) + " --show consumers",
             ..Finding::new(kind, evidence, text, advice)
         }
     }
 
-    fn never_acks(&self) -> Option<Finding> {
+    fn never_acks(&self, now: Moment) -> Option<Finding> {
         let is_full = self.prefetch.is_some_and(|limit| limit > 0 && self.held() >= limit);
         let is_backlog =
-            (self.held() >= BACKLOG && self.longest_hold() >= STALE) || (is_full && self.longest_hold() >= STUCK);
-        if !is_backlog || self.held() != self.outcomes.total() {
+            (self.held() >= BACKLOG && self.longest_hold(now) >= STALE) || (is_full && self.longest_hold(now) >= STUCK);
+        if !is_backlog || self.held() != self.delivered {
             return None;
         }
         let held = counted(self.held(), "delivery");
-        let oldest = duration(self.longest_hold());
+        let oldest = duration(self.longest_hold(now));
         let text = format!("got {held} and acknowledged none; it held the oldest for {oldest}.");
         let advice = "Acknowledge each message once it is processed, and set a prefetch limit.";
         Some(Finding { is_certain: false, ..self.finding(FindingKind::UnackedBacklog, text, advice) })
@@ -79,14 +77,14 @@ impl Consumer {
     }
 
     /// Returns a finding if the consumer is slow. `fastest` is the typical work of the quickest other consumer of its queue.
-    fn too_slow(&self, fastest: Option<Nanos>) -> Option<Finding> {
+    fn too_slow(&self, fastest: Option<Nanos>, now: Moment) -> Option<Finding> {
         // One that acks in batches is late by design.
         let own = self.typical_time().filter(|&own| own >= SLOW && self.answers * 2 > self.settle_times.len)?;
         // Each reader of a stream gets every message, so none holds up another.
         let work = self.typical_work().filter(|&work| work >= SLOW_WORK && !self.reads_stream)?;
         let peer = fastest.filter(|&fastest| work >= fastest.saturating_mul(TIMES_PEERS));
         let falls_behind =
-            self.held() >= BACKLOG && self.held() * 2 >= self.outcomes.total() && self.longest_hold() >= STALE;
+            self.held() >= BACKLOG && self.held() * 2 >= self.delivered && self.longest_hold(now) >= STALE;
         let has_equals = fastest.is_some_and(|fastest| work < fastest.saturating_mul(2));
         if peer.is_none() && (!falls_behind || has_equals) {
             return None;
@@ -95,7 +93,7 @@ impl Consumer {
         let comparison =
             peer.map(|peer| format!(" The quickest of its peers takes {}.", duration(peer))).unwrap_or_default();
         let held = self.held();
-        let total = counted(self.outcomes.total(), "delivery");
+        let total = counted(self.delivered, "delivery");
         let own = duration(own);
         let text = format!("holds {held} of {total}, and answers after {own}{pace}.{comparison}");
         let advice = "Lower its prefetch so that others get the work, then find what slows it.";
@@ -103,7 +101,7 @@ impl Consumer {
     }
 }
 
-pub(super) fn poll(consumers: &Consumers, findings: &mut Vec<Finding>) {
+pub(super) fn poll(consumers: &Consumers, now: Moment, findings: &mut Vec<Finding>) {
     // For each queue, these are the two shortest times, as a consumer is not its own peer.
     let mut fastest = HashMap::<_, [Nanos; 2]>::default();
     for own in &consumers.rows.all {
@@ -118,7 +116,7 @@ pub(super) fn poll(consumers: &Consumers, findings: &mut Vec<Finding>) {
         let other = times.map(|&[first, second]| if own.typical_work() == Some(first) { second } else { first });
         let fastest = other.filter(|&time| time != Nanos::MAX);
 
-        if let Some(finding) = own.never_acks().or_else(|| own.too_slow(fastest)) {
+        if let Some(finding) = own.never_acks(now).or_else(|| own.too_slow(fastest, now)) {
             findings.push(finding);
         }
     }

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use memchr::memmem;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind};
+use super::finding::{Evidence, Finding};
+use super::kind::FindingKind;
 use crate::export::words::counted;
 use crate::model::{Action, Close, Command, ErrorCode, Limits, Name, Peer, Record, rabbitmq};
 use crate::outcome::Observer;

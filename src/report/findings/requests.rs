@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration, or_unknown};
 use crate::model::{Action, Command, Limits, Moment, Name, Nanos, Peer, Recent, Record, SECOND, Seen};
 use crate::outcome::Observer;

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::finding::{Evidence, Finding, FindingKind, listed};
+use super::finding::{Evidence, Finding, listed};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration};
 use crate::report::outages::{Outage, Sign};
 

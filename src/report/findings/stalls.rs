@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind};
+use super::finding::{Evidence, Finding};
+use super::kind::FindingKind;
 use crate::export::words::{counted, duration};
 use crate::model::{
     Action, Command, Event, Fingerprint, HashMap, Id, Limits, Message, Moment, Name, Nanos, Outcome, Peer, Record,
@@ -163,7 +164,7 @@ impl Detector for Stalls {
         for Blocked { evidence, reason, since, longest } in self.blocked.all.iter().cloned() {
             let times = if evidence.count > 1 { format!(" {} times", evidence.count) } else { String::new() };
             let until = match evidence.last.measured(longest) {
-                _ if !since.is_empty() => "until the capture ends".into(),
+                _ if !since.is_empty() => "and has not unblocked it".into(),
                 Some(longest) => format!("for {}", duration(longest)),
                 None => "for an unknown time".into(),
             };
@@ -174,7 +175,11 @@ impl Detector for Stalls {
             let next = format!(" --client {} --events problem", party.ip);
             let advice = "Clear the broker's alarm: free memory or disk, or drain its longest queues. \
                           The client is not at fault.";
-            findings.push(Finding { next, ..Finding::new(FindingKind::Blocked, evidence, text, advice) });
+            findings.push(Finding {
+                next,
+                is_over: since.is_empty(),
+                ..Finding::new(FindingKind::Blocked, evidence, text, advice)
+            });
         }
         for Dropped { evidence, silence, heartbeat, unacked, held, redelivered_to } in self.dropped.all.iter().cloned()
         {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::detector::{Context, Detector};
-use super::finding::{Evidence, Finding, FindingKind, flag};
+use super::finding::{Evidence, Finding, flag};
+use super::kind::FindingKind;
 use crate::export::words::{counted, route};
 use crate::model::{Coverage, HashSet, Health, Kind, Limits, Message, Name, Record, deaths};
 use crate::outcome::Observer;

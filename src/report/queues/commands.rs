@@ -2,9 +2,12 @@
 
 use super::Queues;
 use super::entry::Clearing;
-use crate::model::{Action, Command, Counts, Name, Peer, Record, SECOND, Seen};
+use crate::model::{Action, Command, Counts, Name, Nanos, Peer, Record, SECOND, Seen};
 use crate::report::party::Party;
 use crate::report::views::consumers::Change;
+
+/// A hole in a stream is given up after this long at the latest.
+const LONGEST_HOLE: Nanos = 120 * SECOND;
 
 impl Queues {
     pub(super) fn command(&mut self, record: &Record, command: &Command) {
@@ -47,13 +50,12 @@ impl Queues {
                 self.clear(record, command, name, counts.messages)
             }
             (Action::Consume(_), _) => self.watch_link(record, name),
-            (Action::Gap { from: Peer::Broker, hides_frames: true } | Action::Malformed, _) => {
-                if client.joined_late || self.has_gets || self.consumers.is_consuming(client.connection) {
-                    // A gap is noticed only with the next packet, which may come much later than those that it hides.
-                    self.blind.add(record.stamp.moment - 120 * SECOND, record.stamp.moment);
-                }
+            (Action::Gap { from: Peer::Broker, hides_frames: true } | Action::Malformed, _)
+                if client.joined_late || self.has_gets || self.consumers.is_consuming(client.connection) =>
+            {
+                // A gap is noticed only with the next packet, which may come much later than those that it hides.
+                self.blind.add(record.stamp.moment - LONGEST_HOLE, record.stamp.moment);
             }
-
             (Action::Encrypted { .. } | Action::Unsupported { .. }, _) => self.has_unread_clients = true,
             _ => {}
         }

@@ -15,7 +15,7 @@ const MOST_LINES: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Queue {
     pub(crate) vhost: Option<Name>,
-    pub(super) vhost_id: u32,
+    pub(crate) vhost_id: u32,
     /// Each vhost has one queue without a name, for the publishes that reach no known queue.
     pub(crate) name: Option<Name>,
     pub(crate) facts: QueueFacts,

@@ -1,6 +1,6 @@
 //! A row for each connection, written when it ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -11,20 +11,24 @@ use crate::model::{Action, Client, HangUp, Kind, Limits, Message, Record, Stamp,
 use crate::outcome::Observer;
 use crate::report::sheet::{Sheet, identity, table};
 
+const MOST_ENDED: usize = 500;
+
 pub(crate) struct ConnectionRows {
     open: BTreeMap<u64, ConnectionRow>,
     capacity: usize,
     /// These lines of text wait to be sorted by the start of their connection.
     lines: Vec<(u64, Vec<String>)>,
     sheet: Sheet,
+    /// For `top`, the latest connections that have ended are kept here and not written.
+    ended: Option<VecDeque<ConnectionRow>>,
 }
 
-struct ConnectionRow {
-    client: Arc<Client>,
+pub(crate) struct ConnectionRow {
+    pub(crate) client: Arc<Client>,
     first: Stamp,
     channels: u64,
-    published: u64,
-    received: u64,
+    pub(crate) published: u64,
+    pub(crate) received: u64,
     is_selected: bool,
     /// The row waits for the outcomes of this many messages, as the filter goes by them.
     undecided: u64,
@@ -54,6 +58,12 @@ fn ending(action: &Action) -> Option<String> {
 }
 
 impl ConnectionRow {
+    /// The broker's error has a name, and then a long text that `--events problem` shows.
+    pub(crate) fn state(&self) -> String {
+        let how = self.end.as_ref().and_then(|(_, close)| ending(close));
+        how.as_deref().and_then(|how| how.split(" - ").next()).unwrap_or("still open").into()
+    }
+
     fn count(&mut self, record: &Record, message: &Message) {
         if record.selected {
             self.is_selected = true;
@@ -70,7 +80,16 @@ impl ConnectionRows {
             capacity: limits.connections(),
             lines: Vec::new(),
             sheet: Sheet::default(),
+            ended: None,
         }
+    }
+
+    pub(crate) fn keeping_ended(limits: Limits) -> ConnectionRows {
+        ConnectionRows { ended: Some(VecDeque::new()), ..ConnectionRows::new(limits) }
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &ConnectionRow> {
+        self.open.values().chain(self.ended.iter().flatten()).filter(|row| row.is_selected)
     }
 
     fn write_lines(&mut self, scope: &Scope<'_>) {
@@ -87,6 +106,12 @@ impl ConnectionRows {
     }
 
     fn write(&mut self, connection: ConnectionRow) {
+        if let Some(ended) = &mut self.ended {
+            ended.push_front(connection);
+            ended.truncate(MOST_ENDED);
+            return;
+        }
+        let state = connection.state();
         let ConnectionRow { client, first, channels, published, received, is_selected: true, end, .. } = connection
         else {
             return;
@@ -117,8 +142,7 @@ impl ConnectionRows {
             received,
             lasted.map_or("-".into(), duration),
             labels.join(", "),
-            // The broker's error has a name, and then a long text that `--events problem` shows.
-            how.as_deref().and_then(|how| how.split(" - ").next()).unwrap_or("still open").into(),
+            state,
         ];
         // Connections are numbered in the order in which they begin.
         self.lines.push((client.connection, cells));

@@ -123,6 +123,10 @@ impl Unwrapper {
         }
     }
 
+    pub(crate) fn health(&self) -> &Health {
+        &self.health
+    }
+
     pub(crate) fn finish(mut self) -> Health {
         self.health.reached(Limit::Fragments, self.fragments.evicted);
         self.health

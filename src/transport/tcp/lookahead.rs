@@ -160,6 +160,10 @@ impl Reassembler {
         self.delayed.front().map_or(self.last, |first| first.arrival).stamp.moment
     }
 
+    pub(crate) fn health(&self) -> &Health {
+        &self.table.health
+    }
+
     pub(crate) fn finish(mut self, out: &mut impl Listener) -> Health {
         self.resume(|_, _| true, out);
         self.table.finish(&self.last, out);

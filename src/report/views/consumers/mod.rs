@@ -13,7 +13,7 @@ use crate::model::{
     Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record,
     Seen, Stamp,
 };
-use crate::outcome::Observer;
+use crate::outcome::{Ledger, Observer};
 use crate::report::latencies::Latencies;
 use crate::report::listing::Listing;
 use crate::report::outcomes::Outcomes;
@@ -55,7 +55,11 @@ pub(crate) struct Consumer {
     /// A prefetch of 0 means no limit.
     pub(crate) prefetch: Option<u64>,
     auto_ack: bool,
+    pub(crate) delivered: u64,
+    /// These count the deliveries whose outcome is final.
     pub(crate) outcomes: Outcomes,
+    /// These deliveries wait for their answer, since these moments.
+    pub(crate) open: Ledger<Moment>,
     /// The times run from delivery to ack or refusal.
     pub(crate) settle_times: Latencies,
     /// These times leave out what a delivery spent in the client's buffer, behind earlier ones.
@@ -74,8 +78,10 @@ pub(crate) struct Consumer {
     began: Option<Stamp>,
     ended: Option<Stamp>,
     subscriptions: usize,
-    only_gets: bool,
+    pub(crate) only_gets: bool,
     is_selected: bool,
+    /// One of its deliveries passes the filters.
+    pub(crate) has_selected: bool,
 }
 
 fn prefetch_text(prefetch: Option<u64>, auto_ack: bool) -> String {
@@ -130,6 +136,15 @@ impl Consumer {
             }
             _ => {}
         }
+    }
+
+    pub(crate) fn held(&self) -> u64 {
+        // One that has ended as pending was unacked for so long that there was no room to follow it.
+        self.open.len() as u64 + self.outcomes.of(Outcome::Unacked) + self.outcomes.of(Outcome::Pending)
+    }
+
+    pub(crate) fn is_subscribed(&self) -> bool {
+        self.subscriptions > 0
     }
 
     /// Returns the mean time from one of the consumer's answers to the next.
@@ -203,7 +218,9 @@ impl Consumers {
                 .filter(|_| record.client.joined_late)
                 .and_then(|queue| self.listing.consumer(record.client.address, queue)?.prefetch),
             auto_ack: false,
+            delivered: 0,
             outcomes: Outcomes::default(),
+            open: Ledger::default(),
             settle_times: Latencies::default(),
             work_times: Latencies::default(),
             reads_stream: false,
@@ -218,6 +235,7 @@ impl Consumers {
             subscriptions: 0,
             only_gets: true,
             is_selected: false,
+            has_selected: false,
         })
     }
 
@@ -288,7 +306,13 @@ impl Observer for Consumers {
                     && message.kind.is_delivery()
                     && (self.counts_all || record.may_be_selected()) =>
             {
-                self.row_of_delivery(record, message);
+                if let Some(consumer) = self.row_of_delivery(record, message) {
+                    consumer.delivered += 1;
+                    consumer.last = record.stamp;
+                    if message.outcome == Outcome::Pending {
+                        consumer.open.insert(record.id, record.stamp.moment);
+                    }
+                }
             }
             Event::Command(command) => self.command(record, command),
             _ => {}
@@ -300,6 +324,12 @@ impl Observer for Consumers {
             && (record.selected || self.counts_all)
             && let Some(consumer) = self.row_of_delivery(record, message)
         {
+            consumer.has_selected |= record.selected;
+            if message.left_early {
+                consumer.open.take(record.id);
+            } else {
+                consumer.delivered += 1;
+            }
             consumer.count(record.stamp, message);
         }
     }

@@ -24,7 +24,7 @@ pub(crate) struct Journey {
     pub(super) steps: Vec<Step>,
     pub(super) unlisted_steps: u64,
     pub(super) is_selected: bool,
-    vhost_id: u32,
+    pub(super) vhost_id: u32,
     /// This has become of the message in the queues that did not deliver it. A publish that reached none has no queue.
     pub(super) fates: Vec<(Option<Name>, Fate)>,
 }

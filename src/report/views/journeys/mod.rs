@@ -2,12 +2,14 @@
 
 mod journey;
 mod render;
+mod topic;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub(crate) use self::journey::Journey;
 use self::journey::{MessageEvent, Start, Step};
+pub(crate) use self::topic::Topic;
 use super::view::{Scope, View};
 use crate::model::{Id, Kind, Limits, Link, Message, Nanos, Outcome, Record, SECOND, Timestamp};
 use crate::outcome::Observer;
@@ -110,6 +112,10 @@ impl OpenJourneys {
             journey.add(step);
         }
         self.weight += journey.weight() - before;
+    }
+
+    pub(in crate::report) fn newest(&mut self) -> impl Iterator<Item = &mut Journey> {
+        self.open.values_mut().rev()
     }
 
     /// Lets go of the journeys that `is_over` picks.

@@ -152,7 +152,24 @@ impl Journey {
         if let Start::Elsewhere(Link::Missing(reason)) = self.start { Some(reason) } else { None }
     }
 
-    pub(super) fn text(&self) -> String {
+    /// Gives the time, the publisher, the route and the latest outcome.
+    pub(in crate::report) fn line(&self) -> String {
+        let (publisher, outcome) = match &self.start {
+            Start::Publish(event, _) => (Party::of(&event.client).to_string(), Some(event.outcome)),
+            Start::Elsewhere(link) => (PublishedBy(link).to_string(), None),
+        };
+        let is_lost = self.fates.iter().any(|(_, fate)| matches!(fate, Fate::Lost(_)));
+        let outcome = self.steps.last().map(|step| step.event.outcome).or(outcome).map_or("", Outcome::name);
+        let route = route(self.exchange.as_deref(), self.routing_key.as_deref());
+        let id = self.message_id.as_ref().map(ToString::to_string).unwrap_or_default();
+        format!(
+            "{} {:<10} {publisher} {route} {id}",
+            self.first.time.time_of_day(),
+            if is_lost { "LOST" } else { outcome }
+        )
+    }
+
+    pub(in crate::report) fn text(&self) -> String {
         let time = self.first.time.time_of_day();
         let route = route(self.exchange.as_deref(), self.routing_key.as_deref());
         let mut text = match &self.start {

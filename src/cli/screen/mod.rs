@@ -1,0 +1,5 @@
+//! The screen of `top`.
+
+pub(super) mod display;
+mod drawing;
+mod state;

@@ -123,4 +123,5 @@ pub fn parse_dump(bytes: &[u8]) {
     for topic in [Topic::Connections, Topic::Consumers, Topic::Queues, Topic::Definitions] {
         let _ = Lists::default().add(topic, bytes, "");
     }
+    let _ = Lists::default().add_snapshot(bytes.into(), 1 << 20);
 }

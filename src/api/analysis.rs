@@ -18,6 +18,7 @@ use crate::topology::{Lists, Topic};
 pub struct Analysis {
     inputs: Vec<Input>,
     lists: Vec<(Topic, PathBuf)>,
+    snapshots: Vec<PathBuf>,
     key_logs: Vec<PathBuf>,
     payload_bytes: Option<usize>,
 }
@@ -61,6 +62,12 @@ impl Analysis {
         self.list(Topic::Definitions, path.into())
     }
 
+    /// Adds a file that `amqp-pcap snapshot` has saved. Those inside a pcapng file are read without this.
+    pub fn snapshot(mut self, path: impl Into<PathBuf>) -> Analysis {
+        self.snapshots.push(path.into());
+        self
+    }
+
     /// Adds an NSS key log, to open TLS.
     pub fn keylog(mut self, path: impl Into<PathBuf>) -> Analysis {
         self.key_logs.push(path.into());
@@ -83,6 +90,9 @@ impl Analysis {
         let mut lists = Lists::default();
         for (topic, path) in &self.lists {
             lists.read(*topic, path).map_err(|error| Error(error.to_string()))?;
+        }
+        for path in &self.snapshots {
+            lists.read_snapshot(path, Limits::default().snapshot_bytes()).map_err(|error| Error(error.to_string()))?;
         }
         let mut remarks = std::mem::take(&mut lists.remarks);
         let payload_bytes = self.payload_bytes.unwrap_or(Plan::PREVIEW_BYTES);

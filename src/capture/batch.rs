@@ -31,7 +31,7 @@ impl Packet {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) bytes: Vec<u8>,
     pub(crate) packets: Vec<Packet>,
@@ -40,7 +40,7 @@ pub(crate) struct Batch {
     pub(crate) untraced_reads: u64,
     /// These key log lines came before the first packet.
     pub(crate) secrets: Vec<u8>,
-    /// These snapshots of the broker came before the first packet. Each is JSON, packed with gzip.
+    /// These snapshots of the broker came before the first packet. Each is JSON, which may be packed with gzip.
     pub(crate) snapshots: Vec<Arc<[u8]>>,
     /// A live source saw nothing more until this time.
     pub(crate) idle_until: Option<Timestamp>,

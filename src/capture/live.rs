@@ -1,14 +1,11 @@
 //! Packets from an interface, through libpcap.
 
-use std::os::fd::AsFd;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pcap::{Active, Capture, Device, Linktype};
 
 use super::batch::{BATCH_BYTES, Batch, LIVE_INTERVAL, Packet, Source};
-use super::savefile::Savefile;
+use super::savefile::SNAP_LENGTH;
 use crate::model::{Health, SECOND, Timestamp, Warn, printable};
 
 /// The buffer has room for a second or more of a busy broker's traffic while the output stalls.
@@ -16,7 +13,6 @@ const KERNEL_BUFFER: i32 = 128 << 20;
 /// The kernel hands packets over in blocks, each when it is full or this old. Immediate mode would give
 /// every packet a whole slot, and lose most of a burst.
 const BLOCK_AGE: Duration = Duration::from_millis(10);
-const SNAP_LENGTH: i32 = 262_144;
 /// An interface without a link layer has the first of these types, and its files have the second.
 const DLT_RAW: i32 = 12;
 const LINKTYPE_RAW: u16 = 101;
@@ -38,8 +34,7 @@ pub(crate) enum LiveError {
 
 pub(crate) struct Interface {
     capture: Capture<Active>,
-    link: u16,
-    saved: Option<(Savefile, String)>,
+    pub(crate) link: u16,
     /// libpcap's own counters wrap at 32 bits.
     last_drops: u32,
     packets: u64,
@@ -70,7 +65,7 @@ impl Interface {
         }
         let opened = Capture::from_device(name).and_then(|inactive| {
             // A mirror port needs promiscuous mode; `any` has none.
-            let inactive = inactive.promisc(name != "any").snaplen(SNAP_LENGTH).buffer_size(KERNEL_BUFFER);
+            let inactive = inactive.promisc(name != "any").snaplen(SNAP_LENGTH as i32).buffer_size(KERNEL_BUFFER);
             inactive.timeout(BLOCK_AGE.as_millis() as i32).open()?.setnonblock()
         });
         let mut capture = opened.map_err(|error| match error.to_string() {
@@ -84,7 +79,7 @@ impl Interface {
         Ok(Interface {
             capture,
             link: if link == DLT_RAW { LINKTYPE_RAW } else { link as u16 },
-            saved: None,
+
             last_drops: 0,
             packets: 0,
             stopped_at: None,
@@ -92,14 +87,6 @@ impl Interface {
             health: Health::default(),
             warn: std::sync::Arc::new(drop),
         })
-    }
-
-    /// Saves the packets to a file as well.
-    pub(crate) fn save_to(&mut self, path: &Path) -> Result<(), LiveError> {
-        let savefile = Savefile::create(path, self.link, SNAP_LENGTH as u32)
-            .map_err(|error| LiveError::Other(format!("cannot write {}: {error}", path.display())))?;
-        self.saved = Some((savefile, path.display().to_string()));
-        Ok(())
     }
 
     /// Takes what the kernel has ready, and says whether that was all of it.
@@ -128,23 +115,32 @@ impl Interface {
         false
     }
 
+    /// libpcap's own timeout never fires on an idle link. A signal only ends the wait early.
+    #[cfg(unix)]
+    fn wait(&self, longest: Duration) {
+        use std::os::fd::AsFd;
+
+        use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+        let timeout = PollTimeout::from(longest.as_millis() as u16 + 1);
+        let _ = poll(&mut [PollFd::new(self.capture.as_fd(), PollFlags::POLLIN)], timeout);
+    }
+
+    #[cfg(not(unix))]
+    fn wait(&self, longest: Duration) {
+        std::thread::sleep(longest.min(BLOCK_AGE));
+    }
+
     fn fail(&mut self, sentence: String) {
         (self.warn)(sentence.clone());
         self.health.damaged_files.push(sentence);
         self.health.failures += 1;
     }
 
-    fn count_drops_and_save(&mut self, batch: &Batch) {
+    fn count_drops(&mut self) {
         if let Ok(stats) = self.capture.stats() {
             let earlier = std::mem::replace(&mut self.last_drops, stats.dropped);
             self.health.dropped_packets += u64::from(stats.dropped.wrapping_sub(earlier));
-        }
-        if let Some((file, name)) = &mut self.saved
-            && let Err(error) = file.append(batch)
-        {
-            let sentence = format!("{name} is incomplete: {error}.");
-            self.fail(sentence);
-            self.saved = None;
         }
     }
 }
@@ -161,11 +157,9 @@ impl Source for Interface {
                 batch.idle_until = Some(Timestamp::ago(3 * BLOCK_AGE));
                 break;
             };
-            // libpcap's own timeout never fires on an idle link. A signal only ends the wait early.
-            let timeout = PollTimeout::from(left.as_millis() as u16 + 1);
-            let _ = poll(&mut [PollFd::new(self.capture.as_fd(), PollFlags::POLLIN)], timeout);
+            self.wait(left);
         }
-        self.count_drops_and_save(&batch);
+        self.count_drops();
         batch.dropped_packets = self.health.dropped_packets;
         Some(batch)
     }

@@ -32,20 +32,36 @@ fn padding(len: usize) -> &'static [u8] {
     &[0; 3][..len.next_multiple_of(4) - len]
 }
 
-/// Encodes a list of one option. The value must be shorter than 64 KiB.
-fn only_option(code: u16, value: &[u8]) -> Vec<u8> {
-    [&code.to_le_bytes()[..], &(value.len() as u16).to_le_bytes(), value, padding(value.len()), &[0; 4]].concat()
+/// Encodes an option. The value must be shorter than 64 KiB.
+fn option(code: u16, value: &[u8]) -> Vec<u8> {
+    [&code.to_le_bytes()[..], &(value.len() as u16).to_le_bytes(), value, padding(value.len())].concat()
+}
+
+/// Encodes an option, and the end of their list.
+fn last_option(code: u16, value: &[u8]) -> Vec<u8> {
+    [option(code, value), option(0, &[])].concat()
 }
 
 impl<W: Write> PcapngWriter<W> {
     /// Writes the file's header. `out` gets many small writes, so it should be buffered.
     pub(crate) fn new(out: W) -> io::Result<PcapngWriter<W>> {
+        PcapngWriter::with_comment(out, None)
+    }
+
+    /// Works as [`PcapngWriter::new`], and puts a short comment into the header.
+    pub(crate) fn with_comment(out: W, comment: Option<&str>) -> io::Result<PcapngWriter<W>> {
         let mut writer = PcapngWriter { out, links: Vec::new() };
         // The version is 1.0, and the section's length is not given.
         let head = [BYTE_ORDER_MARK, 1, u32::MAX, u32::MAX];
-        let application = only_option(APPLICATION_OPTION, concat!("amqp-pcap ", env!("CARGO_PKG_VERSION")).as_bytes());
-        writer.block(u32::from_le_bytes(SECTION_MAGIC), &head, &[], &application)?;
+        let application = last_option(APPLICATION_OPTION, concat!("amqp-pcap ", env!("CARGO_PKG_VERSION")).as_bytes());
+        let comment = comment.map(|comment| option(COMMENT_OPTION, comment.as_bytes())).unwrap_or_default();
+        writer.block(u32::from_le_bytes(SECTION_MAGIC), &head, &[], &[comment, application].concat())?;
         Ok(writer)
+    }
+
+    #[cfg(feature = "live")]
+    pub(crate) fn into_inner(self) -> W {
+        self.out
     }
 
     pub(crate) fn get_mut(&mut self) -> &mut W {
@@ -59,7 +75,7 @@ impl<W: Write> PcapngWriter<W> {
             return Ok(place as u32);
         }
         // A snap length of 0 sets no limit.
-        self.block(INTERFACE_BLOCK, &[link.into(), 0], &[], &only_option(RESOLUTION_OPTION, &[RESOLUTION]))?;
+        self.block(INTERFACE_BLOCK, &[link.into(), 0], &[], &last_option(RESOLUTION_OPTION, &[RESOLUTION]))?;
         self.links.push(link);
         Ok(self.links.len() as u32 - 1)
     }
@@ -72,7 +88,7 @@ impl<W: Write> PcapngWriter<W> {
         let mut options = Vec::new();
         if let Some(comment) = comment {
             let end = (0..=comment.len().min(u16::MAX.into())).rfind(|&end| comment.is_char_boundary(end));
-            options = only_option(COMMENT_OPTION, &comment.as_bytes()[..end.unwrap_or(0)]);
+            options = last_option(COMMENT_OPTION, &comment.as_bytes()[..end.unwrap_or(0)]);
         }
         self.block(PACKET_BLOCK, &head, data, &options)
     }
@@ -88,6 +104,7 @@ impl<W: Write> PcapngWriter<W> {
     }
 
     /// Writes all that a batch holds.
+    #[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only `live` saves whole batches"))]
     pub(crate) fn batch(&mut self, batch: &Batch) -> io::Result<()> {
         if !batch.secrets.is_empty() {
             self.key_log(&batch.secrets)?;

@@ -13,10 +13,11 @@ use super::checks::CommandInputs;
 use super::failure::Failure;
 use super::flags::Flags;
 use super::run::Run;
-use crate::capture::{Detached, Input, Source};
-use crate::model::printable_path;
+use crate::capture::{Detached, Files, Input, Source};
+use crate::model::{Limits, printable_path};
 use crate::pipeline::{Pace, open_files};
 use crate::report::Show;
+use crate::topology::{MOST_SNAPSHOTS, Snapshot};
 
 /// Suggested commands repeat no more file names than this.
 const NAMED_FILES: usize = 4;
@@ -44,11 +45,12 @@ impl Analyze {
             return Err(Failure::Usage("--alert and --metrics need an interface or a proxy".into()));
         }
         let names: Vec<_> = files.iter().map(|file| printable_path(file)).collect();
-        let names = shlex::try_join(names.iter().map(|name| &**name)).ok().filter(|_| names.len() <= NAMED_FILES);
+        let names = quoted(names.iter().map(|name| &**name)).filter(|_| names.len() <= NAMED_FILES);
         let command = format!("amqp-pcap analyze {}", names.unwrap_or("FILE...".into()));
         let inputs: Vec<Input> = files.into_iter().map(Input::from_argument).collect();
         let total: Option<u64> = inputs.iter().map(|input| input.regular_file().map(|(_, len)| len)).sum();
         let mut setup = flags.setup(Pace::Files, inputs.iter().map(Input::name).collect(), command)?;
+        setup.list(&leading_snapshots(&inputs, setup.plan.framing.limits));
         let source = open_files(inputs, &mut setup.plan, &mut setup.remarks).map_err(Failure::job)?;
         let shares_screen =
             flags.output.is_terminal() && (flags.output.writes_records() || flags.output.show == Show::Board);
@@ -63,6 +65,23 @@ impl Analyze {
         }
         Run::new(&flags, setup, progress, None).run(source)
     }
+}
+
+/// Reads the snapshots with which the files begin. The run itself reports any trouble with them.
+fn leading_snapshots(inputs: &[Input], limits: Limits) -> Vec<Snapshot> {
+    let first_batch = |(path, _)| Files::open(vec![(Input::Path(path), 0)], 4096).ok()?.next_batch();
+    let packed =
+        inputs.iter().filter_map(Input::regular_file).filter_map(first_batch).flat_map(|batch| batch.snapshots);
+    packed.take(MOST_SNAPSHOTS).filter_map(|bytes| Snapshot::read(&bytes, limits.snapshot_bytes()).ok()).collect()
+}
+
+/// Joins words so that the user's shell splits them again.
+fn quoted<'a>(words: impl Iterator<Item = &'a str>) -> Option<String> {
+    if cfg!(windows) {
+        // No file's name has a double quote there, and a backslash is no escape.
+        return Some(words.map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(" "));
+    }
+    shlex::try_join(words).ok()
 }
 
 /// Keeps the progress bar up to date. It appears only once a run turns out to be long.

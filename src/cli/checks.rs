@@ -1,6 +1,5 @@
 //! Mistakes on the command line that would otherwise pass in silence, or do harm.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
@@ -43,7 +42,14 @@ fn is_same_file(first: &Path, second: &Path) -> bool {
     let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let second = if second == Path::new("-") { Path::new("/dev/stdin") } else { second };
     match (first.metadata(), second.metadata()) {
-        (Ok(first), Ok(second)) => first.is_file() && (first.dev(), first.ino()) == (second.dev(), second.ino()),
+        #[cfg(unix)]
+        (Ok(first), Ok(second)) => {
+            use std::os::unix::fs::MetadataExt;
+
+            first.is_file() && (first.dev(), first.ino()) == (second.dev(), second.ino())
+        }
+        #[cfg(not(unix))]
+        (Ok(own), Ok(_)) if !own.is_file() => false,
         _ => resolved(first) == resolved(second),
     }
 }
@@ -156,6 +162,7 @@ impl Flags {
         let Flags { output, filter, context, tls, .. } = self;
         let listed = [
             captures,
+            &context.snapshot,
             &context.keylog,
             &context.connections,
             &context.consumers,

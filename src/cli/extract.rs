@@ -1,8 +1,6 @@
 //! `amqp-pcap extract`: a smaller capture, to pass on.
 
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -41,7 +39,7 @@ pub(super) struct Extract {
 
 fn create(path: &Path) -> io::Result<NewFile> {
     if path.as_os_str() == "-" {
-        return Ok(File::from(io::stdout().as_fd().try_clone_to_owned()?).into());
+        return NewFile::stdout();
     }
     NewFile::create_private(path)
 }

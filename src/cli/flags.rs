@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, ColorChoice};
 use ipnet::IpNet;
 
+use super::snapshot::NodeFlags;
 use super::tls_files::TlsFiles;
 use super::values;
 use crate::export::Format;
@@ -151,6 +152,11 @@ pub(super) struct FilterFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "What the wire lacks")]
 pub(super) struct ContextFlags {
+    #[command(flatten)]
+    pub(super) node: NodeFlags,
+    /// What `amqp-pcap snapshot` has saved; it can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(super) snapshot: Vec<PathBuf>,
     /// An NSS key log, to open TLS [default: $SSLKEYLOGFILE]
     #[arg(long, value_name = "FILE")]
     pub(super) keylog: Vec<PathBuf>,

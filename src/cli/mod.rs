@@ -13,6 +13,8 @@ mod generate;
 mod help;
 mod http_answer;
 mod http_proxy;
+#[cfg(all(feature = "live", unix))]
+mod invoker;
 mod live;
 mod management;
 mod metrics;
@@ -22,10 +24,12 @@ mod plan;
 mod proxy;
 mod replay;
 mod rereading;
+mod ring;
 mod run;
 mod screen;
 mod signals;
 mod sink;
+mod snapshot;
 mod tls_files;
 mod top;
 mod values;
@@ -62,20 +66,27 @@ enum Command {
     Extract(extract::Extract),
     /// Publish captured messages again, such as those that were lost
     Replay(replay::Replay),
+    /// Save what the broker holds now: its connections, consumers, queues and bindings, and TLS keys if asked
+    Snapshot(snapshot::SnapshotCommand),
     /// Write the man pages and shell completions
     Generate(generate::Generate),
 }
 
 fn parse() -> Result<Command, clap::Error> {
+    // The shells of Windows leave wildcards to the program.
+    #[cfg(windows)]
+    let arguments = wild::args_os();
+    #[cfg(not(windows))]
+    let arguments = std::env::args_os();
     let asks_for_short = std::env::args_os().any(|word| word == "-h");
-    let matches = help::laid_out(Command::command(), asks_for_short).try_get_matches()?;
+    let matches = help::laid_out(Command::command(), asks_for_short).try_get_matches_from(arguments)?;
     let mut command = Command::from_arg_matches(&matches)?;
     let flags = match &mut command {
         Command::Analyze(own) => &mut own.flags,
         Command::Live(own) => &mut own.flags,
         Command::Proxy(own) => &mut own.flags,
         Command::Top(own) => &mut own.live.flags,
-        Command::Extract(_) | Command::Replay(_) | Command::Generate(_) => return Ok(command),
+        Command::Extract(_) | Command::Replay(_) | Command::Snapshot(_) | Command::Generate(_) => return Ok(command),
     };
     if let Some((_, own)) = matches.subcommand() {
         let is_typed = |id: &&str| own.value_source(id) == Some(ValueSource::CommandLine);
@@ -113,6 +124,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Top(command) => command.run(),
         Command::Extract(command) => command.run(),
         Command::Replay(command) => command.run(),
+        Command::Snapshot(command) => command.run(),
         Command::Generate(command) => command.run(Command::command()),
     };
     outcome.unwrap_or_else(|failure| {

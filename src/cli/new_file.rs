@@ -53,6 +53,16 @@ impl NewFile {
         Ok(NewFile { file, replacement: Some((name, target)) })
     }
 
+    /// Gives standard output without the standard library's line buffer, which would search every batch for its last
+    /// newline.
+    pub(super) fn stdout() -> io::Result<NewFile> {
+        #[cfg(unix)]
+        let own = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+        #[cfg(windows)]
+        let own = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned()?;
+        Ok(File::from(own).into())
+    }
+
     pub(super) fn finish(&mut self) -> io::Result<()> {
         match self.replacement.take() {
             Some((name, target)) => Ok(name.persist(target)?),

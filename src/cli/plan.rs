@@ -7,6 +7,7 @@ use clap::ColorChoice;
 use super::failure::Failure;
 use super::flags::{ContextFlags, FilterFlags, Flags, OutputFlags};
 use super::sink::Target;
+use super::snapshot::Asker;
 use super::tls_files::TlsFiles;
 use crate::export::Format;
 use crate::filter::rules::RuleBook;
@@ -14,7 +15,8 @@ use crate::filter::{Filter, Inspection, Visibility};
 use crate::model::{Category, Globs, Limits, Name, Progress, local_time};
 use crate::pipeline::{Pace, Plan};
 use crate::report::{Listing, Show};
-use crate::topology::{Lists, Topic};
+use crate::topology::snapshot::packed;
+use crate::topology::{Lists, Snapshot, Topic};
 use crate::transport::tls::{KeyLog, Naming};
 use crate::{export, filter, report};
 
@@ -35,7 +37,8 @@ impl ContextFlags {
         Ok(log)
     }
 
-    pub(super) fn lists(&self, tls: &TlsFiles) -> Result<Lists, Failure> {
+    /// A live source asks the broker by itself.
+    pub(super) fn lists(&self, tls: &TlsFiles, limits: Limits, pace: Pace) -> Result<Lists, Failure> {
         let mut lists = Lists::default();
         for (topic, paths) in [
             (Topic::Connections, &self.connections),
@@ -45,6 +48,18 @@ impl ContextFlags {
         ] {
             for path in paths {
                 lists.read(topic, path).map_err(Failure::job)?;
+            }
+        }
+        for path in &self.snapshot {
+            lists.read_snapshot(path, limits.snapshot_bytes()).map_err(Failure::job)?;
+        }
+        if pace == Pace::Live {
+            return Ok(lists);
+        }
+        if let Some(mut asker) = Asker::new(&self.node, &[], tls, limits)? {
+            for document in asker.ask().map_err(Failure::Job)? {
+                let added = lists.add_snapshot(packed(&document), limits.snapshot_bytes());
+                added.map_err(|cause| Failure::Job(format!("cannot use --rabbitmqctl: {cause}")))?;
             }
         }
         for url in &self.management {
@@ -170,9 +185,29 @@ pub(super) struct Setup {
     pub(super) reports: report::Options,
     /// Reading the lists and key logs gave these remarks.
     pub(super) remarks: Vec<String>,
+    /// A snapshot of the plan holds TLS keys.
+    #[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only `live` saves snapshots"))]
+    pub(super) has_keys: bool,
+    /// The reports know of these consumers and queues.
+    listed: Lists,
+}
+
+impl Setup {
+    /// Tells the reports of the consumers and queues in the snapshots with which a source begins.
+    pub(super) fn list(&mut self, snapshots: &[Snapshot]) {
+        for snapshot in snapshots {
+            self.listed.list(snapshot);
+        }
+        self.reports.listing = Listing::of(&self.listed).into();
+    }
 }
 
 impl Flags {
+    /// Gives what takes snapshots for a live source, if the flags ask for any.
+    pub(super) fn asker(&self) -> Result<Option<Asker>, Failure> {
+        Asker::new(&self.context.node, &self.context.management, &self.tls, Limits::new(self.running.memory))
+    }
+
     /// Turns the flags into options, and reads the files that they name. `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
         local_time::set_zone(self.output.time_zone.clone());
@@ -214,9 +249,15 @@ impl Flags {
             has_lists,
         };
 
-        let mut lists = self.context.lists(&self.tls)?;
+        let mut lists = self.context.lists(&self.tls, limits, pace)?;
+        let has_keys = lists.has_keys;
         let mut remarks = std::mem::take(&mut lists.remarks);
         reports.listing = Listing::of(&lists).into();
+        let listed = Lists {
+            consumers: std::mem::take(&mut lists.consumers),
+            queues: std::mem::take(&mut lists.queues),
+            ..Lists::default()
+        };
         if output.format == Format::Csv && self.output.is_view() {
             reports.output.fields = reports.csv_columns();
         }
@@ -254,6 +295,6 @@ impl Flags {
         };
         plan.selection = filter::Options { limits, filter, rules, visibility, span_queue, count: self.running.count };
         plan.output = self.output.writes_records().then_some(output);
-        Ok(Setup { plan, reports, remarks })
+        Ok(Setup { plan, reports, remarks, has_keys, listed })
     }
 }

@@ -3,8 +3,6 @@
 use std::net::TcpListener;
 use std::process::ExitCode;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-
 use super::address;
 use super::checks::CommandInputs;
 use super::failure::Failure;
@@ -52,16 +50,31 @@ impl Proxy {
         let command = format!("amqp-pcap proxy --listen {address} --upstream {scheme}{upstream}");
         let mut run = Run::live(&flags, command, format!("Relaying {address} to {upstream}."))?;
 
+        #[cfg(unix)]
         raise_open_files_limit();
-        let relay = Relay { upstream, tls, warn: run.warnings.warn.clone(), clients: Default::default() };
+        let relay = Relay {
+            upstream,
+            tls,
+            warn: run.warnings.warn.clone(),
+            clients: Default::default(),
+            upstreams: Default::default(),
+        };
+        let mut asker = flags.asker()?;
+        if let Some(asker) = &mut asker {
+            asker.upstreams = Some(relay.upstreams.clone());
+        }
         run.clients = Some(relay.clients.clone());
         let tap = relay.start(listener, run.setup.plan.framing.limits.relay_backlog_bytes()).map_err(unusable)?;
-        run.run(Box::new(tap))
+        let source = run.with_snapshots(Box::new(tap), asker)?;
+        run.run(source)
     }
 }
 
 /// Each client takes two sockets, so the usual soft limit of 1,024 would serve about 500.
+#[cfg(unix)]
 fn raise_open_files_limit() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         // If this fails, the relay warns when it cannot accept a client.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use super::plan::{Setup, closing_width};
 use super::screen::display::{Display, Shown};
 use super::signals::{self, Watchdog};
 use super::sink::{self, Shortfall, Target};
+use super::snapshot::{Asker, Gate};
 use super::warnings::Warnings;
 use super::watch::Watch;
 use crate::capture::Source;
@@ -35,6 +37,8 @@ pub(super) struct Run<'a> {
     pub(super) warnings: Warnings,
     /// A proxy counts the clients that it serves here.
     pub(super) clients: Option<Arc<AtomicUsize>>,
+    /// A ring is told the time of each new finding.
+    pub(super) findings: Option<Sender<Timestamp>>,
     progress: ProgressBar,
     /// The greeting is printed once the run is ready for traffic.
     greeting: Option<String>,
@@ -48,6 +52,7 @@ impl Run<'_> {
             setup,
             warnings: Warnings::start(progress.clone()),
             clients: None,
+            findings: None,
             progress,
             greeting,
             is_signalled: Arc::default(),
@@ -56,6 +61,20 @@ impl Run<'_> {
 
     pub(super) fn live(flags: &Flags, command: String, greeting: String) -> Result<Run<'_>, Failure> {
         Ok(Run::new(flags, flags.setup(Pace::Live, Vec::new(), command)?, ProgressBar::hidden(), Some(greeting)))
+    }
+
+    /// Takes the first snapshot, and gives a source that brings it and all later ones with its packets.
+    pub(super) fn with_snapshots(
+        &mut self,
+        source: Box<dyn Source>,
+        asker: Option<Asker>,
+    ) -> Result<Box<dyn Source>, Failure> {
+        let Some(asker) = asker else { return Ok(source) };
+        let limits = self.setup.plan.framing.limits;
+        let gate = Gate::start(source, asker, limits, self.warnings.warn.clone(), |first| self.setup.list(first))
+            .map_err(Failure::Job)?;
+        self.setup.plan.has_met_unknown = Some(gate.has_met_unknown.clone());
+        Ok(Box::new(gate))
     }
 
     pub(super) fn run(mut self, source: Box<dyn Source>) -> Result<ExitCode, Failure> {
@@ -103,7 +122,8 @@ impl Run<'_> {
     fn start_watch(&mut self, reports: &mut Reports) -> Result<Option<Watch>, Failure> {
         let Some(progress) = self.setup.plan.framing.progress.clone() else { return Ok(None) };
         let command = self.setup.reports.command.clone();
-        let (watch, metrics) = Watch::start(self.flags, progress, reports, command, &self.warnings.warn)?;
+        let (mut watch, metrics) = Watch::start(self.flags, progress, reports, command, &self.warnings.warn)?;
+        watch.findings = self.findings.take();
         if let Some((greeting, address)) = self.greeting.as_mut().zip(metrics) {
             *greeting += &format!(" Metrics are at http://{address}/metrics.");
         }
@@ -149,7 +169,7 @@ impl Run<'_> {
     ) -> io::Result<(Health, Conclusion, Ending)> {
         let Run {
             flags,
-            setup: Setup { plan, reports: report_options, mut remarks },
+            setup: Setup { plan, reports: report_options, mut remarks, .. },
             warnings,
             progress,
             greeting,

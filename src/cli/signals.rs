@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{Builder, sleep};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+#[cfg(unix)]
+use signal_hook::consts::{SIGHUP, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 /// After a signal, one write to a file or pipe may take this long.
@@ -15,24 +17,24 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The first signal sets both flags. A second Ctrl-C or SIGTERM ends the process at once.
 pub(super) fn listen(stop: &Arc<AtomicBool>, is_signalled: &Arc<AtomicBool>) -> io::Result<()> {
-    let mut signals = vec![SIGINT, SIGTERM];
-    for &signal in &signals {
+    let note = |signal| flag::register(signal, stop.clone()).and_then(|_| flag::register(signal, is_signalled.clone()));
+    for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, is_signalled.clone())?;
+        note(signal)?;
     }
     // A hangup may come twice, from the shell and from the kernel, so it never ends the process at once.
+    #[cfg(unix)]
     if !ignores_hangups() {
-        signals.push(SIGHUP);
-    }
-    for signal in signals {
-        flag::register(signal, stop.clone())?;
-        flag::register(signal, is_signalled.clone())?;
+        note(SIGHUP)?;
     }
     // With a handler, a write past `ulimit -f` fails as any other does.
+    #[cfg(unix)]
     flag::register(SIGXFSZ, Arc::default())?;
     Ok(())
 }
 
 /// Says whether the process runs under `nohup`. Only Linux tells this without unsafe code.
+#[cfg(unix)]
 fn ignores_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

@@ -1,13 +1,14 @@
 //! Passes findings on as they happen, and keeps the metrics fresh.
 
 use std::net::SocketAddr;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use super::alerts::Alerts;
 use super::failure::Failure;
 use super::flags::{Flags, WatchFlags};
 use super::metrics;
-use crate::model::{Progress, Warn};
+use crate::model::{Progress, Timestamp, Warn};
 use crate::report::{Announcement, Metrics, Reports, Sheet, Show};
 
 /// With the 0.7 s for which a record may wait, a finding is told within 2 s of its evidence.
@@ -16,6 +17,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct Watch {
     progress: Progress,
     alerts: Option<Alerts>,
+    pub(super) findings: Option<Sender<Timestamp>>,
     /// Findings are the output itself, or else lines on standard error unless that is to be quiet.
     is_output: bool,
     warn: Option<Warn>,
@@ -46,7 +48,15 @@ impl Watch {
         let is_output = flags.output.show == Show::Findings;
         let is_told = !is_output && !flags.output.quiet && flags.output.show != Show::Board;
         Ok((
-            Watch { progress, alerts, is_output, warn: is_told.then(|| warn.clone()), command, looked_at: None },
+            Watch {
+                progress,
+                alerts,
+                findings: None,
+                is_output,
+                warn: is_told.then(|| warn.clone()),
+                command,
+                looked_at: None,
+            },
             served,
         ))
     }
@@ -55,6 +65,9 @@ impl Watch {
         self.looked_at = Some(Instant::now());
         let (health, passed) = self.progress.read();
         let news = reports.watch(health, passed);
+        if let Some(ring) = self.findings.as_ref().filter(|_| news.iter().any(Announcement::is_new)) {
+            let _ = ring.send(Timestamp::now());
+        }
         if let Some(alerts) = &self.alerts {
             for announcement in &news {
                 alerts.send(announcement, &self.command);

@@ -13,12 +13,13 @@ use super::crossings::Crossings;
 use super::deliveries::Handover;
 use super::facts;
 use super::index::Index;
+use super::snapshots::Snapshots;
 use super::timing::{NOTICING, RACE, STRAGGLING};
 use super::unseen::Unseen;
 use crate::model::{
     Action, Event, HashMap, Health, Kind, Limit, Limits, Message, Moment, Nanos, PREFETCH_DISTANCE, Record,
 };
-use crate::topology::{Definitions, VhostId, Vhosts};
+use crate::topology::{Definitions, Snapshot, VhostId, Vhosts};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -46,6 +47,7 @@ pub(crate) struct Linker {
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
     broker: Broker,
+    snapshots: Snapshots,
     health: Health,
 }
 
@@ -70,7 +72,18 @@ impl Linker {
             has_mqtt_correlation: false,
             blur: options.clock_error,
         };
-        Linker { waiting: VecDeque::new(), waiting_bytes: 0, broker, health: Health::default(), options }
+        Linker {
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            broker,
+            snapshots: Snapshots::default(),
+            health: Health::default(),
+            options,
+        }
+    }
+
+    pub(crate) fn add_snapshot(&mut self, snapshot: Arc<Snapshot>) {
+        self.snapshots.add(snapshot);
     }
 
     /// Takes all of `records`.
@@ -165,6 +178,7 @@ impl Linker {
         if broker.entries() > self.options.limits.topology_entries() {
             self.health.reached(broker.make_room(self.options.limits, now), 1);
         }
+        self.snapshots.enter(record.stamp, broker);
         let vhost = broker.vhosts.of(client);
         broker.vhosts.recount(vhost);
         match &mut record.event {
@@ -186,6 +200,7 @@ impl Linker {
         let Waiting { record, vhost, is_announced, basis, .. } = waiting;
         let (id, client, now) = (record.id, &record.client, record.stamp.moment);
         let broker = &mut self.broker;
+        self.snapshots.leave(now, self.options.limits.topology_entries() / 8, broker);
         match &mut record.event {
             Event::Command(command) => broker.note_facts(client, command, *vhost, now),
             // Its delivery was still waiting here when it entered.

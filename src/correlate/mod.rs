@@ -6,7 +6,7 @@
 //!
 //! | Files | Job |
 //! | --- | --- |
-//! | `linker`, `publishes`, `deliveries`, `departures`, `commands` | Take in the records |
+//! | `linker`, `publishes`, `deliveries`, `departures`, `commands`, `snapshots` | Take in the records |
 //! | `broker`, `index`, `shelf`, `singles`, `publish`, `twins`, `feed`, `past`, `undecided`, `routings` | Keep what is known of messages |
 //! | `contents`, `runs`, `consumed`, `bounds`, `unseen`, `crossings` | Keep what is known of queues and brokers, and what was missed |
 //! | `fingerprint`, `basis`, `carried`, `wanted` | Say which publishes look like a delivery |
@@ -46,6 +46,7 @@ mod runs;
 mod several;
 mod shelf;
 mod singles;
+mod snapshots;
 mod sole;
 mod suspects;
 mod timing;

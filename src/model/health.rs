@@ -87,6 +87,8 @@ health! {
     clock_steps,
     /// These packets were stored without a time.
     untimed_packets,
+    /// These snapshots of the broker were read.
+    snapshots,
     tcp_connections,
     /// These connections use TLS on ports where no AMQP was seen.
     other_tls_connections,
@@ -99,6 +101,8 @@ health! {
     joined_late,
     /// The user of these AMQP connections is unknown.
     unnamed_connections,
+    /// These connections have their user from a snapshot that is older than the capture.
+    presumed_connections,
     one_way_connections,
     /// These connections lead from a proxy to the broker, and repeat a client's connection.
     paired_legs,

@@ -103,6 +103,20 @@ impl Limits {
         self.memory / 8
     }
 
+    /// Limits the JSON of one snapshot.
+    pub(crate) fn snapshot_bytes(self) -> usize {
+        self.memory / 8
+    }
+
+    /// Limits the packets that wait for a snapshot in memory. More go to a temporary file.
+    pub(crate) fn spool_bytes(self) -> usize {
+        self.memory / 8
+    }
+
+    pub(crate) fn spool_file_bytes(self) -> u64 {
+        (self.memory as u64).saturating_mul(8)
+    }
+
     /// Limits what a sink has not taken yet.
     pub(crate) fn sink_backlog_bytes(self) -> usize {
         self.memory / 8

@@ -34,6 +34,11 @@ impl<K: Hash + Eq, V> Recent<K, V> {
         }
     }
 
+    pub(crate) fn take(&mut self, key: &K) -> Option<V> {
+        let [newer, older] = self.generations.each_mut().map(|generation| generation.remove(key));
+        newer.or(older)
+    }
+
     /// Works as [`Recent::get`], and makes the entry one of the latest again.
     pub(crate) fn renew(&mut self, key: &K) -> Option<&V> {
         if let Some((key, value)) = self.generations[1].remove_entry(key)
@@ -42,6 +47,11 @@ impl<K: Hash + Eq, V> Recent<K, V> {
             self.insert(key, value);
         }
         self.generations[0].get(key)
+    }
+
+    /// Gives the entries in no order. A key that was inserted again may come twice.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.generations.iter().flatten()
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<&V> {

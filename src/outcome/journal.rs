@@ -126,6 +126,13 @@ impl Recorder<'_> {
         self.journal.stamp.measured((self.moment() - earlier).max(0) as u64 / 1000)
     }
 
+    /// Takes the broker's own name for the user, where the login leaves that to the broker's settings.
+    pub(crate) fn learn_listed_user(&mut self) {
+        if let Some(user) = self.journal.roster.user_of(self.client) {
+            self.learn(|client| client.user = Some(user));
+        }
+    }
+
     /// Changes what later records say of the client.
     pub(crate) fn learn(&mut self, change: impl FnOnce(&mut Client)) {
         change(Arc::make_mut(self.client));

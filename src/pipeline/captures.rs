@@ -15,7 +15,7 @@ impl Captures {
     pub(crate) fn new(paths: &[PathBuf], plan: &mut Plan, remarks: &mut Vec<String>) -> Captures {
         let names: Vec<String> = paths.iter().map(|path| printable_path(path).into_owned()).collect();
         let readable: Vec<_> = paths.iter().cloned().map(Some).collect();
-        let mut skews = skew::estimate(&readable, &names, &plan.framing.keys);
+        let mut skews = skew::estimate(&readable, &names, plan);
         plan.linking.clock_error = skews.error;
         remarks.append(&mut skews.remarks);
         Captures(paths.iter().cloned().zip(skews.ahead).collect())

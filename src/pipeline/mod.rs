@@ -4,6 +4,7 @@
 //! functions of a batch. So one thread and many give the same bytes.
 
 mod captures;
+mod census;
 mod parallel;
 mod plan;
 mod rendered;
@@ -14,18 +15,20 @@ mod tracer;
 use std::io;
 
 pub(crate) use self::captures::Captures;
+#[cfg(feature = "live")]
+pub(crate) use self::census::Census;
 pub(crate) use self::plan::{Pace, Plan};
 use self::rendered::render;
 pub(crate) use self::rendered::{Consumer, Rendered};
 use self::tracer::Tracer;
-use crate::capture::{BATCH_BYTES, Files, Input, OpenError, Source};
+use crate::capture::{BATCH_BYTES, Files, Input, OpenError, Source, prefaced};
 use crate::model::Health;
 use crate::protocol::{Framing, RawBatch, decode};
 
 /// Opens files as one source, on one clock.
 pub(crate) fn open_files(inputs: Vec<Input>, plan: &mut Plan, remarks: &mut Vec<String>) -> Result<Files, OpenError> {
     let paths: Vec<_> = inputs.iter().map(|input| input.regular_file().map(|(path, _)| path)).collect();
-    let mut skews = skew::estimate(&paths, &inputs.iter().map(Input::name).collect::<Vec<_>>(), &plan.framing.keys);
+    let mut skews = skew::estimate(&paths, &inputs.iter().map(Input::name).collect::<Vec<_>>(), plan);
     plan.linking.clock_error = skews.error;
     remarks.append(&mut skews.remarks);
     Files::open(inputs.into_iter().zip(skews.ahead).collect(), BATCH_BYTES)
@@ -41,7 +44,7 @@ pub(crate) struct Serial {
 
 impl Serial {
     pub(crate) fn new(source: Box<dyn Source>, plan: Plan) -> Serial {
-        let stages = Some((source, Framing::new(plan.framing.clone()), Tracer::new(&plan)));
+        let stages = Some((prefaced(source, &plan.snapshots), Framing::new(plan.framing.clone()), Tracer::new(&plan)));
         Serial { stages, plan, health: Health::default() }
     }
 }
@@ -82,7 +85,7 @@ pub(crate) fn run<C: Consumer>(
     // How far a file has been read when the count is reached must not depend on the threads.
     let stops_early = plan.selection.count.is_some() && !plan.linking.is_live;
     if threads > 1 && !stops_early {
-        return parallel::run(source, plan, threads, consumer);
+        return parallel::run(prefaced(source, &plan.snapshots), plan, threads, consumer);
     }
     let mut serial = Serial::new(source, plan);
     for rendered in &mut serial {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::census::Census;
 use crate::capture::{Batch, Source};
 use crate::filter::{Filter, Inspection, Visibility};
 use crate::model::{Category, MILLISECOND, Nanos, SECOND};
@@ -19,6 +20,12 @@ pub(crate) struct Plan {
     pub(crate) selection: filter::Options,
     /// There is no output if only reports read the records.
     pub(crate) output: Option<export::Options>,
+    /// These snapshots of the broker go before the first packet.
+    pub(crate) snapshots: Vec<Arc<[u8]>>,
+    /// The trace sets this when it meets something that a new snapshot may name.
+    pub(crate) has_met_unknown: Option<Arc<AtomicBool>>,
+    /// A ring asks the trace through this which connections are open.
+    pub(crate) census: Option<Census>,
     /// Once set, the source is read no further and all that is under way is flushed.
     pub(crate) stop: Arc<AtomicBool>,
 }
@@ -56,6 +63,9 @@ impl Plan {
                 ..filter::Options::default()
             },
             output: None,
+            snapshots: lists.snapshots,
+            has_met_unknown: None,
+            census: None,
             stop: Arc::default(),
         }
     }

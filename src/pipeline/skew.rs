@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::capture::{BATCH_BYTES, Files, Input, Source};
+use super::plan::Plan;
+use crate::capture::{BATCH_BYTES, Files, Input, prefaced};
 use crate::export::words::duration;
 use crate::model::{Fingerprint, HashMap, Kind, MILLISECOND, Nanos, Timestamp};
 use crate::protocol::{DecodeOptions, Framing, FramingOptions, Notice, What, decode};
-use crate::transport::tls::KeyLog;
 
 const SAMPLED_BATCHES: usize = 64;
 const SAMPLED_MESSAGES: usize = 20_000;
@@ -38,10 +38,12 @@ struct Sample {
     delivered: HashMap<Fingerprint, Timestamp>,
 }
 
-fn sample(path: &Path, keys: &KeyLog) -> Sample {
+fn sample(path: &Path, plan: &Plan) -> Sample {
     let mut sample = Sample::default();
-    let Ok(mut files) = Files::open(vec![(Input::Path(path.into()), 0)], BATCH_BYTES) else { return sample };
-    let mut framing = Framing::new(FramingOptions { keys: keys.clone(), ..Default::default() });
+    let Ok(files) = Files::open(vec![(Input::Path(path.into()), 0)], BATCH_BYTES) else { return sample };
+    let mut files = prefaced(Box::new(files), &plan.snapshots);
+    let FramingOptions { limits, keys, .. } = plan.framing.clone();
+    let mut framing = Framing::new(FramingOptions { limits, keys, ..Default::default() });
     let options = DecodeOptions::default();
     let batches = std::iter::from_fn(|| files.next_batch()).take(SAMPLED_BATCHES);
     for item in batches.flat_map(|batch| decode(framing.process(&batch), &options).items) {
@@ -88,7 +90,7 @@ fn least_delay(from: &Sample, to: &Sample) -> Option<Nanos> {
 
 /// Estimates each file's skew. `paths` has `None` for an input that cannot be read twice. Files that show the same
 /// brokers share a clock.
-pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLog) -> Skews {
+pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], plan: &Plan) -> Skews {
     let mut skews = Skews { ahead: vec![0; paths.len()], ..Skews::default() };
     if paths.len() < 2 {
         return skews;
@@ -96,7 +98,7 @@ pub(crate) fn estimate(paths: &[Option<PathBuf>], names: &[String], keys: &KeyLo
     let mut clocks: BTreeMap<BTreeSet<IpAddr>, (Vec<usize>, Sample)> = BTreeMap::new();
     for (chunk, paths) in paths.chunks(8).enumerate() {
         let samples: Vec<Sample> =
-            paths.par_iter().map(|path| path.as_ref().map(|path| sample(path, keys)).unwrap_or_default()).collect();
+            paths.par_iter().map(|path| path.as_ref().map(|path| sample(path, plan)).unwrap_or_default()).collect();
         for (offset, sample) in samples.into_iter().enumerate().filter(|(_, sample)| !sample.brokers.is_empty()) {
             clocks.entry(sample.brokers.clone()).or_insert((Vec::new(), sample)).0.push(chunk * 8 + offset);
         }

@@ -1,10 +1,14 @@
 //! The stateful middle of the pipeline: outcomes, links and filters.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::census::Counter;
 use super::plan::Plan;
 use crate::correlate::Linker;
 use crate::export;
 use crate::filter::Selection;
-use crate::model::{Health, Progress, Record};
+use crate::model::{Health, Kind, Progress, Record};
 use crate::protocol::{Connections, DecodedBatch};
 
 pub(super) struct Tracer {
@@ -17,6 +21,18 @@ pub(super) struct Tracer {
     is_live: bool,
     progress: Option<Progress>,
     settled: Vec<Record>,
+    has_met_unknown: Option<Arc<AtomicBool>>,
+    counter: Option<Counter>,
+}
+
+/// Says whether a record lacks a user, a queue or a route that the broker could name.
+fn lacks_name(record: &Record) -> bool {
+    record.message().is_some_and(|message| match message.kind {
+        _ if record.client.user.is_none() => true,
+        Kind::Deliver => message.queue.is_none(),
+        Kind::Publish => message.routing.is_none(),
+        _ => false,
+    })
 }
 
 impl Tracer {
@@ -30,16 +46,27 @@ impl Tracer {
             is_live: plan.linking.is_live,
             progress: plan.framing.progress.clone(),
             settled: Vec::new(),
+            has_met_unknown: plan.has_met_unknown.clone(),
+            counter: plan.census.clone().map(|census| Counter::new(census, plan.framing.limits)),
         }
     }
 
     pub(super) fn process(&mut self, events: DecodedBatch) -> Vec<Record> {
         let mut records = std::mem::take(&mut self.unfinished);
         let start = records.len();
+        for snapshot in &events.snapshots {
+            self.linker.add_snapshot(snapshot.clone());
+        }
         self.connections.process(events, &mut self.settled);
+        if let Some(counter) = &mut self.counter {
+            counter.observe(&self.settled, self.connections.horizon());
+        }
         self.linker.extend(&mut self.settled, &mut records);
         if self.is_live {
             self.linker.release(self.connections.horizon(), &mut records);
+        }
+        if let Some(flag) = self.has_met_unknown.as_ref().filter(|_| records[start..].iter().any(lacks_name)) {
+            flag.store(true, Ordering::Relaxed);
         }
         self.selection.select(&mut records[start..]);
         if let Some(progress) = &self.progress {

@@ -154,6 +154,13 @@ impl Connection {
         self.session.handle(from, decoded, &mut self.state, recorder);
     }
 
+    /// Names the client by a new snapshot, if nothing has so far.
+    pub(super) fn identify_late(&mut self, journal: &mut Journal) {
+        if self.client.user.is_none() && !self.state.ended {
+            journal.roster.identify_late(Arc::make_mut(&mut self.client));
+        }
+    }
+
     pub(super) fn copy(&mut self, frame: Box<Frame>, journal: &mut Journal) {
         Recorder { journal, client: &mut self.client, slot: self.slot }.write(Event::Frame(frame), Moment::EARLIEST);
     }

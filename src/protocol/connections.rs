@@ -88,6 +88,12 @@ impl Connections {
 
     pub(crate) fn process(&mut self, events: DecodedBatch, out: &mut Vec<Record>) {
         self.journal.health.absorb(events.health);
+        for snapshot in events.snapshots {
+            self.journal.roster.add_snapshot(snapshot, self.journal.stamp.time);
+            for connection in self.by_slot.iter_mut().flatten() {
+                connection.identify_late(&mut self.journal);
+            }
+        }
         let mut items = events.items.into_iter();
         while let Some(item) = items.next() {
             prefetch_ahead(items.as_slice());
@@ -198,6 +204,7 @@ impl Connections {
         for connection in self.by_slot.into_iter().flatten() {
             connection.forget(&mut self.journal);
         }
+        self.journal.health.presumed_connections = self.journal.roster.presumed;
         self.journal.hold.release(Moment::NEVER, out);
         self.journal.health.reached(Limit::WaitingRecords, self.journal.hold.hurried);
         self.journal.health

@@ -1,5 +1,7 @@
 //! The parallel parsing stage: a pure function from a batch of frames to owned values.
 
+use std::sync::Arc;
+
 use super::decoding::{Decoding, Fault};
 use super::item::{Item, Notice, What};
 use super::table::{
@@ -7,6 +9,7 @@ use super::table::{
 };
 use crate::filter::Inspection;
 use crate::model::{Health, PREFETCH_DISTANCE};
+use crate::topology::Snapshot;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DecodeOptions {
@@ -30,12 +33,17 @@ impl Default for DecodeOptions {
 
 #[derive(Debug, Default)]
 pub(crate) struct DecodedBatch {
+    pub(crate) snapshots: Vec<Arc<Snapshot>>,
     pub(crate) items: Vec<Item<Decoded>>,
     pub(crate) health: Health,
 }
 
 pub(crate) fn decode(batch: RawBatch, options: &DecodeOptions) -> DecodedBatch {
-    let mut decoded = DecodedBatch { items: Vec::with_capacity(batch.items.len()), health: Health::default() };
+    let mut decoded = DecodedBatch {
+        snapshots: batch.snapshots,
+        items: Vec::with_capacity(batch.items.len()),
+        health: Health::default(),
+    };
     let mut decoding = Decoding::new(&batch.bytes, &options.user_claims);
     let mut items = batch.items.into_iter();
     while let Some(Item { slot, stamp, what }) = items.next() {

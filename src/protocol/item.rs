@@ -2,8 +2,10 @@
 //! messages whose bodies are already hashed.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use crate::model::{Fault, Frame, Peer, Protocol, Stamp};
+use crate::topology::Snapshot;
 use crate::transport::tcp::{Gap, Slot};
 use crate::transport::wrapping::Wrapping;
 
@@ -105,6 +107,8 @@ pub(crate) enum Obstacle {
 /// The items of one batch of packets.
 #[derive(Debug)]
 pub(crate) struct Items<F> {
+    /// These came before the first packet.
+    pub(super) snapshots: Vec<Arc<Snapshot>>,
     pub(crate) items: Vec<Item<F>>,
     /// Small frames are ranges of these bytes, which saves an allocation for each.
     pub(super) bytes: Vec<u8>,
@@ -112,6 +116,6 @@ pub(crate) struct Items<F> {
 
 impl<F> Default for Items<F> {
     fn default() -> Items<F> {
-        Items { items: Vec::new(), bytes: Vec::new() }
+        Items { snapshots: Vec::new(), items: Vec::new(), bytes: Vec::new() }
     }
 }

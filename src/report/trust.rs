@@ -91,6 +91,11 @@ impl Trust {
         say(health.encrypted_connections, "connection", &self.key_advice());
         say(health.unsupported_connections, "connection", &self.unsupported_advice(health));
         say(health.unnamed_connections, "connection", &self.unnamed_advice(health));
+        say(
+            health.presumed_connections,
+            "connection",
+            "named by a snapshot that is older than the capture. Another client may have got the same port since.",
+        );
         say(health.packed_bodies, "message", "searched with a packed body. Add --decode to search what it holds.");
         say(health.undecodable_bodies, "message", "could not be unpacked by content_encoding, and searched as sent.");
         say(
@@ -156,9 +161,9 @@ impl Trust {
         let obstacles = self.obstacles.iter().copied().collect::<Vec<_>>().join("; ");
         format!(
             "to {servers} in TLS, which cannot be read: {obstacles}.\n  \
-             Have the clients or the broker log their keys (tls.md in the manual says how), \
-             capture from before they\n  \
-             connect, and add --keylog FILE. --show connections lists the clients."
+             While they are still open, add --rabbitmqctl --tls-keys on the broker's host. Or have the clients log \
+             their keys\n  \
+             (tls.md in the manual says how), and add --keylog FILE. --show connections lists the clients."
         )
     }
 
@@ -169,7 +174,7 @@ impl Trust {
                 .into();
         }
         let host = match self.unnamed_broker {
-            Some(_) if self.has_lists => {
+            Some(_) if self.has_lists || health.snapshots > 0 => {
                 return "without a known user: the login was not captured, and the broker's lists name none.\n  \
                         A list holds only the connections that are open when it is made, at the addresses that the broker sees,\n  \
                         and those of other users only if its reader has the monitoring tag."
@@ -180,7 +185,8 @@ impl Trust {
             None => return "without a known user: the capture does not show one in the login.".into(),
         };
         format!(
-            "without a known user, as the login was not captured. While they are still open, add\n    \
+            "without a known user, as the login was not captured. While they are still open, add --rabbitmqctl\n  \
+             on the broker's host, or\n    \
              --management http://USER:PASSWORD@{host}:15672\n  \
              or save the broker's lists for --connections and --consumers:\n    \
              curl -u USER http://{host}:15672/api/connections > connections.json\n    \

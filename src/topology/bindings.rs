@@ -22,6 +22,10 @@ impl Bindings {
         self.by_source.len()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Binding> {
+        self.by_source.iter()
+    }
+
     /// Says whether it is new.
     pub(super) fn insert(&mut self, binding: &Binding) -> bool {
         let is_new = self.by_source.insert(binding.clone());

@@ -1,5 +1,7 @@
 //! Exchanges, queues, bindings and policies, as the broker exports them.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 
 use super::json::{name, scalar, table};
@@ -28,6 +30,10 @@ pub(crate) struct Defined {
     pub(crate) auto_delete: bool,
     /// An encoded field table, as on the wire.
     pub(crate) arguments: Name,
+    pub(super) is_durable: bool,
+    pub(super) is_exclusive: bool,
+    /// The node has said that these settings of its policies hold for the queue. They are a table too.
+    pub(super) effective_policy: Option<Name>,
 }
 
 /// Bindings are ordered by their source first.
@@ -58,6 +64,12 @@ impl Definitions {
         if !["queues", "exchanges", "bindings"].iter().all(|key| document[key].is_array()) {
             return Err("it lacks the lists of queues, exchanges and bindings that /api/definitions gives".into());
         }
+        Definitions::parse_with_queues(document, &document["queues"])
+    }
+
+    /// A snapshot has its queues beside the other definitions.
+    pub(super) fn parse_with_queues(document: &Json, queues: &Json) -> Result<Definitions, String> {
+        let queues = queues.as_array().into_iter().flatten();
         let list = |key: &str| document[key].as_array().into_iter().flatten();
         let vhost = |row: &Json| name(&row["vhost"]).or(name(&document["original_vhost_name"]));
         let declaration = |row: &Json| {
@@ -68,6 +80,9 @@ impl Definitions {
                 kind,
                 auto_delete: row["auto_delete"] == true,
                 arguments: table(&row["arguments"]),
+                is_durable: row["durable"] != false,
+                is_exclusive: row["exclusive"] == true,
+                effective_policy: row.get("effective_policy_definition").map(table),
             })
         };
         let policies = list("policies").map(|row| (vhost(row), Policy::parse(row, false)));
@@ -80,12 +95,41 @@ impl Definitions {
         Ok(Definitions {
             cluster: cluster.and_then(|parameter| name(&parameter["value"])),
             exchanges: list("exchanges").map(declaration).collect::<Option<_>>().ok_or(incomplete("exchanges"))?,
-            queues: list("queues").map(declaration).collect::<Option<_>>().ok_or(incomplete("queues"))?,
+            queues: queues.map(declaration).collect::<Option<_>>().ok_or(incomplete("queues"))?,
             bindings: bindings.collect::<Option<_>>().ok_or(incomplete("bindings"))?,
             policies: policies.chain(by_operator.map(|row| (vhost(row), Policy::parse(&row["value"], true)))).collect(),
             default_queue_types: vhosts.filter_map(default_type).collect(),
-            has_all_bindings: false,
+            has_all_bindings: document["has_all_bindings"] == true,
         })
+    }
+
+    /// Splits them, and leaves out what names no vhost.
+    pub(super) fn by_vhost(self) -> BTreeMap<Name, Definitions> {
+        let Definitions { cluster, exchanges, queues, bindings, policies, default_queue_types, has_all_bindings } =
+            self;
+        let mut all = BTreeMap::new();
+        let mut add = |vhost: Option<Name>, put: &dyn Fn(&mut Definitions)| {
+            if let Some(vhost) = vhost {
+                let empty = || Definitions { cluster: cluster.clone(), has_all_bindings, ..Definitions::default() };
+                put(all.entry(vhost).or_insert_with(empty));
+            }
+        };
+        for exchange in exchanges {
+            add(exchange.vhost.clone(), &|own| own.exchanges.push(exchange.clone()));
+        }
+        for queue in queues {
+            add(queue.vhost.clone(), &|own| own.queues.push(queue.clone()));
+        }
+        for binding in bindings {
+            add(binding.0.clone(), &|own| own.bindings.push(binding.clone()));
+        }
+        for policy in policies {
+            add(policy.0.clone(), &|own| own.policies.push(policy.clone()));
+        }
+        for default in default_queue_types {
+            add(default.0.clone(), &|own| own.default_queue_types.push(default.clone()));
+        }
+        all
     }
 
     /// From `/api/bindings`, which also lists those of the default exchange.

@@ -1,12 +1,14 @@
 //! What the wire lacks, from the broker's own lists of connections, consumers, queues and definitions.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::definitions::Definitions;
 use super::listed::{ListedConsumer, ListedQueue};
-use super::roster::Roster;
+use super::roster::{MOST_SNAPSHOTS, Roster};
+use super::snapshot::Snapshot;
 use crate::model::{Timestamp, printable, printable_path, text_file};
 
 /// A list of a million connections is far below this.
@@ -42,6 +44,10 @@ pub(crate) struct Lists {
     pub(crate) definitions: Vec<Definitions>,
     pub(crate) consumers: Vec<ListedConsumer>,
     pub(crate) queues: Vec<ListedQueue>,
+    /// These are as [`Batch::snapshots`](crate::capture::Batch::snapshots) has them.
+    pub(crate) snapshots: Vec<Arc<[u8]>>,
+    /// One of those holds TLS keys.
+    pub(crate) has_keys: bool,
     /// The lists that are being added were made at this time, if that is known.
     pub(crate) listed_at: Option<Timestamp>,
     /// Sentences about what the lists lack.
@@ -55,6 +61,31 @@ impl Lists {
             .map_err(|error| error.to_string())
             .and_then(|file| text_file::read(file, LARGEST_LIST));
         bytes.and_then(|bytes| self.add(topic, &bytes, &origin)).map_err(|cause| ListError { origin, cause })
+    }
+
+    pub(crate) fn read_snapshot(&mut self, path: &Path, most_bytes: usize) -> Result<(), ListError> {
+        let origin = format!("--snapshot {}", printable_path(path));
+        let bytes = std::fs::File::open(path)
+            .map_err(|error| error.to_string())
+            .and_then(|file| text_file::read(file, most_bytes as u64));
+        bytes.and_then(|bytes| self.add_snapshot(bytes.into(), most_bytes)).map_err(|cause| ListError { origin, cause })
+    }
+
+    /// Takes the consumers and queues of a snapshot, for the reports.
+    pub(crate) fn list(&mut self, snapshot: &Snapshot) {
+        self.consumers.extend_from_slice(&snapshot.consumers);
+        self.queues.extend_from_slice(&snapshot.queues);
+    }
+
+    pub(crate) fn add_snapshot(&mut self, bytes: Arc<[u8]>, most_bytes: usize) -> Result<(), String> {
+        if self.snapshots.len() == MOST_SNAPSHOTS {
+            return Err(format!("a run takes no more than {MOST_SNAPSHOTS} snapshots"));
+        }
+        let snapshot = Snapshot::read(&bytes, most_bytes)?;
+        self.has_keys |= snapshot.keys.as_ref().is_some_and(|keys| !keys.is_empty());
+        self.list(&snapshot);
+        self.snapshots.push(bytes);
+        Ok(())
     }
 
     /// Takes one JSON document or several in a row, as a loop over pages or vhosts saves them.

@@ -108,6 +108,11 @@ impl InForce {
         }))
     }
 
+    /// Takes the definition that the broker has worked out.
+    pub(super) fn exactly(definition: Name) -> InForce {
+        InForce([vec![definition], Vec::new()])
+    }
+
     fn tables(&self) -> impl Iterator<Item = Table<'_>> {
         self.0.iter().flatten().map(|definition| Table(definition))
     }

@@ -14,6 +14,8 @@ pub(crate) struct Queue {
     pub(crate) name: Name,
     /// This is its `x-queue-type`, if that is known.
     pub(crate) kind: Option<Name>,
+    /// A snapshot has given these settings of its policies, as an encoded table.
+    pub(super) effective_policy: Option<Name>,
     /// From then on its settings are known, and its bindings are taken to be.
     pub(crate) declared_at: Moment,
     pub(crate) is_durable: bool,
@@ -62,6 +64,7 @@ impl Queue {
             id,
             name,
             kind: None,
+            effective_policy: None,
             declared_at: Moment::NEVER,
             is_durable: true,
             auto_delete: false,

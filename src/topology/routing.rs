@@ -95,6 +95,28 @@ impl Router {
         }
     }
 
+    pub(super) fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.iter()
+    }
+
+    /// Says how completely the bindings of all exchanges whose type is known are known from now on.
+    pub(super) fn cover(&mut self, coverage: Coverage) {
+        self.coverage = coverage;
+        for exchange in self.exchanges.values_mut().filter(|exchange| exchange.rule() != Rule::Unknown) {
+            exchange.coverage = coverage;
+        }
+        self.drop_caches();
+    }
+
+    /// The bindings have just been read from the broker, so earlier contradictions no longer count.
+    pub(super) fn trust_again(&mut self, coverage: Coverage) {
+        self.distrusted.clear();
+        for exchange in self.exchanges.values_mut() {
+            exchange.misjudged = false;
+        }
+        self.cover(coverage);
+    }
+
     pub(super) fn is_bound(&self, queue: &Name) -> bool {
         self.bindings.to(queue, false).next().is_some()
     }

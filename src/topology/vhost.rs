@@ -35,8 +35,15 @@ pub(crate) struct Vhost {
     pub(crate) has_priorities: bool,
     /// The user has given its definitions, so it has no policies but these.
     pub(crate) knows_policies: bool,
-    policies: Vec<Policy>,
-    default_queue_type: Option<Name>,
+    pub(super) policies: Vec<Policy>,
+    pub(super) default_queue_type: Option<Name>,
+    /// Definitions that have no time cover this much.
+    pub(super) given_coverage: Coverage,
+    /// Its latest snapshot has been in use since the first of these moments, and was made by the second.
+    pub(super) snapshot_taken_up: Option<Moment>,
+    pub(super) snapshot_ended: Option<Moment>,
+    /// These queues of that snapshot go away with a connection or a consumer from before the capture.
+    pub(super) fleeting_queues: Vec<Name>,
     /// Queues send their dead letters straight to these, or by way of an exchange to any.
     dead_letter_queues: HashSet<Name>,
     routes_dead_letters: bool,
@@ -92,6 +99,7 @@ impl Vhost {
         if definitions.queues.iter().chain(&definitions.exchanges).any(|entry| entry.vhost.as_ref() == Some(vhost)) {
             let coverage = if definitions.has_all_bindings { Coverage::Whole } else { Coverage::Export };
             self.router.coverage = self.router.coverage.max(coverage);
+            self.given_coverage = self.router.coverage;
             self.knows_policies = true;
         }
         for (name, kind) in BUILT_IN {
@@ -108,7 +116,7 @@ impl Vhost {
         }
     }
 
-    fn declare_exchange(&mut self, name: &Name, kind: &[u8], arguments: Table<'_>, auto_delete: bool) {
+    pub(super) fn declare_exchange(&mut self, name: &Name, kind: &[u8], arguments: Table<'_>, auto_delete: bool) {
         const ALTERNATE: &str = "alternate-exchange";
         let (own, policies) = (arguments.text(ALTERNATE.as_bytes()), InForce::of(&self.policies, name, b"exchanges"));
         let is_in_doubt = own.is_none() && policies.is_in_doubt(ALTERNATE);
@@ -117,10 +125,13 @@ impl Vhost {
     }
 
     /// Only a queue that is durable and not exclusive `takes_default_type` of its vhost.
-    fn declare_queue(&mut self, name: &Name, arguments: Table<'_>, takes_default_type: bool, at: Moment) {
+    pub(super) fn declare_queue(&mut self, name: &Name, arguments: Table<'_>, takes_default_type: bool, at: Moment) {
         let default = self.default_queue_type.clone().filter(|kind| takes_default_type && **kind != *b"undefined");
         let kind = arguments.text(b"x-queue-type").map(Name::from).or(self.queue(name).kind.take()).or(default);
-        let policies = InForce::of(&self.policies, name, kind.as_deref().unwrap_or(b"classic"));
+        let policies = match self.queue(name).effective_policy.clone() {
+            Some(definition) => InForce::exactly(definition),
+            None => InForce::of(&self.policies, name, kind.as_deref().unwrap_or(b"classic")),
+        };
         self.router.declare_queue(name);
         let queue = self.queue(name);
         queue.kind = kind;
@@ -211,6 +222,7 @@ impl Vhost {
     pub(crate) fn declare(&mut self, connection: u64, command: &Command, at: Moment) {
         let Command { action, names, channel, asked, seen, .. } = command;
         let queue = names.queue.as_ref().filter(|name| !name.is_empty());
+        let doubted_from = self.doubted_from(*asked);
         match (action, queue, &names.exchange) {
             (Action::ExchangeDeclare(_) | Action::QueueDeclare(..), ..) if *seen == Seen::RequestOnly => {}
             (Action::ExchangeDeclare(declaration), _, Some(name)) if !declaration.passive => {
@@ -219,7 +231,7 @@ impl Vhost {
             }
             (Action::ExchangeDelete, _, Some(name)) => {
                 self.router.delete(name, true);
-                self.rebindings.add(*asked, at);
+                self.rebindings.add(doubted_from, at);
             }
             (Action::QueueDeclare(declaration, _), Some(name), _)
                 if declaration.passive || *seen == Seen::AnswerOnly =>
@@ -233,6 +245,10 @@ impl Vhost {
                 let takes_default_type = declaration.durable && !declaration.exclusive;
                 self.declare_queue(name, Table(&declaration.arguments), takes_default_type, *asked);
                 let queue = self.queue(name);
+                if doubted_from < *asked && counts.messages == Some(0) && counts.consumers == Some(0) {
+                    // It may be new, although the snapshot has had it all along.
+                    queue.rebindings.add(doubted_from, at);
+                }
                 // Consumers from before the capture keep it alive, and their end may not show.
                 let has_other_consumers = counts.consumers > Some(queue.consumers as u64);
                 queue.auto_delete = declaration.auto_delete && !has_other_consumers;
@@ -245,7 +261,7 @@ impl Vhost {
                     self.tenancies.own(connection, name);
                 }
             }
-            (Action::QueueDelete(_), Some(name), _) => self.delete_queue(name, *asked, at),
+            (Action::QueueDelete(_), Some(name), _) => self.delete_queue(name, doubted_from, at),
             (
                 Action::QueueBind(arguments)
                 | Action::QueueUnbind(arguments)
@@ -280,6 +296,7 @@ impl Vhost {
         let queue = self.queue(name);
         queue.rebindings.add(asked, at);
         queue.kind = None;
+        queue.effective_policy = None;
         queue.is_deleted = true;
         if let Some(owner) = queue.owner.take() {
             self.tenancies.disown(owner, name);
@@ -292,8 +309,9 @@ impl Vhost {
         let (source, destination) =
             if to_exchange { (&names.source, &names.destination) } else { (&names.exchange, &names.queue) };
         let (source, destination, key) = (source.clone()?, destination.clone()?, names.routing_key.clone()?);
+        let doubted_from = self.doubted_from(*asked);
         let rebindings = if to_exchange { &mut self.rebindings } else { &mut self.queue(&destination).rebindings };
-        rebindings.add(*asked, at);
+        rebindings.add(doubted_from, at);
         let (BindingArguments::Given(arguments), false) = (arguments, *seen == Seen::RequestOnly) else {
             self.router.distrust(&source);
             return Some(());

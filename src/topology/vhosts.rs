@@ -57,7 +57,33 @@ impl Vhosts {
     fn find(&mut self, client: &Client, vhost: &Name) -> VhostId {
         let server =
             if client.protocol.drops_properties() { SocketAddr::new(client.server.ip(), 0) } else { client.server };
-        let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&server));
+        let cluster = chosen(client.cluster.as_ref()).or_else(|| self.clusters.get(&server)).cloned();
+        self.find_in(cluster.as_ref(), vhost)
+    }
+
+    /// Takes the definitions of one vhost from a snapshot that was made up to `ended`. Gives its id if there is room.
+    pub(crate) fn redefine(
+        &mut self,
+        name: &Name,
+        definitions: &Definitions,
+        now: Moment,
+        ended: Moment,
+    ) -> Option<VhostId> {
+        let id = self.named(name, definitions)?;
+        let known = &mut self.all[id as usize];
+        let before = known.entries();
+        known.redefine(definitions, now, ended);
+        // The snapshot has a limit of its own.
+        known.counted_entries = (known.counted_entries + known.entries()).saturating_sub(before);
+        Some(id)
+    }
+
+    /// Finds a vhost of the cluster that these definitions are from.
+    pub(crate) fn named(&mut self, name: &Name, definitions: &Definitions) -> Option<VhostId> {
+        Some(self.find_in(chosen(definitions.cluster.as_ref()), name)).filter(|&id| id != UNKNOWN_VHOST)
+    }
+
+    fn find_in(&mut self, cluster: Option<&Name>, vhost: &Name) -> VhostId {
         for &id in self.by_vhost.get(vhost).into_iter().flatten() {
             let known = &mut self.all[id as usize].cluster;
             if cluster.is_none_or(|cluster| known.get_or_insert_with(|| cluster.clone()) == cluster) {
@@ -100,6 +126,14 @@ impl Vhosts {
         if id != UNKNOWN_VHOST && !matches!(command.action, Action::ConnectionRefused(_)) {
             let known = &mut self.all[id as usize];
             known.declare(client.connection, command, at);
+            if client.joined_late
+                && matches!(
+                    command.action,
+                    Action::Cancel { .. } | Action::ChannelClose(_) | Action::ConnectionClose(_)
+                )
+            {
+                known.distrust_fleeting_queues();
+            }
             deleted.append(&mut known.deleted);
         }
     }

@@ -6,9 +6,8 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 /// A stream's bytes are numbered from the first that was seen, so earlier ones are negative.
 pub(crate) type Offset = i64;
@@ -83,7 +82,7 @@ impl SpooledStream {
     fn read(&self, file: &File, start: Offset, out: &mut [u8]) -> io::Result<()> {
         for (page, within, part) in pages(start, out.len()) {
             match self.pages.get(&page) {
-                Some(place) => file.read_exact_at(&mut out[part], place + within)?,
+                Some(place) => placed(file, place + within)?.read_exact(&mut out[part])?,
                 None => out[part].fill(0),
             }
         }
@@ -93,7 +92,7 @@ impl SpooledStream {
     fn write(&self, file: &File, start: Offset, bytes: &[u8]) -> io::Result<()> {
         for (page, within, part) in pages(start, bytes.len()) {
             if let Some(place) = self.pages.get(&page) {
-                file.write_all_at(&bytes[part], place + within)?;
+                placed(file, place + within)?.write_all(&bytes[part])?;
             }
         }
         Ok(())
@@ -227,6 +226,12 @@ impl<'a> Editor<'a> {
         self.flush();
         self.error.map_or(Ok(self.written), Err)
     }
+}
+
+/// Moves to a place in the file. Reading and writing at a place in one call differs between systems.
+fn placed(mut file: &File, place: u64) -> io::Result<&File> {
+    file.seek(SeekFrom::Start(place))?;
+    Ok(file)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::stored::StoredChunk;
 use super::tcp::{Arrival, Cause, Chunk, Gap, Side};
 use super::tls::{
-    Decryptor, Vault, {self},
+    Decryptor, Socket, Vault, {self},
 };
 use crate::model::{Nanos, Peer, SECOND};
 
@@ -19,6 +19,7 @@ impl<F: FnMut(Side, Chunk<'_>, &Arrival, Option<&tls::Facts>)> Cleartext for F {
 pub(super) struct TlsLayer {
     decryptor: Decryptor,
     client: Side,
+    pub(super) socket: Option<Socket>,
     /// The client has sent data, so the handshake has nothing more to show.
     has_told_facts: bool,
     /// All that has come is kept here, while the key may yet be logged.
@@ -29,7 +30,24 @@ pub(super) struct TlsLayer {
 impl TlsLayer {
     pub(super) fn new(client: Side, vault: &Vault) -> TlsLayer {
         let backlog = if vault.log.may_grow() { Some(Vec::new()) } else { None };
-        TlsLayer { decryptor: Decryptor::default(), client, has_told_facts: false, backlog, backlog_bytes: 0 }
+        TlsLayer {
+            decryptor: Decryptor::default(),
+            client,
+            socket: None,
+            has_told_facts: false,
+            backlog,
+            backlog_bytes: 0,
+        }
+    }
+
+    /// Begins in the middle of a connection.
+    pub(super) fn joined(client: Side, socket: Socket) -> TlsLayer {
+        let decryptor = Decryptor::joined();
+        TlsLayer { decryptor, client, socket: Some(socket), has_told_facts: false, backlog: None, backlog_bytes: 0 }
+    }
+
+    pub(super) fn client(&self) -> Side {
+        self.client
     }
 
     pub(super) fn facts(&self) -> &tls::Facts {
@@ -64,6 +82,7 @@ impl TlsLayer {
         vault: &mut Vault,
         out: &mut impl Cleartext,
     ) {
+        self.decryptor.place(self.socket, arrival.stamp.time);
         self.decryptor.feed(self.peer(side), chunk, vault, &mut |facts: &tls::Facts, clear: Chunk<'_>| {
             let news = (!self.has_told_facts).then_some(facts);
             self.has_told_facts |= side == self.client && matches!(clear, Chunk::Bytes { .. });

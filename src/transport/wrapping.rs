@@ -103,6 +103,23 @@ impl Stack {
         true
     }
 
+    /// Goes on as TLS whose handshake was not captured. What has come so far was part of a record.
+    pub(crate) fn join_tls(&mut self, client: Side, socket: tls::Socket, holds_websocket: bool) {
+        let mut inside = Stack { told: self.told.clone(), state: LevelState::Silent };
+        if holds_websocket {
+            inside.told.websocket = Some(websocket::Facts { client, user: None });
+            inside.state = LevelState::WebSocket(Box::new(WebSocket::new(client, false)));
+        }
+        self.state = LevelState::Tls(Box::new((TlsLayer::joined(client, socket), inside)));
+    }
+
+    /// Tells TLS where the connection leads, given which side is its client.
+    pub(crate) fn place_tls(&mut self, socket: impl FnOnce(Side) -> tls::Socket) {
+        if let LevelState::Tls(level) = &mut self.state {
+            level.0.socket = Some(socket(level.0.client()));
+        }
+    }
+
     /// Says whether all further bytes pass through unchanged.
     pub(crate) fn is_bare(&self) -> bool {
         matches!(self.state, LevelState::Bare)

@@ -48,8 +48,11 @@ class Tool:
     def __init__(self, arguments, folder, reads=True, before=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen([*before, BINARY, *arguments], cwd=folder, **pipes, **options)
-        self.greeting = self.process.stderr.readline()
-        assert "Ctrl-C" in self.greeting, self.greeting
+        self.notices = ""
+        while (line := self.process.stderr.readline()).startswith("amqp-pcap: "):
+            self.notices += line
+        self.greeting = line
+        assert "Ctrl-C" in self.greeting, self.notices + self.greeting
         self.records = []
         self.reader = threading.Thread(target=self.read, daemon=True)
         if reads:
@@ -65,7 +68,7 @@ class Tool:
 
     def wait(self, status=0):
         """Gives the summary."""
-        summary = self.process.stderr.read()
+        summary = self.notices + self.process.stderr.read()
         assert self.process.wait() == status, summary
         self.reader.join()
         return summary

@@ -2,6 +2,7 @@
 
 mod server;
 mod tap;
+mod upstreams;
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use tokio_rustls::TlsConnector;
 pub(crate) use self::server::Server;
 pub(crate) use self::tap::Tap;
 use self::tap::TappedConnection;
+pub(crate) use self::upstreams::Upstreams;
 use crate::model::Peer;
 
 /// One read becomes one packet, whose length has 16 bits.
@@ -30,6 +32,7 @@ pub(crate) struct Relay {
     pub(crate) warn: crate::model::Warn,
     /// This many clients are connected.
     pub(crate) clients: Arc<AtomicUsize>,
+    pub(crate) upstreams: Upstreams,
 }
 
 impl Relay {
@@ -72,6 +75,7 @@ impl Relay {
         client.set_nodelay(true)?;
         broker.set_nodelay(true)?;
         let ends = [address, broker.peer_addr()?];
+        let _listed = self.upstreams.open(broker.local_addr()?, address);
         let is_orderly = match &self.tls {
             None => relay_both_ways(&mut client, &mut broker, &tap.open(ends)).await,
             Some(tls) => {

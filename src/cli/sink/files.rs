@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io::{
-    Write, {self},
+    IsTerminal, Write, {self},
 };
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
@@ -42,6 +41,12 @@ impl OutputFile for NewFile {
     }
 }
 
+impl OutputFile for io::Stdout {
+    fn close(&mut self) -> io::Result<()> {
+        self.flush()
+    }
+}
+
 impl OutputFile for GzEncoder<NewFile> {
     fn close(&mut self) -> io::Result<()> {
         self.try_finish()?;
@@ -57,9 +62,12 @@ impl OutputFile for zstd::Encoder<'static, NewFile> {
 }
 
 fn create(path: Option<&Path>, is_live: bool) -> io::Result<Box<dyn OutputFile>> {
-    // Without the standard library's line buffer, which would search every batch for its last newline.
     let Some(path) = path else {
-        return Ok(Box::new(NewFile::from(File::from(io::stdout().as_fd().try_clone_to_owned()?))));
+        // A console of Windows takes UTF-16, which only the standard library's own writer gives it.
+        if cfg!(windows) && io::stdout().is_terminal() {
+            return Ok(Box::new(io::stdout()));
+        }
+        return Ok(Box::new(NewFile::stdout()?));
     };
     // A live trace is read while it grows, so it has its name from the start.
     let file = if is_live { File::create(path)?.into() } else { NewFile::create(path)? };

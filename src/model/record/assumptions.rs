@@ -35,12 +35,12 @@ impl Assumptions {
         Assumption {
             name: "no-policy",
             meaning: "no policy has dropped an identical message",
-            remedy: "Give the broker's policies with --definitions or --management.",
+            remedy: "Give the broker's policies with --rabbitmqctl, --definitions or --management.",
         },
         Assumption {
             name: "no-unseen-binding",
             meaning: "no binding from before the capture has routed an identical message",
-            remedy: "Give the broker's bindings with --definitions or --management.",
+            remedy: "Give the broker's bindings with --rabbitmqctl, --definitions or --management.",
         },
         Assumption {
             name: "no-lost-publish",
@@ -50,7 +50,7 @@ impl Assumptions {
         Assumption {
             name: "no-unread-client",
             meaning: "no client whose traffic was not read has sent an identical message",
-            remedy: "Give TLS keys with --keylog, or give messages a message_id.",
+            remedy: "Give TLS keys with --tls-keys or --keylog, or give messages a message_id.",
         },
         Assumption {
             name: "no-forgotten-publish",

@@ -6,14 +6,17 @@ mod chains;
 mod cleartext;
 mod context;
 mod conversation;
+mod old_tls;
 mod ports;
 mod reader;
 mod readers;
 mod search;
+mod snapshots;
 mod unread;
 
 pub(crate) use self::context::FramingOptions;
 use self::readers::Readers;
+use self::snapshots::SnapshotReader;
 use super::item::{Item, Notice, What};
 use super::table::RawBatch;
 use crate::capture::Batch;
@@ -25,6 +28,7 @@ pub(crate) struct Framing {
     clock: Clock,
     unwrapper: Unwrapper,
     reassembler: Reassembler,
+    snapshots: SnapshotReader,
     readers: Readers,
     progress: Option<Progress>,
     /// The source has lost this much so far.
@@ -39,14 +43,16 @@ impl Framing {
             clock: Clock::default(),
             unwrapper: Unwrapper::default(),
             reassembler: Reassembler::new(options.limits),
+            snapshots: SnapshotReader::new(options.limits),
             readers: Readers::new(options),
         }
     }
 
     pub(crate) fn process(&mut self, batch: &Batch) -> RawBatch {
         self.post(batch);
-        let Framing { clock, unwrapper, reassembler, readers, .. } = self;
+        let Framing { clock, unwrapper, reassembler, snapshots, readers, .. } = self;
         readers.items.items.reserve(batch.packets.len() * 2);
+        readers.learn_snapshots(snapshots.read(batch));
         readers.learn_keys(&batch.secrets, reassembler.passed_until());
         if let Some(first) = batch.packets.first() {
             first.time.note_first_day();
@@ -93,6 +99,7 @@ impl Framing {
             .reassembler
             .finish(&mut |slot: Slot, arrival: &Arrival, event: Event<'_>| readers.handle(slot, arrival, event));
         health.absorb(self.unwrapper.finish());
+        health.absorb(self.snapshots.finish());
         let (items, own) = readers.finish();
         health.absorb(own);
         health.untimed_packets = self.clock.untimed_packets;

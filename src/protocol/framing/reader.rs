@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use super::cleartext::{Cleartext, Pairing};
 use super::context::{Context, is_amqp_port};
 use super::conversation::begins_with_frame;
+use super::old_tls;
 use super::{answers, ports};
 use crate::model::rabbitmq::AMQPS_PORT;
 use crate::model::{Fault, Peer, Recent};
@@ -27,6 +28,10 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    fn is_tls_broker(&self, server: SocketAddr) -> bool {
+        server.port() == AMQPS_PORT || self.vault.is_listener(server.port()) || self.tls_brokers.get(&server).is_some()
+    }
+
     fn is_broker(&self, server: SocketAddr) -> bool {
         is_amqp_port(server.port()) || self.brokers.get(&server).is_some()
     }
@@ -146,13 +151,14 @@ impl Reader {
         shared: &mut Shared,
         context: &mut Context<'_>,
     ) {
+        self.join_tls(side, chunk, shared);
         let Cleartext { conversation, pairing } = &self.cleartext;
         // Elsewhere, a later segment that looks like TLS may lie inside a message.
         let may_be_tls =
             *pairing == Pairing::Silent || conversation.flow.ends.iter().any(|end| end.port() == AMQPS_PORT);
         if may_be_tls && !self.wrappings.is_tls() && matches!(chunk, Chunk::Bytes { data, .. } if tls::is_traffic(data))
         {
-            self.give_up(tls::NO_HANDSHAKE, arrival, shared, context);
+            self.give_up(tls::without_snapshot_keys(tls::NO_HANDSHAKE, &shared.vault), arrival, shared, context);
             return;
         }
         if self.wrappings.is_tls()
@@ -174,7 +180,27 @@ impl Reader {
                 shared.tls_brokers.insert(server, ());
             }
         }
+        let flow = &self.cleartext.conversation.flow;
+        self.wrappings.place_tls(|client| old_tls::socket(flow, client, |server| shared.is_tls_broker(server)));
         self.check_keys(false, arrival, shared, context);
+    }
+
+    /// Looks for TLS whose handshake was not captured, if there are keys that need none.
+    fn join_tls(&mut self, side: Side, chunk: Chunk<'_>, shared: &Shared) {
+        let Cleartext { conversation, pairing } = &self.cleartext;
+        let Chunk::Bytes { data, .. } = chunk else { return };
+        if !shared.vault.has_keys_without_handshake() || self.wrappings.is_tls() || conversation.foreign {
+            return;
+        }
+        let likely_client = if conversation.peer(side) == Peer::Client { side } else { side.other() };
+        let flow = &conversation.flow;
+        let has_other_port = ports::other_client(flow).is_some();
+        let is_broker = |server| has_other_port || shared.is_tls_broker(server);
+        let is_first = *pairing == Pairing::Silent;
+        if let Some(client) = old_tls::find_client(flow, data, is_first, likely_client, &shared.vault, is_broker) {
+            let holds_websocket = ports::websocket_client(flow) == Some(client);
+            self.wrappings.join_tls(client, old_tls::socket(flow, client, is_broker), holds_websocket);
+        }
     }
 
     /// Looks for a WebSocket whose upgrade was not captured.
@@ -222,10 +248,7 @@ impl Reader {
         conversation.wrapping = self.wrappings.wrapping();
         let on_other_port = ports::other_client(&conversation.flow).inspect(|&client| conversation.set_client(client));
         let opening = conversation.opening();
-        if is_amqp_port(opening.server.port())
-            || on_other_port.is_some()
-            || shared.tls_brokers.get(&opening.server).is_some()
-        {
+        if is_amqp_port(opening.server.port()) || on_other_port.is_some() || shared.is_tls_broker(opening.server) {
             conversation.leave_unread(Obstacle::Encrypted(why), arrival, context);
         } else if !conversation.leave_unread_by_port(b"TLS", arrival, context) {
             shared.other_tls_connections += 1;

@@ -1,6 +1,7 @@
 //! All TCP connections, within the memory that their unfinished parts may take.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::FramingOptions;
 use super::context::Context;
@@ -8,6 +9,7 @@ use super::reader::{Reader, Shared};
 use crate::model::{Health, Limit, Moment, Recent, Stamp};
 use crate::protocol::item::{Item, Notice, What};
 use crate::protocol::table::RawBatch;
+use crate::topology::Snapshot;
 use crate::transport::legs::Legs;
 use crate::transport::tcp::{Arrival, Cause, Event, Interest, Slot};
 use crate::transport::tls::Vault;
@@ -45,6 +47,13 @@ impl Readers {
             uncopied: 0,
             health: Health::default(),
         }
+    }
+
+    pub(super) fn learn_snapshots(&mut self, snapshots: Vec<Arc<Snapshot>>) {
+        for snapshot in &snapshots {
+            self.shared.vault.add(snapshot.keys.as_deref(), &snapshot.tls_ports, snapshot.began);
+        }
+        self.items.snapshots = snapshots;
     }
 
     /// Takes the `embedded` keys and those that were logged meanwhile, and opens what waited for them.

@@ -37,6 +37,10 @@ pub(crate) struct Announcement {
 }
 
 impl Announcement {
+    pub(crate) fn is_new(&self) -> bool {
+        self.turn == Turn::New
+    }
+
     pub(crate) fn json(&self, command: &str) -> Value {
         let mut row = self.finding.json(command);
         row["state"] = self.turn.name().into();

@@ -1,4 +1,4 @@
-//! Derives a direction's keys from a logged secret, and opens its records. The primitives are ring's and RustCrypto's.
+//! Derives a direction's keys from a logged secret or takes them from the broker, and opens its records. The primitives are ring's and RustCrypto's.
 
 use aes::cipher::block_padding::NoPadding;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
@@ -7,10 +7,12 @@ use ring::aead::{
 };
 use ring::{hkdf, hmac};
 
+use super::numbering::{self, HEADER_LEN, preamble};
 use crate::model::Peer;
 
-pub(super) const HEADER_LEN: usize = 5;
 const BLOCK_LEN: usize = 16;
+/// A trial costs as much as opening this many more bytes, whatever the length of its record.
+pub(super) const COST_OF_SETUP: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Suite {
@@ -50,10 +52,12 @@ impl Suite {
     }
 }
 
+/// The key of an AEAD is kept as bytes too, from which a record's number is worked out.
 pub(super) enum Cipher {
     /// `iv` has 4 bytes where each record brings the other 8, and otherwise 12.
     Aead12 {
         key: LessSafeKey,
+        raw_key: Vec<u8>,
         iv: Vec<u8>,
     },
     Cbc {
@@ -61,12 +65,27 @@ pub(super) enum Cipher {
         mac: hmac::Key,
         encrypt_then_mac: bool,
     },
+    /// Without the secret, a key update cannot be followed.
     Aead13 {
         key: LessSafeKey,
+        raw_key: Vec<u8>,
         iv: Vec<u8>,
         suite: Suite,
-        secret: Vec<u8>,
+        secret: Option<Vec<u8>>,
     },
+}
+
+/// The keys with which one peer is sending, as the broker holds them.
+#[derive(Clone, PartialEq)]
+pub(crate) struct TrafficKeys {
+    /// This is the suite's IANA number.
+    pub(crate) suite: u16,
+    pub(crate) key: Vec<u8>,
+    pub(crate) iv: Vec<u8>,
+    /// Only CBC has this key.
+    pub(crate) mac_key: Option<Vec<u8>>,
+    /// The next keys of TLS 1.3 follow from this.
+    pub(crate) secret: Option<Vec<u8>>,
 }
 
 /// Computes the PRF of RFC 5246, section 5.
@@ -95,27 +114,28 @@ fn expand_label(hash: hkdf::Algorithm, secret: &[u8], label: &[u8], len: usize) 
     Some(out)
 }
 
+/// Gives the secret that a KeyUpdate brings in.
+pub(super) fn next_secret(suite: Suite, secret: &[u8]) -> Option<Vec<u8>> {
+    expand_label(suite.hash, secret, b"traffic upd", secret.len())
+}
+
+/// Gives the key and the IV of a secret of TLS 1.3.
+pub(super) fn key_and_iv(suite: Suite, secret: &[u8]) -> Option<[Vec<u8>; 2]> {
+    let Bulk::Aead(algorithm) = suite.bulk else { return None };
+    let key = expand_label(suite.hash, secret, b"key", algorithm.key_len())?;
+    Some([key, expand_label(suite.hash, secret, b"iv", aead::NONCE_LEN)?])
+}
+
+fn iv_len_in_v12(algorithm: &aead::Algorithm) -> usize {
+    if *algorithm == aead::CHACHA20_POLY1305 { aead::NONCE_LEN } else { 4 }
+}
+
 fn aead_key(algorithm: &'static aead::Algorithm, key: &[u8]) -> Option<LessSafeKey> {
     UnboundKey::new(algorithm, key).ok().map(LessSafeKey::new)
 }
 
 fn nonce(iv: &[u8], counter: [u8; 8]) -> Nonce {
-    debug_assert!(matches!(iv.len(), 4 | aead::NONCE_LEN));
-    let mut nonce = [0; aead::NONCE_LEN];
-    nonce[..iv.len()].copy_from_slice(iv);
-    for (own, byte) in nonce[4..].iter_mut().zip(counter) {
-        *own ^= byte;
-    }
-    Nonce::assume_unique_for_key(nonce)
-}
-
-/// Gives the bytes that TLS 1.2 authenticates beside the content.
-fn preamble(sequence: u64, header: &[u8], len: usize) -> [u8; 13] {
-    let mut preamble = [0; 13];
-    preamble[..8].copy_from_slice(&sequence.to_be_bytes());
-    preamble[8..11].copy_from_slice(&header[..3]);
-    preamble[11..].copy_from_slice(&(len as u16).to_be_bytes());
-    preamble
+    Nonce::assume_unique_for_key(numbering::nonce(iv, counter))
 }
 
 /// Gives the content, if the tag at its end is right.
@@ -148,9 +168,7 @@ impl Cipher {
         encrypt_then_mac: bool,
     ) -> Option<Cipher> {
         let (mac_len, key_len, iv_len) = match suite.bulk {
-            Bulk::Aead(algorithm) => {
-                (0, algorithm.key_len(), if *algorithm == aead::CHACHA20_POLY1305 { 12 } else { 4 })
-            }
+            Bulk::Aead(algorithm) => (0, algorithm.key_len(), iv_len_in_v12(algorithm)),
             Bulk::Cbc { key_len, mac } => (mac.digest_algorithm().output_len(), key_len, 0),
         };
         let seed = [b"key expansion", randoms[0], randoms[1]].concat();
@@ -160,7 +178,9 @@ impl Cipher {
         let key = own(mac_len, key_len);
         let iv = own(mac_len + key_len, iv_len);
         Some(match suite.bulk {
-            Bulk::Aead(algorithm) => Cipher::Aead12 { key: aead_key(algorithm, key)?, iv: iv.into() },
+            Bulk::Aead(algorithm) => {
+                Cipher::Aead12 { key: aead_key(algorithm, key)?, raw_key: key.into(), iv: iv.into() }
+            }
             Bulk::Cbc { mac, .. } => {
                 Cipher::Cbc { key: key.into(), mac: hmac::Key::new(mac, own(0, mac_len)), encrypt_then_mac }
             }
@@ -169,15 +189,77 @@ impl Cipher {
 
     pub(super) fn v13(suite: Suite, secret: &[u8]) -> Option<Cipher> {
         let Bulk::Aead(algorithm) = suite.bulk else { return None };
-        let key = aead_key(algorithm, &expand_label(suite.hash, secret, b"key", algorithm.key_len())?)?;
-        let iv = expand_label(suite.hash, secret, b"iv", aead::NONCE_LEN)?;
-        Some(Cipher::Aead13 { key, iv, suite, secret: secret.into() })
+        let [raw_key, iv] = key_and_iv(suite, secret)?;
+        Some(Cipher::Aead13 { key: aead_key(algorithm, &raw_key)?, raw_key, iv, suite, secret: Some(secret.into()) })
+    }
+
+    /// Gives `None` for a suite that is not read, or keys of the wrong length.
+    pub(super) fn of_broker(keys: &TrafficKeys) -> Option<Cipher> {
+        let suite = Suite::of(keys.suite)?;
+        let TrafficKeys { key: raw_key, iv, mac_key, secret, .. } = keys.clone();
+        match suite.bulk {
+            Bulk::Aead(algorithm) if keys.suite >> 8 == 0x13 => {
+                let key = aead_key(algorithm, &raw_key).filter(|_| iv.len() == aead::NONCE_LEN)?;
+                let secret = secret.filter(|secret| matches!(secret.len(), 32 | 48));
+                Some(Cipher::Aead13 { key, raw_key, iv, suite, secret })
+            }
+            Bulk::Aead(algorithm) => {
+                let key = aead_key(algorithm, &raw_key).filter(|_| iv.len() == iv_len_in_v12(algorithm))?;
+                Some(Cipher::Aead12 { key, raw_key, iv })
+            }
+            // Erlang never agrees to encrypt-then-MAC.
+            Bulk::Cbc { key_len, mac } => {
+                let mac = hmac::Key::new(mac, &mac_key?);
+                (raw_key.len() == key_len).then_some(Cipher::Cbc { key: raw_key, mac, encrypt_then_mac: false })
+            }
+        }
+    }
+
+    pub(super) fn version(&self) -> &'static str {
+        if matches!(self, Cipher::Aead13 { .. }) { "1.3" } else { "1.2" }
     }
 
     /// Derives the cipher that a KeyUpdate brings in.
     pub(super) fn updated(&self) -> Option<Cipher> {
-        let Cipher::Aead13 { suite, secret, .. } = self else { return None };
-        Cipher::v13(*suite, &expand_label(suite.hash, secret, b"traffic upd", secret.len())?)
+        let Cipher::Aead13 { suite, secret: Some(secret), .. } = self else { return None };
+        Cipher::v13(*suite, &next_secret(*suite, secret)?)
+    }
+
+    /// Gives the key and the IV, if a record's number can be worked out from them and needs no search.
+    fn gcm(&self) -> Option<[&[u8]; 2]> {
+        let (Cipher::Aead12 { key, raw_key, iv } | Cipher::Aead13 { key, raw_key, iv, .. }) = self else { return None };
+        (*key.algorithm() != aead::CHACHA20_POLY1305).then_some([raw_key, iv])
+    }
+
+    pub(super) fn tells_numbers(&self) -> bool {
+        self.gcm().is_some()
+    }
+
+    /// Finds the number under which a record opens. Unless the cipher [tells it](Cipher::tells_numbers), the `guesses`
+    /// are tried for as long as `credit` lasts, which counts the bytes that could be opened in the same time.
+    pub(super) fn number_of(
+        &self,
+        record: &[u8],
+        guesses: impl Iterator<Item = u64>,
+        credit: &mut usize,
+        scratch: &mut Vec<u8>,
+    ) -> Option<u64> {
+        if let Some([key, iv]) = self.gcm() {
+            return numbering::in_gcm(key, iv, record).filter(|&number| self.open(number, record, scratch).is_some());
+        }
+        for number in guesses {
+            if let Cipher::Aead13 { raw_key, iv, .. } = self {
+                *credit = credit.checked_sub(COST_OF_SETUP / 2)?;
+                if !numbering::may_be_in_chacha(raw_key, iv, number, record) {
+                    continue;
+                }
+            }
+            *credit = credit.checked_sub(record.len() + COST_OF_SETUP)?;
+            if self.open(number, record, scratch).is_some() {
+                return Some(number);
+            }
+        }
+        None
     }
 
     /// Gives the content's type and length, and leaves the content at the start of `scratch`.
@@ -192,7 +274,7 @@ impl Cipher {
                 let len = padded.iter().rposition(|&byte| byte != 0)?;
                 return Some((padded[len], len));
             }
-            Cipher::Aead12 { key, iv } => {
+            Cipher::Aead12 { key, iv, .. } => {
                 let counter = sequence.to_be_bytes();
                 let (counter, sealed) = if iv.len() == 4 { body.split_first_chunk()? } else { (&counter, body) };
                 let preamble = preamble(sequence, header, sealed.len().checked_sub(key.algorithm().tag_len())?);

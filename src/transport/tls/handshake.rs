@@ -2,18 +2,18 @@
 
 use twox_hash::XxHash3_128;
 
-use super::certificate::Naming;
 use super::cipher::{Cipher, Suite};
-use super::keylog::{KeyLog, Label, Random};
+use super::keylog::{Label, Random};
 use super::keys::Keys;
 use super::messages;
 use super::messages::{TLS_1_2, TLS_1_3};
-use crate::model::{Limits, Name, Peer, Recent};
+use super::vault::{Resumable, Vault};
+use crate::model::{Name, Peer};
 
 pub(crate) const NO_HANDSHAKE: &str = "its TLS handshake is not in the capture";
 pub(crate) const NOT_IN_LOG: &str = "the key log has no key for it";
 const EARLY_DATA: &str = "it begins with early data (TLS 1.3, 0-RTT), which is not decrypted";
-const NO_LOG: &str = "no key log was given";
+pub(super) const NO_LOG: &str = "no key log was given";
 const OLD_VERSION: &str = "its TLS is older than 1.2";
 const OTHER_SUITE: &str = "its cipher is none of AES-GCM, AES-CBC and ChaCha20";
 
@@ -23,13 +23,6 @@ pub(crate) struct Facts {
     pub(crate) server_name: Option<Name>,
     /// The client's certificate stands for this user.
     pub(crate) user: Option<Name>,
-}
-
-/// What is kept of a session for when it is resumed, as it then shows no certificate, and some libraries log no key.
-#[derive(Clone, Default)]
-pub(super) struct Resumable {
-    master: Option<Box<[u8]>>,
-    user: Option<Name>,
 }
 
 #[derive(Default)]
@@ -55,7 +48,11 @@ struct Agreement {
 
 impl Handshake {
     pub(super) fn is_v13(&self) -> bool {
-        self.agreed.as_ref().is_some_and(|agreed| agreed.version == TLS_1_3)
+        self.facts.version == Some("1.3")
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.client_random.is_some()
     }
 
     /// Says why data has come before any keys were agreed.
@@ -148,20 +145,5 @@ impl Handshake {
             Some(first) => Keys::new(first, Some(traffic)),
             None => Keys::new(traffic, None),
         })
-    }
-}
-
-/// The secrets and settings that all TLS connections share.
-pub(crate) struct Vault {
-    pub(crate) log: KeyLog,
-    naming: Naming,
-    /// Sessions are found by a hash of their id or ticket.
-    resumable: Recent<u128, Resumable>,
-    pub(super) scratch: Vec<u8>,
-}
-
-impl Vault {
-    pub(crate) fn new(log: KeyLog, naming: Naming, limits: Limits) -> Vault {
-        Vault { log, naming, resumable: Recent::new(limits.connections()), scratch: Vec::new() }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct KeyLog {
     followed: Vec<(PathBuf, u64)>,
     largest_file: usize,
     is_given: bool,
+    /// This many traffic secrets of TLS 1.3 have been read.
+    traffic_secrets: u64,
 }
 
 enum KeyLogLine {
@@ -70,6 +72,7 @@ impl KeyLog {
             followed: Vec::new(),
             largest_file: limits.key_log_bytes(),
             is_given: false,
+            traffic_secrets: 0,
         }
     }
 
@@ -97,6 +100,7 @@ impl KeyLog {
         for line in lines(&text) {
             match line {
                 KeyLogLine::Key(key, secret) => {
+                    self.traffic_secrets += u64::from(matches!(key.1, Label::Traffic(_)));
                     loaded.insert(key, secret);
                     keys += 1;
                 }
@@ -127,6 +131,7 @@ impl KeyLog {
     pub(crate) fn add(&mut self, text: &[u8]) {
         for line in lines(&String::from_utf8_lossy(text)) {
             if let KeyLogLine::Key(key, secret) = line {
+                self.traffic_secrets += u64::from(matches!(key.1, Label::Traffic(_)));
                 self.added.insert(key, secret);
                 self.is_given = true;
             }
@@ -156,6 +161,15 @@ impl KeyLog {
 
     pub(super) fn is_given(&self) -> bool {
         self.is_given
+    }
+
+    pub(super) fn traffic_secrets(&self) -> u64 {
+        self.traffic_secrets
+    }
+
+    /// Gives all secrets, in no order.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = (Random, Label, &[u8])> {
+        self.loaded.iter().chain(self.added.iter()).map(|(&(random, label), secret)| (random, label, &**secret))
     }
 
     pub(super) fn get(&self, random: Random, label: Label) -> Option<&[u8]> {

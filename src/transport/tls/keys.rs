@@ -1,16 +1,17 @@
 //! The keys of one direction, and its place in their sequence.
 //!
-//! A record opens only under its own number, which is counted and not sent. So after a gap, each number that
-//! the missing bytes leave room for is tried, under this key and the next.
+//! A record opens only under its own number, which is counted and not sent. So after a gap it is worked out, or
+//! each number that the missing bytes leave room for is tried, under this key and the next ones.
 
-use super::cipher::Cipher;
+use super::cipher::{COST_OF_SETUP, Cipher};
 
 /// A record has at least a header, a tag, and in TLS 1.3 the content's type.
-const SHORTEST_RECORD: u64 = 22;
+pub(super) const SHORTEST_RECORD: u64 = 22;
 /// Trials may decrypt this much, and more for each byte that was captured, so that their cost stays linear.
 const FIRST_CREDIT: usize = 4 << 20;
 const CREDIT_PER_BYTE: usize = 64;
-const COST_OF_SETUP: usize = 256;
+/// Where nothing shows how often the keys were updated, this many sets of keys are tried, the known one included.
+pub(super) const GENERATIONS: usize = 4;
 
 pub(super) struct Keys {
     cipher: Box<Cipher>,
@@ -33,6 +34,15 @@ impl Keys {
             credit: FIRST_CREDIT,
             have_fitted: false,
         }
+    }
+
+    /// Makes the keys for a stream whose next record has this number.
+    pub(super) fn at(cipher: Cipher, sequence: u64) -> Keys {
+        Keys { sequence, ..Keys::new(cipher, None) }
+    }
+
+    pub(super) fn version(&self) -> &'static str {
+        self.cipher.version()
     }
 
     pub(super) fn are_for_handshake(&self) -> bool {
@@ -60,20 +70,42 @@ impl Keys {
             0 => self.cipher.open(self.sequence, record, scratch)?,
             _ => self.search(record, scratch)?,
         };
-        self.sequence += 1;
+        self.sequence = self.sequence.wrapping_add(1);
         self.missed_bytes = 0;
         self.have_fitted = true;
         Some(opened)
     }
 
+    fn work_out(&mut self, record: &[u8], scratch: &mut Vec<u8>) -> Option<(u8, usize)> {
+        let mut number_of = |cipher: &Cipher| cipher.number_of(record, 0..0, &mut 0, scratch);
+        let (updates, sequence) = match number_of(&self.cipher) {
+            Some(sequence) => (0, sequence),
+            None => {
+                let upcoming = self.upcoming.as_deref();
+                let later = std::iter::successors(upcoming.unwrap_or(&self.cipher).updated(), Cipher::updated);
+                let of_upcoming = upcoming.map(&mut number_of);
+                let numbers = of_upcoming.into_iter().chain(later.map(|cipher| number_of(&cipher)));
+                (1..GENERATIONS).zip(numbers).find_map(|(updates, number)| Some((updates, number?)))?
+            }
+        };
+        for _ in 0..updates {
+            self.advance();
+        }
+        self.sequence = sequence;
+        self.cipher.open(sequence, record, scratch)
+    }
+
     fn search(&mut self, record: &[u8], scratch: &mut Vec<u8>) -> Option<(u8, usize)> {
         let cost = 2 * (record.len() + COST_OF_SETUP);
         self.credit = self.credit.checked_sub(8 * cost)?;
+        if self.cipher.tells_numbers() {
+            return self.work_out(record, scratch);
+        }
         let updated = self.cipher.updated();
         for missed in 0..=self.missed_bytes / SHORTEST_RECORD {
             self.credit = self.credit.checked_sub(cost)?;
-            if let Some(opened) = self.cipher.open(self.sequence + missed, record, scratch) {
-                self.sequence += missed;
+            if let Some(opened) = self.cipher.open(self.sequence.wrapping_add(missed), record, scratch) {
+                self.sequence = self.sequence.wrapping_add(missed);
                 return Some(opened);
             }
             let next = self.upcoming.as_deref().or(updated.as_ref());

@@ -1,20 +1,30 @@
-//! Opens TLS 1.2 and 1.3 connections with logged secrets. Only authentic records are passed on.
+//! Opens TLS 1.2 and 1.3 connections with logged secrets or the broker's keys. Only authentic records are passed on.
 
+mod broker_keys;
 mod certificate;
 mod cipher;
 mod handshake;
+mod joining;
 mod keylog;
 mod keys;
+mod logged_keys;
 mod messages;
+mod numbering;
+mod vault;
 
+pub(crate) use self::broker_keys::SocketKeys;
 pub(crate) use self::certificate::{NameSource, Naming};
-use self::cipher::HEADER_LEN;
+pub(crate) use self::cipher::TrafficKeys;
 use self::handshake::Handshake;
-pub(crate) use self::handshake::{Facts, NO_HANDSHAKE, NOT_IN_LOG, Vault};
+pub(crate) use self::handshake::{Facts, NO_HANDSHAKE, NOT_IN_LOG};
+use self::joining::{Joining, SEARCHES};
+pub(crate) use self::joining::{Socket, without_snapshot_keys};
 pub(crate) use self::keylog::KeyLog;
 use self::keys::Keys;
+use self::numbering::HEADER_LEN;
+pub(crate) use self::vault::Vault;
 use super::tcp::{Cause, Chunk, Gap};
-use crate::model::Peer;
+use crate::model::{Peer, Timestamp};
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const HANDSHAKE: u8 = 22;
@@ -50,13 +60,22 @@ pub(crate) fn is_traffic(mut bytes: &[u8]) -> bool {
     false
 }
 
+/// Finds the first place in a segment at which a record of data may begin.
+pub(crate) fn find_traffic(bytes: &[u8]) -> Option<usize> {
+    memchr::memmem::find_iter(bytes, &[APPLICATION_DATA, 3, 3]).find(|&at| record_len(&bytes[at..]).is_some())
+}
+
 /// Decrypts both directions of one connection.
 #[derive(Default)]
 pub(crate) struct Decryptor {
     handshake: Handshake,
+    joining: Joining,
     directions: [Direction; 2],
+    /// The capture begins in the middle of the connection.
+    is_joined: bool,
     has_opened: bool,
-    /// This many of the client's records of application data failed to open before any opened. `obstacle` says why.
+    /// This many of the client's records of application data, or of anyone's if it was joined, failed to open before
+    /// any opened. `obstacle` says why.
     unopened: usize,
     obstacle: &'static str,
 }
@@ -70,6 +89,8 @@ struct Direction {
     keys: Option<Result<Keys, &'static str>>,
     /// The next record may begin anywhere.
     is_lost: bool,
+    /// These bytes of a joined connection could not be opened, and no gap has said so yet.
+    untold_bytes: u64,
 }
 
 impl Direction {
@@ -86,6 +107,18 @@ pub(crate) trait ChunkHandler: FnMut(&Facts, Chunk<'_>) {}
 impl<F: FnMut(&Facts, Chunk<'_>)> ChunkHandler for F {}
 
 impl Decryptor {
+    /// Makes one for a connection whose first bytes may be anywhere in a record.
+    pub(crate) fn joined() -> Decryptor {
+        let directions = [(); 2].map(|()| Direction { is_lost: true, ..Direction::default() });
+        Decryptor { directions, is_joined: true, ..Decryptor::default() }
+    }
+
+    /// Tells where the connection leads, and when the next bytes have come. The broker's keys are found by that.
+    pub(crate) fn place(&mut self, socket: Option<Socket>, time: Timestamp) {
+        self.joining.socket = socket;
+        self.joining.time = time;
+    }
+
     pub(crate) fn facts(&self) -> &Facts {
         &self.handshake.facts
     }
@@ -98,6 +131,7 @@ impl Decryptor {
     /// handshake carries none. TLS 1.3 disguises the rest of the handshake as data: up to four records from the client.
     pub(crate) fn obstacle(&self, has_ended: bool) -> Option<&'static str> {
         let proof = match (self.handshake.is_v13(), has_ended) {
+            (_, false) if self.is_joined => SEARCHES.into(),
             (false, _) => 1,
             (true, true) => 3,
             (true, false) => 5,
@@ -116,7 +150,8 @@ impl Decryptor {
     /// Says how much of a record from this peer has come without the rest.
     pub(crate) fn unfinished(&self, from: Peer) -> usize {
         let direction = &self.directions[from as usize];
-        if direction.is_lost { 0 } else { direction.record.len() }
+        let untold = if self.has_opened { direction.untold_bytes as usize } else { 0 };
+        untold + if direction.is_lost { 0 } else { direction.record.len() }
     }
 
     pub(crate) fn feed(&mut self, from: Peer, chunk: Chunk<'_>, vault: &mut Vault, out: &mut impl ChunkHandler) {
@@ -126,6 +161,8 @@ impl Decryptor {
             Chunk::Bytes { data, pushed } => (data, pushed),
             Chunk::Gap(gap) => {
                 direction.miss(gap.len + gathered.len() as u64);
+                let sent = &mut self.joining.sent_bytes[from as usize];
+                *sent = sent.saturating_add(gap.len);
                 self.lose(from, gap, out);
                 return;
             }
@@ -133,6 +170,9 @@ impl Decryptor {
         if let Some(Ok(keys)) = &mut direction.keys {
             keys.earn(data.len());
         }
+        vault.earn(data.len());
+        let sent = &mut self.joining.sent_bytes[from as usize];
+        *sent = sent.saturating_add(data.len() as u64);
         if gathered.is_empty() {
             let used = self.records(from, data, pushed, vault, out);
             gathered.extend_from_slice(&data[used..]);
@@ -165,7 +205,8 @@ impl Decryptor {
         let mut at = 0;
         while let Some(rest) = bytes.get(at..).filter(|rest| rest.len() >= HEADER_LEN) {
             let is_lost = self.directions[from as usize].is_lost;
-            let len = record_len(rest).filter(|_| !is_lost || rest[2] == 3);
+            let is_likely = rest[2] == 3 && (!self.is_joined || rest[0] == APPLICATION_DATA);
+            let len = record_len(rest).filter(|_| !is_lost || is_likely);
             if len.is_some_and(|len| len > rest.len()) {
                 break;
             }
@@ -194,11 +235,11 @@ impl Decryptor {
         out: &mut impl ChunkHandler,
     ) -> bool {
         debug_assert_eq!(record_len(record), Some(record.len()));
-        let direction = &mut self.directions[from as usize];
         let kind = record[0];
         let is_v13 = self.handshake.is_v13();
-        let obstacle = match &mut direction.keys {
-            None if kind == APPLICATION_DATA => self.handshake.why_too_early(),
+        let direction = &mut self.directions[from as usize];
+        let opened = match &mut direction.keys {
+            None if kind == APPLICATION_DATA => Err(self.handshake.why_too_early()),
             Some(_) if is_v13 && kind != APPLICATION_DATA => return !direction.is_lost,
             None if direction.is_lost && kind != CHANGE_CIPHER_SPEC => return false,
             None => {
@@ -206,35 +247,71 @@ impl Decryptor {
                 self.control(from, kind, &record[HEADER_LEN..], vault);
                 return true;
             }
-            Some(Err(obstacle)) => *obstacle,
-            Some(Ok(keys)) => match keys.open(record, &mut vault.scratch) {
-                Some((APPLICATION_DATA, len)) => {
-                    direction.is_lost = false;
-                    self.has_opened = true;
-                    out(&self.handshake.facts, Chunk::Bytes { data: &vault.scratch[..len], pushed });
-                    return true;
-                }
-                Some((kind, len)) => {
-                    direction.is_lost = false;
-                    let content = vault.scratch[..len].to_vec();
-                    self.control(from, kind, &content, vault);
-                    return true;
-                }
-                None if self.has_opened && (keys.have_fitted || direction.is_lost) => return false,
-                // Without the handshake's own secrets, its records are passed over.
-                None => {
-                    keys.miss(record.len() as u64);
-                    WRONG_KEY
-                }
-            },
+            Some(Err(obstacle)) => Err(*obstacle),
+            Some(Ok(keys)) => keys.open(record, &mut vault.scratch).ok_or(WRONG_KEY),
         };
-        if self.has_opened {
-            out(&self.handshake.facts, Chunk::Gap(Gap { len: record.len() as u64, cause: Cause::Unreadable }));
-        } else if from == Peer::Client && kind == APPLICATION_DATA {
-            self.unopened += 1;
-            self.obstacle = obstacle;
+        let (kind, len) = match opened.or_else(|obstacle| self.open_with_other_keys(from, record, obstacle, vault)) {
+            Ok(opened) => opened,
+            Err(obstacle) => return self.pass_over(from, record, obstacle, out),
+        };
+        let direction = &mut self.directions[from as usize];
+        direction.is_lost = false;
+        if direction.untold_bytes > 0 {
+            let len = std::mem::take(&mut direction.untold_bytes);
+            out(&self.handshake.facts, Chunk::Gap(Gap { len, cause: Cause::Unreadable }));
+        }
+        if kind == APPLICATION_DATA {
+            self.has_opened = true;
+            out(&self.handshake.facts, Chunk::Bytes { data: &vault.scratch[..len], pushed });
+        } else {
+            let content = vault.scratch[..len].to_vec();
+            self.control(from, kind, &content, vault);
         }
         true
+    }
+
+    /// Looks for keys that need no handshake, and goes on with them if they open the record.
+    #[cold]
+    fn open_with_other_keys(
+        &mut self,
+        from: Peer,
+        record: &[u8],
+        obstacle: &'static str,
+        vault: &mut Vault,
+    ) -> Result<(u8, usize), &'static str> {
+        if record[0] != APPLICATION_DATA {
+            return Err(obstacle);
+        }
+        let Some(mut keys) = self.joining.find(from, record, obstacle, self.handshake.has_begun(), vault) else {
+            return Err(self.joining.explain(obstacle, vault));
+        };
+        let opened = keys.open(record, &mut vault.scratch).ok_or(obstacle)?;
+        self.handshake.facts.version = Some(keys.version());
+        self.directions[from as usize].keys = Some(Ok(keys));
+        Ok(opened)
+    }
+
+    /// Accounts for a record that does not open. Returns false if the bytes may not be one.
+    fn pass_over(&mut self, from: Peer, record: &[u8], obstacle: &'static str, out: &mut impl ChunkHandler) -> bool {
+        let direction = &mut self.directions[from as usize];
+        let len = record.len() as u64;
+        match &mut direction.keys {
+            Some(Ok(keys)) if (self.has_opened || self.is_joined) && (keys.have_fitted || direction.is_lost) => {
+                return false;
+            }
+            // Without the handshake's own secrets, its records are passed over.
+            Some(Ok(keys)) => keys.miss(len),
+            None | Some(Err(_)) => {}
+        }
+        if self.has_opened {
+            let len = len + std::mem::take(&mut direction.untold_bytes);
+            out(&self.handshake.facts, Chunk::Gap(Gap { len, cause: Cause::Unreadable }));
+        } else if record[0] == APPLICATION_DATA && (from == Peer::Client || self.is_joined) {
+            self.unopened += 1;
+            self.obstacle = obstacle;
+            direction.untold_bytes += if self.is_joined { len } else { 0 };
+        }
+        !(self.is_joined && direction.is_lost)
     }
 
     fn control(&mut self, from: Peer, kind: u8, content: &[u8], vault: &mut Vault) {

@@ -106,9 +106,9 @@ impl Deliveries {
     }
 
     pub(super) fn deliver(&mut self, mut message: Box<Message>, state: &ConnectionState, recorder: &mut Recorder<'_>) {
-        if let Some(tag) =
-            message.consumer_tag().filter(|tag| recorder.client.joined_late && !self.consumers.contains_key(*tag))
-            && let Some(listed) = recorder.journal.roster.consumer_by_tag(tag)
+        if let Some(tag) = message.consumer_tag().filter(|tag| !self.consumers.contains_key(*tag))
+            && let Some(listed) =
+                recorder.journal.roster.consumer(recorder.client, message.channel, tag, recorder.journal.stamp.time)
         {
             self.list(listed);
         }

@@ -112,6 +112,9 @@ impl Session {
             client.name = offer.connection_name;
             client.library = offer.library.clone();
         });
+        if offer.login.by_token || offer.mechanism.as_deref() == Some(b"EXTERNAL") {
+            recorder.learn_listed_user();
+        }
         self.open_fields.set("client_library", offer.library);
         self.open_fields.set("mechanism", offer.mechanism);
         self.open_fields.set("token", offer.login.by_token);

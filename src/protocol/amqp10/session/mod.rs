@@ -54,6 +54,9 @@ impl Session {
         let Some(mechanism) = mechanism.or(earlier) else { return };
         let by_certificate = self.certificate_user.take().filter(|_| *mechanism == *b"EXTERNAL");
         recorder.learn(|client| client.user = by_certificate.or(login.user));
+        if login.by_token || *mechanism == *b"EXTERNAL" {
+            recorder.learn_listed_user();
+        }
         self.add_open_fields(Fields::default().with("mechanism", mechanism.clone()).with("token", login.by_token));
         self.mechanism = Some(mechanism);
         self.is_waiting = true;

@@ -91,6 +91,9 @@ impl Session {
             _ => "5",
         };
         let fields = Fields::default().with("version", version).with("clean_start", connect.is_clean);
+        if connect.login.by_token {
+            recorder.learn_listed_user();
+        }
         self.admission.ask(fields.with("will", self.will.is_some()).with("token", connect.login.by_token));
         self.connect = Some((connect, recorder.journal.stamp));
         if state.unheard.is_some() {

@@ -189,6 +189,9 @@ impl Session {
                     client.user = login.user.or(client.user.take()).or(by_certificate);
                     client.name = client_id;
                 });
+                if login.by_token {
+                    recorder.learn_listed_user();
+                }
                 self.admission.ask(Fields::default().with("host", host.clone()).with("token", login.by_token));
                 self.host = host;
                 if state.unheard.is_some() {

@@ -60,6 +60,9 @@ impl Session {
             Request::Authenticate { mechanism, login } => {
                 let by_certificate = self.admission.certificate_user.take().filter(|_| **mechanism == *b"EXTERNAL");
                 recorder.learn(|client| client.user = by_certificate.or(login.user.clone()));
+                if login.by_token {
+                    recorder.learn_listed_user();
+                }
                 self.admission
                     .ask(Fields::default().with("mechanism", mechanism.clone()).with("token", login.by_token));
             }

@@ -46,15 +46,40 @@ fn run(talk: &Talk, snapshots: &[(i64, Value)]) -> Output {
 fn twins() -> Talk {
     let mut talk = Talk::default();
     let [alice, bob, worker] = talk.unseen(|talk| {
-        [talk.login("alice").select_confirms().id, talk.login("bob").select_confirms().id, talk.login("worker").id]
+        [
+            talk.login("alice").select_confirms().id,
+            talk.login("bob").select_confirms().id,
+            talk.login("worker").consume("q").id,
+        ]
     });
     talk.on(worker).prefetch(1);
     talk.on(bob).prefetch(1);
     talk.on(alice).publish("amq.direct", "other", "start").confirm(1).wait(10_000);
     talk.on(alice).publish("amq.direct", "k", "tick").confirm(2).wait(1500);
     talk.on(bob).publish("amq.direct", "k", "tick").confirm(1).wait(1500);
-    talk.on(worker).consume("q").deliver("q", "amq.direct", "k", "tick").ack_last();
+    talk.on(worker).deliver("q", "amq.direct", "k", "tick").ack_last();
     talk
+}
+
+/// Gives the link of the first of two identical messages, ten seconds into a capture that does not show the queue.
+fn assumed(snapshots: &[(i64, Value)]) -> Value {
+    let mut talk = Talk::default();
+    let alice = talk.login("alice").select_confirms().wait(10_000).id;
+    talk.on(alice).publish("amq.direct", "k", "tick").confirm(1).wait(200);
+    talk.login("bob").select_confirms().publish("amq.direct", "k", "tick").confirm(1).wait(200);
+    talk.login("worker").consume("q").deliver("q", "amq.direct", "k", "tick").ack_last();
+    run(&talk, snapshots).trace().pick("deliver", "publish/user publish/assumes")[0].clone()
+}
+
+#[test]
+fn an_empty_queue_proves_that_there_is_no_backlog_only_from_within_the_capture() {
+    assert_eq!(assumed(&[(5, broker(0, &["k"]))]), json!(["alice", null]));
+    for (seconds, depth) in [(5, 3), (-60, 0), (60, 0)] {
+        assert_eq!(assumed(&[(seconds, broker(depth, &["k"]))]), json!(["alice", ["no-backlog"]]), "{seconds} s");
+    }
+    let mut stale = broker(0, &["k"]);
+    stale["queues"][0]["exact"] = false.into();
+    assert_eq!(assumed(&[(5, stale)]), json!(["alice", ["no-backlog"]]));
 }
 
 #[test]
@@ -63,6 +88,7 @@ fn policies_and_bindings_are_not_taken_from_another_hour() {
         let output = run(&twins(), &[(seconds, broker(0, &["k"]))]);
         assert_eq!(output.trace().pick("publish", "user routed_queues")[1], json!(["alice", null]));
         assert_eq!(output.stderr.contains("older than the capture"), seconds < 0, "{}", output.stderr);
+        assert_eq!(output.trace().pick("deliver", "user queue"), json!([["worker", "q"]]));
         assert_has(&output.stderr, "too far from the traffic");
     }
 }
@@ -94,6 +120,13 @@ fn a_connection_that_is_newer_than_the_traffic_lends_no_name() {
     let mut lists = broker(0, &[]);
     lists["connections"][0]["connected_at"] = 1_767_225_650_000u64.into();
     assert_eq!(run(&twins(), &[(60, lists)]).trace().pick("publish", "user"), json!([null, null, "bob"]));
+}
+
+#[test]
+fn the_nodes_own_word_on_policies_holds() {
+    let mut lists = broker(0, &["k"]);
+    lists["queues"][0]["effective_policy_definition"] = json!({"max-length": 1});
+    assert_eq!(assumed(&[(5, lists)]), json!(["bob", null]));
 }
 
 #[test]

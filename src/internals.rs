@@ -6,13 +6,16 @@ use clap::ValueEnum;
 
 use crate::capture::{BATCH_BYTES, Files, Input, Source};
 use crate::export::Format;
+use crate::extract::{self, Choice};
 use crate::filter::Inspection;
 use crate::model::{Limits, Moment};
+use crate::outcome::Revisions;
 use crate::pipeline::{Pace, Plan, Serial};
-use crate::protocol::{Framing, decode};
+use crate::protocol::{Framing, Policy, Pseudonyms, decode};
 use crate::report::{Reports, Show};
 use crate::topology::{Lists, Topic};
 use crate::transport::packet::Unwrapper;
+use crate::transport::packet::anatomy::Anatomy;
 use crate::transport::tls::KeyLog;
 use crate::{export, pipeline, report};
 
@@ -100,11 +103,32 @@ pub fn trace(capture: Vec<u8>, keys: &[u8], choice: u8) -> Vec<u8> {
 /// Unwraps one packet of any link type, down to its TCP segment.
 pub fn unwrap_packet(link: u16, packet: &[u8], wire_len: u32) {
     Unwrapper::default().unwrap(link, packet, wire_len, Moment(0), &mut |_, _| {});
+    if let Some(anatomy) = Anatomy::of_packet(link, packet, packet.len() < wire_len as usize) {
+        anatomy.tcp(packet);
+        anatomy.rewrite(&mut packet.to_vec(), |_| {});
+    }
+}
+
+/// Gives a scrubbed extract of all connections.
+pub fn scrub(capture: &[u8]) -> std::io::Result<Vec<u8>> {
+    let open = || open(capture.into()).map(|files| files as Box<dyn Source>).ok_or(std::io::ErrorKind::Other.into());
+    let limits = Limits::new(0);
+    let mut choice = Choice::new(true, limits);
+    let mut revisions = Revisions::new(limits, Vec::new(), false);
+    for record in Serial::new(open()?, plan(limits, false)).flat_map(|batch| batch.records) {
+        revisions.pass(&record, &mut choice);
+    }
+    revisions.finish(&mut choice);
+    let policy = Pseudonyms::new().map(|pseudonyms| Policy { pseudonyms, rules: None, user_claims: &[] });
+    let mut out = Vec::new();
+    extract::write(choice, open, policy, limits, &false.into(), &mut out)?;
+    Ok(out)
 }
 
 /// Reads any bytes with the parsers of AMQP 0-9-1.
 pub fn parse_091(bytes: &[u8]) {
     crate::protocol::fuzz_amqp091(bytes);
+    let _ = crate::protocol::client::Listener::default().hear(bytes);
 }
 
 /// Reads any bytes with the parsers of AMQP 1.0, and gives the value at their start as JSON.

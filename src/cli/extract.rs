@@ -120,7 +120,7 @@ fn sentences(account: &Account, name: &str, is_scrubbed: bool) -> Vec<String> {
     say(
         account.zeroed_connections,
         "connection",
-        "zeroed whole: only AMQP, MQTT and STOMP without TLS or WebSocket can be scrubbed.",
+        "zeroed whole: TLS, WebSocket, the stream protocol and MQTT without its login cannot be scrubbed.",
     );
     if account.zeroed_bytes > 0 {
         lines.push(format!("{} zeroed, as they were not whole or not understood.", size(account.zeroed_bytes)));

@@ -20,6 +20,9 @@ use crate::report::{self, Trust};
 pub(super) struct RereadingFlags {
     #[command(flatten)]
     filter: FilterFlags,
+    /// The zone of --since and --until, and of times in text: `local`, +02:00 or Europe/Berlin
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = values::time_zone, allow_hyphen_values = true)]
+    time_zone: jiff::tz::TimeZone,
     /// Unpack gzip, deflate and zstd bodies for -e and -F
     #[arg(long)]
     decode: bool,
@@ -55,6 +58,7 @@ impl RereadingFlags {
         let mut flags = Flags { filter: self.filter, context: self.context, tls: self.tls, ..usual };
         flags.output.decode = self.decode;
         flags.output.quiet = self.quiet;
+        flags.output.time_zone = self.time_zone;
         flags.running.threads = self.threads;
         flags.running.memory = self.memory;
         Ok(flags)

@@ -25,6 +25,10 @@ impl Limits {
         Limits { memory: memory.max(Limits::LEAST_MEMORY) }
     }
 
+    pub(crate) fn memory(self) -> usize {
+        self.memory
+    }
+
     /// Limits the records that wait for their outcome.
     pub(crate) fn waiting_bytes(self) -> usize {
         self.memory / 4

@@ -18,6 +18,8 @@ use crate::protocol::{DecodedBatch, Framing, decode};
 const RECORDS_PER_JOB: usize = 2048;
 /// More batches in flight than this cost memory and gain nothing, as two stages are serial.
 const MOST_IN_FLIGHT: usize = 8;
+/// A batch of small commands takes about this much once it is decoded.
+const DECODED_BATCH_BYTES: usize = 8 << 20;
 
 struct SharedRun<C> {
     plan: Plan,
@@ -44,7 +46,8 @@ pub(super) fn run<C: Consumer>(
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?;
     let framing = Framing::new(plan.framing.clone());
     let tracer = Tracer::new(&plan);
-    let scheduler = Scheduler::new(source, framing, tracer, consumer, (2 * threads).min(MOST_IN_FLIGHT) as u64);
+    let in_flight = (2 * threads).min(MOST_IN_FLIGHT).min(plan.framing.limits.memory() / DECODED_BATCH_BYTES);
+    let scheduler = Scheduler::new(source, framing, tracer, consumer, in_flight as u64);
     let (result, ended) = channel();
     let run = Arc::new(SharedRun { plan, scheduler: scheduler.into(), has_task: Condvar::new(), result });
     pool.spawn_broadcast(move |context| Worker { run: run.clone(), thread: context.index(), spare: Vec::new() }.work());

@@ -4,6 +4,7 @@
 
 mod choice;
 mod form;
+mod lost;
 mod picks;
 mod progress;
 mod sends;
@@ -11,6 +12,7 @@ mod survey;
 
 pub(crate) use self::choice::Choice;
 pub(crate) use self::form::Options;
+pub(crate) use self::lost::LostChoice;
 pub(crate) use self::picks::Picks;
 pub(crate) use self::progress::{Progress, Stage};
 pub(crate) use self::sends::{Send, Sends};

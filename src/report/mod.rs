@@ -32,7 +32,7 @@ use self::flows::Flows;
 use self::inventory::Inventory;
 pub(crate) use self::listing::Listing;
 pub(crate) use self::metrics::Metrics;
-pub(crate) use self::queues::Detail;
+pub(crate) use self::queues::{Detail, Lost, Queues};
 pub(crate) use self::sheet::Sheet;
 pub(crate) use self::trust::Trust;
 use self::views::journeys::{Journeys, OpenJourneys};

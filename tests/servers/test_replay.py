@@ -1,5 +1,6 @@
 """Messages from a capture, published again to RabbitMQ and read back by another client."""
 
+import re
 import signal
 import subprocess
 
@@ -148,3 +149,25 @@ def test_amqp_10_is_sent_only_if_it_may_be_converted(vhost):
     replay(*flags, "--convert")
     published = [own for own in analyze(flags[0], "--payload-bytes", "all") if own["event"] == "publish"]
     assert bodies(channel, "all") == [own["body"].encode() for own in published]
+
+
+def test_what_a_purge_lost_comes_back_though_the_tool_is_killed(vhost, record):
+    sent = [f"order {number}".encode() for number in range(300)]
+
+    def story():
+        channel = bound(vhost, "shop", "orders", "audit")
+        for body in sent:
+            channel.basic_publish("amq.topic", "order.created", body)
+        vhost.channel("admin").queue_purge("orders")
+
+    flags = [record(story), "--lost", *to(vhost)]
+    channel = vhost.channel("billing")
+    tool = subprocess.Popen([BINARY, "replay", *flags, "--rate=100", "--quiet"])
+    eventually(lambda: depth(channel, "orders") >= 50)
+    tool.kill()
+    tool.wait()
+    said = replay(*flags)
+    before, in_doubt = map(int, re.search(r"(\d+) were confirmed.* (\d+) were not answered", said).groups())
+    found = bodies(channel, "orders")
+    assert 0 < before < 300 and list(dict.fromkeys(found)) == sent and len(found) <= 300 + in_doubt
+    assert bodies(channel, "audit") == sent

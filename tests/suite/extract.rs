@@ -264,3 +264,15 @@ fn mqtt_and_stomp_keep_their_story_and_lose_their_secrets() {
     let after = Trace::of_pcap(extract(&talk.pcap(), "--scrub").0);
     assert_eq!(after.pick("publish", "user body_size"), json!([["device", 6], ["web", 4], ["web", 7]]));
 }
+
+#[test]
+fn older_connections_keep_their_users_and_queues() {
+    let lists = "--connections midstream/connections.json --consumers midstream/consumers.json";
+    let before = analyze(&format!("midstream/capture.pcap {lists} --json")).trace();
+    assert!(before.events("deliver").any(|delivery| delivery["user"].is_string() && delivery["queue"].is_string()));
+    let arguments: Vec<&str> = ["midstream/capture.pcap", "--scrub"].into_iter().chain(lists.split(' ')).collect();
+    let after = Trace::of_pcap(extract_from(&arguments).0);
+    for event in ["publish", "deliver"] {
+        assert_eq!(after.pick(event, "user vhost queue outcome"), before.pick(event, "user vhost queue outcome"));
+    }
+}

@@ -88,3 +88,15 @@ fn wrong_usage_is_refused() {
         assert!(output.status == 2 && !output.stderr.contains("secret"), "{flags}: {}", output.stderr);
     }
 }
+
+#[test]
+fn a_loss_that_is_only_likely_needs_its_own_flag() {
+    let mut talk = Talk::default();
+    let turn = talk.login("shop").declare_exchange("x", "direct").declare_queue("q").bind("q", "x", "order");
+    let unheard = method(1, (60, 40), &[&[0, 0], &short("x"), &short("ordr"), &[0]]);
+    turn.client(&[unheard, content(1, NO_PROPERTIES, b"typo")].concat()).wait(5000).publish("x", "order", "waits");
+    let output = replay(&talk.pcap(), "--lost");
+    assert!(listed(&output).is_empty());
+    assert_has(&output.stderr, "1 message only likely lost, and left out");
+    assert_eq!(listed(&replay(&talk.pcap(), "--lost --likely --routing-key-to order")), ["x/ordr => x/order 4B"]);
+}

@@ -17,6 +17,12 @@ pub(super) struct ReplayFlags {
     /// Send the messages. Without it, they are only listed
     #[arg(long, requires = "to")]
     pub(super) yes: bool,
+    /// Pick what `analyze --show lost` lists, and send each only to the queue that lost it
+    #[arg(long)]
+    pub(super) lost: bool,
+    /// Also pick the messages that are only likely lost
+    #[arg(long, requires = "lost")]
+    pub(super) likely: bool,
     /// Send to this exchange; '' is the default exchange
     #[arg(long, value_name = "NAME", value_parser = name)]
     exchange_to: Option<Name>,

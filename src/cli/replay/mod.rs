@@ -15,10 +15,12 @@ use super::failure::Failure;
 use super::rereading::{Rereading, RereadingFlags};
 use crate::export::words::{route, size};
 use crate::model::{Property, printable};
-use crate::replay::{Choice, Picks, Send, Sends, Survey};
+use crate::replay::{Choice, LostChoice, Picks, Send, Sends, Survey};
+use crate::report::Show;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  amqp-pcap replay dump.pcap --definitions defs.json --lost --to amqp://me@mq1     what was lost, and where it would go
   amqp-pcap replay dump.pcap -k ordr.created --routing-key-to order.created        what a mended key would send
   amqp-pcap replay dump.pcap -q jobs --outcome rejected --to amqp://me@mq1 --yes   put rejected jobs back
   amqp-pcap replay dump.pcap --speed 1 --to amqp://localhost --yes                 the same traffic, on a test broker")]
@@ -35,7 +37,10 @@ pub(super) struct Replay {
 impl Replay {
     pub(super) fn run(self) -> Result<ExitCode, Failure> {
         let Replay { files, own, flags } = self;
-        let flags = flags.into_flags()?;
+        let mut flags = flags.into_flags()?;
+        if own.lost {
+            flags.output.show = Show::Lost;
+        }
         if flags.filter.rules.is_some() {
             return Err(Failure::Usage("a replay sends messages as they were, so --rules cannot apply".into()));
         }
@@ -48,7 +53,7 @@ impl Replay {
             }
         };
 
-        let (picks, mut lines) = pick(&reading)?;
+        let (picks, mut lines) = pick(&reading, &own)?;
         let mut sends = Sends::new(&reading.captures, &reading.plan, picks, own.options(login.as_ref()));
         let survey = if own.yes { Survey::of(&mut sends, |_| {}) } else { list(&mut sends) }.map_err(Failure::job)?;
         lines.extend(survey.obstacles());
@@ -69,11 +74,17 @@ impl Replay {
 }
 
 /// Also gives the sentences about the capture, and about what is left out.
-fn pick(reading: &Rereading) -> Result<(Picks, Vec<String>), Failure> {
+fn pick(reading: &Rereading, flags: &ReplayFlags) -> Result<(Picks, Vec<String>), Failure> {
     let limits = reading.reports.limits;
     let picks = Picks::new(limits).map_err(|error| Failure::Job(format!("cannot make a temporary file: {error}")))?;
-    let (choice, _, mut lines) = reading.observe(Choice::new(picks, &reading.reports.filter, limits))?;
-    let (picks, left_out) = choice.finish().map_err(Failure::job)?;
+    let (chosen, mut lines) = if flags.lost {
+        let (choice, _, lines) = reading.observe(LostChoice::new(picks, &reading.reports, flags.likely))?;
+        (choice.finish(), lines)
+    } else {
+        let (choice, _, lines) = reading.observe(Choice::new(picks, &reading.reports.filter, limits))?;
+        (choice.finish(), lines)
+    };
+    let (picks, left_out) = chosen.map_err(Failure::job)?;
     lines.extend(left_out);
     Ok((picks, lines))
 }

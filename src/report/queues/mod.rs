@@ -70,9 +70,9 @@ pub(crate) struct Queues {
     pub(super) has_unread_clients: bool,
     /// So many deliveries came from an unknown queue, and so many publishes went to unknown ones.
     pub(super) unnamed_deliveries: u64,
-    pub(super) unrouted_publishes: u64,
+    pub(crate) unrouted_publishes: u64,
     /// These messages were lost and have had to make room. They wait here only for a view that takes them.
-    pub(super) evicted: Vec<Lost>,
+    pub(crate) evicted: Vec<Lost>,
     evicted_losses: Rows<Losses>,
     /// So many messages were no longer followed when their queue was cleared or restarted.
     missed: u64,
@@ -231,7 +231,7 @@ impl Queues {
     }
 
     /// Counts the messages that a limit has kept from being judged.
-    pub(super) fn left_out(&self) -> u64 {
+    pub(crate) fn left_out(&self) -> u64 {
         self.missed + self.evicted_losses.left_out
     }
 }

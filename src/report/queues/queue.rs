@@ -21,7 +21,7 @@ pub(crate) struct Queue {
     pub(crate) facts: QueueFacts,
     pub(crate) all: Tally,
     /// A view that shows queues counts here what passes the filters.
-    pub(crate) shown: Option<Box<(Tally, Latencies)>>,
+    pub(in crate::report) shown: Option<Box<(Tally, Latencies)>>,
     pub(super) growth: Growth,
     pub(super) entries: Ledger<Entry>,
     pub(super) weight: usize,

@@ -67,7 +67,8 @@ pub(super) struct Entry<'a> {
 }
 
 enum Source<'a> {
-    Queue(&'a Queue),
+    /// A queue has the number of its consumers, if that is known.
+    Queue(&'a Queue, Option<u64>),
     /// These are the flows of one publisher to one exchange.
     Publisher(&'a Party, Vec<&'a Flow>),
     Consumer(&'a Consumer),
@@ -93,7 +94,7 @@ fn median(times: &Latencies) -> Cell {
 impl Source<'_> {
     fn names(&self) -> Vec<String> {
         match self {
-            Source::Queue(queue) => {
+            Source::Queue(queue, _) => {
                 let name = or_unknown(queue.name.as_deref());
                 let vhost = queue.vhost.as_ref().filter(|vhost| ***vhost != *b"/");
                 vec![vhost.map_or(name.to_string(), |vhost| format!("{name} ({vhost})"))]
@@ -111,7 +112,7 @@ impl Source<'_> {
 
     fn topic(&self) -> Topic {
         match self {
-            Source::Queue(queue) => Topic::Queue(queue.vhost_id, queue.name.clone()),
+            Source::Queue(queue, _) => Topic::Queue(queue.vhost_id, queue.name.clone()),
             Source::Publisher(party, flows) => {
                 Topic::Publisher(party.user.clone(), party.ip, flows[0].exchange.clone())
             }
@@ -134,7 +135,7 @@ impl Board {
                         filter.queues.admits(queue.name.as_deref()) && filter.vhosts.admits(queue.vhost.as_deref());
                     let key = hash((queue.vhost_id, &queue.name));
                     (is_wanted && !queue.is_deleted)
-                        .then(|| entry(key, [tally.published, tally.delivered], Source::Queue(queue)))
+                        .then(|| entry(key, [tally.published, tally.delivered], Source::Queue(queue, queues.consumer_count(queue))))
                 };
                 queues.rows.all.iter().filter_map(own).collect()
             }
@@ -209,7 +210,7 @@ impl Board {
         };
         let mut cells: Vec<Cell> = row.names().into_iter().map(words).collect();
         match row {
-            Source::Queue(queue) => {
+            Source::Queue(queue, consumers) => {
                 let waits = queue.shown.as_ref().map_or(number(None, |_| String::new()), |shown| median(&shown.1));
                 let growth = number(queue.growth(0).map(|growth| growth as f64), |growth| {
                     if growth == 0.0 { "0".into() } else { format!("{growth:+}") }
@@ -220,7 +221,7 @@ impl Board {
                     growth,
                     waits,
                     count(queue.all.unacked),
-                    count(queue.consumers),
+                    consumers.map_or_else(|| Cell { text: "?".into(), number: Some(f64::MIN) }, count),
                 ]);
             }
             Source::Publisher(_, flows) => {

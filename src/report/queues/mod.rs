@@ -226,6 +226,13 @@ impl Queues {
         table
     }
 
+    /// Counts the consumers of a queue, unless neither the wire nor the broker shows any number.
+    pub(super) fn consumer_count(&self, queue: &Queue) -> Option<u64> {
+        let counted = queue.strangers.map(|strangers| strangers + queue.consumers);
+        let listed = || self.listing.consumer_count(queue.vhost.as_ref(), queue.name.as_ref()?);
+        counted.or_else(listed).or(Some(queue.consumers).filter(|&count| count > 0))
+    }
+
     pub(super) fn trend(&self, queue: &Queue) -> Option<(Rise, bool)> {
         queue.growth.trend(self.now)
     }

@@ -34,8 +34,7 @@ impl<'a> QueueRow<'a> {
         let (vhost, name) = (queue.vhost.as_ref(), queue.name.as_ref());
         let listed = name.and_then(|name| account.listing.queue(vhost, name));
         let listed_depth = listed.and_then(|listed| Some((listed.depth?, listed.listed_at)));
-        let listed_consumers = name.and_then(|name| account.listing.consumer_count(vhost, name));
-        let counted = queue.strangers.map(|strangers| strangers + queue.consumers);
+        
 
         QueueRow {
             vhost,
@@ -44,7 +43,7 @@ impl<'a> QueueRow<'a> {
             waits,
             growth: queue.growth(lost),
             lost,
-            consumers: counted.or(listed_consumers).or(Some(queue.consumers).filter(|&count| count > 0)),
+            consumers: account.consumer_count(queue),
             unacked: tally.unacked,
             depth: listed_depth,
         }

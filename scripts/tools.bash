@@ -7,7 +7,7 @@ export PATH=$tools/python/bin:$tools/servers/bin:$tools/deny/bin:$tools/node_mod
 lint_packages=(shellcheck:shellcheck npm:npm)
 server_packages=(
   ip:iproute2 tcpdump:tcpdump tshark:tshark chromium:chromium haproxy:haproxy java:default-jre-headless man:man-db
-  dpkg-shlibdeps:dpkg-dev promtool:prometheus tmux:tmux pkill:procps
+  dpkg-shlibdeps:dpkg-dev promtool:prometheus tmux:tmux pgrep:procps
 )
 
 install_python_tools() {

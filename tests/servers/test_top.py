@@ -1,4 +1,7 @@
+import os
+import select
 import shlex
+import signal
 import subprocess
 import time
 
@@ -38,9 +41,9 @@ class Terminal:
         lines = self.shows(header).splitlines()
         return lines[next(place for place, line in enumerate(lines) if header in line) + 1 : -1]
 
-    def signal(self, name):
+    def process(self):
         shell = self.tmux("display", "-p", "#{pane_pid}").strip()
-        subprocess.run(["pkill", f"-{name}", "-P", shell], check=True)
+        return int(subprocess.check_output(["pgrep", "-P", shell]))
 
 
 @pytest.fixture
@@ -95,12 +98,21 @@ def test_findings_are_on_top_and_bodies_come_when_asked_for(top):
     terminal.shows("  body ")
 
 
-@pytest.mark.parametrize("ending", ["C-c", "TERM", "HUP"])
+@pytest.mark.parametrize("ending", ["C-c", signal.SIGTERM, signal.SIGHUP])
 def test_the_terminal_is_restored_on_every_exit(top, ending):
     terminal = top("lo", "-f", "port 9")
     terminal.shows("No findings")
-    terminal.press(ending) if ending == "C-c" else terminal.signal(ending)
+    terminal.press(ending) if ending == "C-c" else os.kill(terminal.process(), ending)
     assert terminal.shows("icanon").startswith("before") and "status 0\nicanon" in terminal.screen()
+
+
+def test_it_ends_when_its_terminal_goes_away(top):
+    terminal = top("shop.pcap")
+    terminal.shows("whole, to")
+    process = os.pidfd_open(terminal.process())
+    terminal.tmux("new-session", "-d", "-s", "other")
+    terminal.tmux("kill-session", "-t", "0")
+    assert select.select([process], [], [], 10)[0]
 
 
 def test_live_rows_come_pause_and_stay_inert(top, vhost):

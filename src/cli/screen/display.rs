@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -33,9 +34,22 @@ pub(in crate::cli) struct Shown {
     pub(in crate::cli) stop: Arc<AtomicBool>,
 }
 
+/// Reads the keys on a thread that nobody waits for, as crossterm never returns from a terminal that has gone.
+fn events() -> io::Result<Receiver<Event>> {
+    let (sender, events) = sync_channel(0);
+    let read = move || {
+        while let Ok(event) = event::read()
+            && sender.send(event).is_ok()
+        {}
+    };
+    std::thread::Builder::new().name("keys".into()).spawn(read)?;
+    Ok(events)
+}
+
 impl Shown {
     fn show(&self, terminal: &mut DefaultTerminal, is_closing: &AtomicBool) -> io::Result<()> {
         let reports = || self.reports.lock().unwrap_or_else(PoisonError::into_inner);
+        let events = events()?;
         let mut state = State::new();
         let mut next = Some(Next::Fetch);
         // The first rows come sooner than the later ones.
@@ -54,12 +68,13 @@ impl Shown {
                 terminal
                     .draw(|frame| drawing::draw(frame, &mut state, &self.source, self.warnings.latest().as_deref()))?;
             }
-            next = match event::poll(POLL)?.then(event::read).transpose()? {
-                Some(Event::Key(key)) if key.kind != KeyEventKind::Release => Some(state.press(key)),
-                Some(Event::Resize(..)) if !state.is_paused => Some(Next::Fetch),
-                Some(_) => Some(Next::Draw),
-                None => None,
-            };
+            next = match events.recv_timeout(POLL) {
+Ok(Event::Key(key)) if key.kind != KeyEventKind::Release => Some(state.press(key)),
+Ok(Event::Resize(..)) if !state.is_paused => Some(Next::Fetch),
+Ok(_) => Some(Next::Draw),
+Err(RecvTimeoutError::Timeout) => None,
+Err(RecvTimeoutError::Disconnected) => Some(Next::Quit),
+};
             if matches!(next, None | Some(Next::Draw)) && !state.is_paused && Instant::now() >= due {
                 due = Instant::now() + REFRESH;
                 next = Some(Next::Fetch);

@@ -32,7 +32,7 @@ fn choices<T: ValueEnum>(title: &str) -> String {
 
 fn short(command: Command) -> Command {
     let brief = |arg: Arg| match COMMON.iter().find(|(name, _)| arg.get_long() == Some(name)) {
-        Some((_, help)) => arg.help(help).help_heading(None).hide_possible_values(true),
+        Some(&(name, help)) => arg.help(help).help_heading(None).hide_possible_values(name == "show"),
         None if arg.is_required_set() || arg.is_positional() => arg,
         None => arg.hide(true),
     };

@@ -240,7 +240,7 @@ impl Reports {
         // A live source is sampled by the clock, and a file by its records.
         if !self.options.is_live && self.observers.board.as_ref().is_some_and(|board| board.is_due(record.stamp.moment))
         {
-self.revisions.conclude_sent(record.stamp.moment, &mut self.observers);
+            self.revisions.conclude_sent(record.stamp.moment, &mut self.observers);
             self.observers.sample(record.stamp.moment, &self.options.filter);
         }
         self.revisions.pass(record, &mut self.observers);

@@ -69,12 +69,12 @@ impl Shown {
                     .draw(|frame| drawing::draw(frame, &mut state, &self.source, self.warnings.latest().as_deref()))?;
             }
             next = match events.recv_timeout(POLL) {
-Ok(Event::Key(key)) if key.kind != KeyEventKind::Release => Some(state.press(key)),
-Ok(Event::Resize(..)) if !state.is_paused => Some(Next::Fetch),
-Ok(_) => Some(Next::Draw),
-Err(RecvTimeoutError::Timeout) => None,
-Err(RecvTimeoutError::Disconnected) => Some(Next::Quit),
-};
+                Ok(Event::Key(key)) if key.kind != KeyEventKind::Release => Some(state.press(key)),
+                Ok(Event::Resize(..)) if !state.is_paused => Some(Next::Fetch),
+                Ok(_) => Some(Next::Draw),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => Some(Next::Quit),
+            };
             if matches!(next, None | Some(Next::Draw)) && !state.is_paused && Instant::now() >= due {
                 due = Instant::now() + REFRESH;
                 next = Some(Next::Fetch);

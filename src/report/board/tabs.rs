@@ -134,8 +134,13 @@ impl Board {
                     let is_wanted =
                         filter.queues.admits(queue.name.as_deref()) && filter.vhosts.admits(queue.vhost.as_deref());
                     let key = hash((queue.vhost_id, &queue.name));
-                    (is_wanted && !queue.is_deleted)
-                        .then(|| entry(key, [tally.published, tally.delivered], Source::Queue(queue, queues.consumer_count(queue))))
+                    (is_wanted && !queue.is_deleted).then(|| {
+                        entry(
+                            key,
+                            [tally.published, tally.delivered],
+                            Source::Queue(queue, queues.consumer_count(queue)),
+                        )
+                    })
                 };
                 queues.rows.all.iter().filter_map(own).collect()
             }

@@ -7,6 +7,7 @@ mod cuts;
 mod entry;
 mod fate;
 mod growth;
+mod judging;
 pub(super) mod losses;
 mod messages;
 mod queue;

@@ -157,7 +157,7 @@ impl View for LostRows {
         if account.unrouted_publishes > 0 {
             let count = counted(account.unrouted_publishes, "publish");
             sheet.notes.push(format!(
-                "Not checked: {count} whose queues are not all known. Add --management URL or --definitions FILE."
+                "The queues of {count} are not all known, so more may be lost. Add --management URL or --definitions FILE."
             ));
         }
         sheet

@@ -34,7 +34,6 @@ impl<'a> QueueRow<'a> {
         let (vhost, name) = (queue.vhost.as_ref(), queue.name.as_ref());
         let listed = name.and_then(|name| account.listing.queue(vhost, name));
         let listed_depth = listed.and_then(|listed| Some((listed.depth?, listed.listed_at)));
-        
 
         QueueRow {
             vhost,

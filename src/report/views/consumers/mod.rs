@@ -1,14 +1,9 @@
 //! Who consumes from which queue, and how well it keeps up.
 
-mod idle;
+mod render;
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
-use super::view::{Scope, View};
-use crate::export::words::or_unknown;
 use crate::model::{
     Action, Client, Command, Event, HashMap, Kind, Limits, MILLISECOND, Message, Moment, Name, Nanos, Outcome, Record,
     Seen, Stamp,
@@ -18,7 +13,6 @@ use crate::report::latencies::Latencies;
 use crate::report::listing::Listing;
 use crate::report::outcomes::Outcomes;
 use crate::report::rows::{Row, RowKey, Rows};
-use crate::report::sheet::{Sheet, identity, table};
 
 const NOTABLE_TIME: Nanos = 10 * MILLISECOND;
 
@@ -84,14 +78,6 @@ pub(crate) struct Consumer {
     pub(crate) has_selected: bool,
 }
 
-fn prefetch_text(prefetch: Option<u64>, auto_ack: bool) -> String {
-    match prefetch {
-        _ if auto_ack => "auto-ack".into(),
-        Some(0) => "no limit".into(),
-        known => known.map_or("?".into(), |count| count.to_string()),
-    }
-}
-
 impl Row for Consumer {
     fn records(&self) -> u64 {
         self.outcomes.total()
@@ -150,48 +136,6 @@ impl Consumer {
     /// Returns the mean time from one of the consumer's answers to the next.
     pub(crate) fn pace(&self) -> Option<Nanos> {
         (self.last_answer - self.first_answer).checked_div(self.answers.checked_sub(1)? as Nanos)
-    }
-
-    /// Says what became of the deliveries that were not simply acked, and when it consumed unless that was throughout.
-    fn state(&self) -> String {
-        let period = match (self.began, self.ended) {
-            _ if self.only_gets => Some("by basic.get".into()),
-            (None, None) => None,
-            (Some(began), None) => Some(format!("from {}", began.time.clock())),
-            (None, Some(ended)) => Some(format!("gone {}", ended.time.clock())),
-            (Some(began), Some(ended)) => Some(format!("{} to {}", began.time.clock(), ended.time.clock())),
-        };
-        let unusual = [Outcome::Requeued, Outcome::Rejected, Outcome::Unacked, Outcome::Pending, Outcome::Unknown];
-        let counts = unusual.into_iter().filter(|&outcome| self.outcomes.of(outcome) > 0);
-        let counts = counts.map(|outcome| format!("{} {}", self.outcomes.of(outcome), outcome.name()));
-        counts.chain(period).collect::<Vec<_>>().join(", ")
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let prefetch =
-            if self.only_gets && !self.auto_ack { "-".into() } else { prefetch_text(self.prefetch, self.auto_ack) };
-        let delivered = self.outcomes.total().to_string();
-        let mut cells = vec![or_unknown(self.queue.as_deref()).into(), self.client.to_string(), prefetch, delivered];
-        cells.extend([self.settle_times.shown(50), self.state()]);
-        cells
-    }
-
-    fn json(&self) -> Value {
-        let time = |stamp: Option<Stamp>| stamp.map(|stamp| stamp.time.rfc3339());
-        identity(
-            "consumer",
-            &self.client,
-            json!({
-                "queue": self.queue,
-                "prefetch": self.prefetch,
-                "delivered": self.outcomes.total(),
-                "outcomes": self.outcomes.json(),
-                "ack_p50_us": self.settle_times.micros(50),
-                "ack_p99_us": self.settle_times.micros(99),
-                "began": time(self.began),
-                "ended": time(self.ended),
-            }),
-        )
     }
 }
 
@@ -331,26 +275,6 @@ impl Observer for Consumers {
                 consumer.delivered += 1;
             }
             consumer.count(record.stamp, message);
-        }
-    }
-}
-
-impl View for Consumers {
-    fn finish(self: Box<Self>, scope: &Scope<'_>) -> Sheet {
-        let mut consumers: Vec<&Consumer> = self.rows.all.iter().filter(|consumer| consumer.is_selected).collect();
-        consumers.sort_by_key(|consumer| (&consumer.queue, Reverse(consumer.outcomes.total())));
-        let idle = self.idle(scope.filter);
-        let header = ["QUEUE", "CLIENT", "PREFETCH", "DELIVERED", "ACK p50", "NOT ACKED, AND WHEN"];
-        let cells = consumers.iter().map(|consumer| consumer.cells()).chain(idle.iter().copied().map(idle::cells));
-        Sheet {
-            text: table(scope.width, &header, cells),
-            rows: consumers
-                .iter()
-                .map(|consumer| consumer.json())
-                .chain(idle.iter().copied().map(idle::json))
-                .collect(),
-            left_out: self.rows.left_out,
-            ..Sheet::default()
         }
     }
 }

@@ -9,12 +9,10 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::link::{FederationLink, LinkConnection, Publish};
-use super::view::{Scope, View};
 use crate::model::{Action, Event, Id, Kind, Limits, Link, Message, Name, Newest, Outcome, Record, Seen, Stamp};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
 use crate::report::rows::Rows;
-use crate::report::sheet::Sheet;
 
 /// A link that keeps reconnecting is shown with this many of its latest connections.
 const MOST_CONNECTIONS: usize = 1024;
@@ -171,17 +169,5 @@ impl Observer for Audit {
         {
             *is_finished = true;
         }
-    }
-}
-
-impl View for Audit {
-    fn finish(self: Box<Self>, _: &Scope<'_>) -> Sheet {
-        let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
-        for link in self.links.all.iter().filter(|link| link.is_selected) {
-            let summary = link.summarise(&self.publishes);
-            sheet.text += &link.text(&summary);
-            sheet.rows.push(link.json(&summary));
-        }
-        sheet
     }
 }

@@ -4,10 +4,13 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::Audit;
 use super::link::{FederationLink, LinkConnection};
 use super::summary::LinkSummary;
 use crate::export::words::{counted, duration};
 use crate::model::{Nanos, SECOND};
+use crate::report::sheet::Sheet;
+use crate::report::views::view::{Scope, View};
 
 const LISTED_IN_TEXT: usize = 20;
 
@@ -116,5 +119,17 @@ impl LinkConnection {
     fn rate(&self) -> Option<f64> {
         let span = self.last_active.measured(self.last_active.moment - self.began.moment)?;
         (span > 0).then(|| self.messages as f64 * SECOND as f64 / span as f64)
+    }
+}
+
+impl View for Audit {
+    fn finish(self: Box<Self>, _: &Scope<'_>) -> Sheet {
+        let mut sheet = Sheet { left_out: self.forgotten + self.links.left_out, ..Sheet::default() };
+        for link in self.links.all.iter().filter(|link| link.is_selected) {
+            let summary = link.summarise(&self.publishes);
+            sheet.text += &link.text(&summary);
+            sheet.rows.push(link.json(&summary));
+        }
+        sheet
     }
 }

@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
-use crate::model::{Fingerprint, HashMap, Id, Limits, Name};
+use crate::model::{FileExt, Fingerprint, HashMap, Id, Limits, Name};
 
 /// A record's slot has the number of its list of targets, or 0, and a part of its fingerprint.
 const SLOT_LEN: usize = 8;

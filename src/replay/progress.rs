@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use crate::model::FileExt;
 
 const MAGIC: &str = "amqp-pcap replay 1";
 

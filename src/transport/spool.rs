@@ -6,8 +6,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::ops::Range;
+
+use crate::model::FileExt;
 
 /// A stream's bytes are numbered from the first that was seen, so earlier ones are negative.
 pub(crate) type Offset = i64;
@@ -82,7 +84,7 @@ impl SpooledStream {
     fn read(&self, file: &File, start: Offset, out: &mut [u8]) -> io::Result<()> {
         for (page, within, part) in pages(start, out.len()) {
             match self.pages.get(&page) {
-                Some(place) => placed(file, place + within)?.read_exact(&mut out[part])?,
+                Some(place) => file.read_exact_at(&mut out[part], place + within)?,
                 None => out[part].fill(0),
             }
         }
@@ -92,7 +94,7 @@ impl SpooledStream {
     fn write(&self, file: &File, start: Offset, bytes: &[u8]) -> io::Result<()> {
         for (page, within, part) in pages(start, bytes.len()) {
             if let Some(place) = self.pages.get(&page) {
-                placed(file, place + within)?.write_all(&bytes[part])?;
+                file.write_all_at(&bytes[part], place + within)?;
             }
         }
         Ok(())
@@ -226,12 +228,6 @@ impl<'a> Editor<'a> {
         self.flush();
         self.error.map_or(Ok(self.written), Err)
     }
-}
-
-/// Moves to a place in the file. Reading and writing at a place in one call differs between systems.
-fn placed(mut file: &File, place: u64) -> io::Result<&File> {
-    file.seek(SeekFrom::Start(place))?;
-    Ok(file)
 }
 
 #[cfg(test)]

@@ -10,21 +10,21 @@ Try = fun(Step) -> try Step() catch _:_ -> null end end,
 Get = fun(Key, Pairs) -> case lists:keyfind(Key, 1, Pairs) of {_, Value} -> Value; _ -> null end end,
 Clock = fun() -> erlang:monotonic_time(millisecond) end,
 
-% Asks the items in 100 processes at a time, of which each takes up to 10 in turn. What has not been answered after a
-% second without any answer gives null, and so does all that is left after eight. Late answers go to ended processes.
+% Asks the items in 25 processes at a time, of which each takes up to 10 in turn. What is still open after two seconds
+% without any answer gives null, and so does all that is left after Patience. Late answers go to ended processes.
 Work = fun(Ask, Share, Owner) ->
   [Owner ! {answer, Place, try Ask(Item) catch _:_ -> null end} || {Place, Item} <- Share]
 end,
 Collect = fun More(Answers, 0) -> Answers;
               More(Answers, Due) ->
-  receive {answer, Place, Answer} -> More(Answers#{Place => Answer}, Due - 1) after 1000 -> Answers end
+  receive {answer, Place, Answer} -> More(Answers#{Place => Answer}, Due - 1) after 2000 -> Answers end
 end,
-Each = fun(Ask, Items) ->
-  Deadline = Clock() + 8000,
+Each = fun(Ask, Items, Patience) ->
+  Deadline = Clock() + Patience,
   Waves = fun Next([], Answers) -> Answers;
               Next(Rest, Answers) ->
-    {Some, Others} = lists:split(min(1000, length(Rest)), Rest),
-    Size = (length(Some) + 99) div 100,
+    {Some, Others} = lists:split(min(250, length(Rest)), Rest),
+    Size = (length(Some) + 24) div 25,
     Shares = [lists:sublist(Some, First, Size) || First <- lists:seq(1, length(Some), Size)],
     Workers = [spawn(erlang, apply, [Work, [Ask, Share, self()]]) || Share <- Shares],
     All = Collect(Answers, length(Some)),
@@ -133,7 +133,7 @@ Queues = Try(fun() ->
       durable => amqqueue:is_durable(Queue), auto_delete => amqqueue:is_auto_delete(Queue),
       exclusive => is_pid(amqqueue:get_exclusive_owner(Queue)), arguments => Table(amqqueue:get_arguments(Queue)),
       effective_policy_definition => Table(rabbit_policy:effective_definition(Queue))})
-    || {Queue, Count} <- lists:zip(All, Each(Counts, All))]
+    || {Queue, Count} <- lists:zip(All, Each(Counts, All, 8000))]
 end),
 
 Policies = fun(List) ->
@@ -174,7 +174,7 @@ Sending = fun(#{sequence_number := Sequence, security_parameters := Parameters, 
 end,
 KeysOf = fun({Owner, Peer, PeerPort, Port}) ->
   {Module, _, _} = proc_lib:translate_initial_call(Owner),
-  case IsFor(["ssl_", "tls_"], atom_to_list(Module)) andalso sys:get_state(Owner, 500) of
+  case IsFor(["ssl_", "tls_"], atom_to_list(Module)) andalso sys:get_state(Owner, 1000) of
     {connection, State} ->
       try
         #{current_read := Read, current_write := FirstWrite} = MapWith(current_read, State),
@@ -193,7 +193,7 @@ KeysOf = fun({Owner, Peer, PeerPort, Port}) ->
   end
 end,
 Tls = case WantsKeys of
-  true -> #{tls => Try(fun() -> Each(KeysOf, [Own || Own <- Sockets, lists:member(element(4, Own), TlsPorts)]) end)};
+  true -> #{tls => Try(fun() -> Each(KeysOf, [Own || Own <- Sockets, lists:member(element(4, Own), TlsPorts)], 25000) end)};
   false -> #{}
 end,
 

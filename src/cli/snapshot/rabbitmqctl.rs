@@ -15,8 +15,8 @@ use crate::topology::snapshot::unpacked;
 
 const SCRIPT: &str = include_str!("ask.erl");
 const MARKER: &str = "amqp-pcap-snapshot ";
-/// The script gives up on each of its two slow lists after about ten seconds.
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// The script gives up on its two slow lists after about 35 s in all.
+const TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_COMPLAINT: usize = 300;
 
 #[derive(Clone)]

@@ -123,7 +123,7 @@ impl Family {
                 let _ = times.remove_label_values(&labels);
             }
             for (_, outcome) in Outcome::ALL {
-                let _ = self.outcomes.remove_label_values(&[&labels[0], &labels[1], &labels[2], outcome]);
+                let _ = self.outcomes.remove_label_values(&[labels[0].as_str(), &labels[1], &labels[2], outcome]);
             }
         }
         self.shortcuts.clear();

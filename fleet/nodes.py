@@ -86,7 +86,8 @@ def flatten(source: str, record: Row) -> Row:
     is_retained = bool(record.get("mqtt", {}).get("retain"))
     is_read_again = is_retained or record["protocol"] == "stream" or "x-stream-offset" in headers
     # By way of AMQP 1.0 or a stream, the correlation data of MQTT becomes binary and leaves the fingerprint.
-    has_binary_id = "x-correlation-id" in headers or "correlation_id" in record.get("amqp10", record.get("stream", {}))
+    extras = record.get("amqp10") or record.get("stream") or {}
+    has_binary_id = "x-correlation-id" in headers or "correlation_id" in extras
     return {
         **{name: record[name] for name in COLUMNS if name in record},
         "source": source,

@@ -180,7 +180,7 @@ impl Broker {
             until,
             has_crossed: false,
             may_be_modified: false,
-            first_route: first_death(message).and_then(|death| death.route()),
+            first_route: message.marks.dead_lettered.then(|| first_death(message)?.route()).flatten(),
         };
         if self.is_mixed {
             wanted.look_across_protocols(vhost);

@@ -1,6 +1,7 @@
 //! The recent publishes, by fingerprint and by body. The oldest are forgotten when it is full.
 
 use super::basis::Basis;
+use super::keys::Keys;
 use super::publish::{Publish, Publishes, Serial};
 use super::routings::Routings;
 use super::shelf::Shelf;
@@ -16,6 +17,7 @@ pub(super) struct Index {
     /// What all twins cost beyond their publishes, counted in publishes.
     pub(super) weight_of_twins: usize,
     routings: Routings,
+    pub(super) keys: Keys,
     capacity: usize,
     /// All forgotten publishes had been sent by then.
     pub(super) forgotten_until: Option<Moment>,
@@ -29,6 +31,7 @@ impl Index {
             has_bodies: false,
             weight_of_twins: 0,
             routings: Routings::default(),
+            keys: Keys::new(),
             capacity: capacity.min(1 << 31),
             forgotten_until: None,
         }

@@ -16,7 +16,7 @@ use super::wanted::Wanted;
 use crate::model::{Client, Link};
 
 impl Choice<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose(&mut self, index: &mut Index) -> Chosen {
         let Wanted { basis, key, .. } = self.wanted;
         let Some(twins) = index.shelves[basis as usize].twins.get_mut(&key) else {
@@ -29,7 +29,7 @@ impl Choice<'_> {
         chosen
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose_despite_changes(&mut self, index: &mut Index) -> Chosen {
         loop {
             let chosen = self.choose(index);
@@ -43,6 +43,7 @@ impl Choice<'_> {
     }
 
     /// A stream is read again and again. Its order is followed along each run of offsets.
+    #[inline(never)]
     pub(super) fn choose_in_stream(&mut self, index: &mut Index) -> Chosen {
         let Wanted { message, basis, key, body, shape, now, .. } = self.wanted;
         let Some(offset) = offset(message, shape.protocol) else { return self.choose(index) };
@@ -82,6 +83,7 @@ impl Choice<'_> {
     }
 
     /// A node keeps the latest retained message of each topic, and gives it to a new subscriber past all queues.
+    #[cold]
     pub(super) fn choose_retained(&mut self, client: &Client, index: &mut Index) -> Chosen {
         let Wanted { message, basis, key, now, .. } = self.wanted;
         let mut suspects = Suspects::new(now);

@@ -31,6 +31,7 @@ mod feed;
 pub(crate) mod fingerprint;
 mod history;
 mod index;
+mod keys;
 mod line;
 mod linker;
 mod listing;

@@ -5,14 +5,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use twox_hash::XxHash3_64;
 
 use super::basis::Basis;
 use super::carried::Carried;
-use crate::model::rabbitmq::key_of_topic;
+use super::keys::key_of;
 use crate::model::{
-    Assumptions, Client, Fingerprint, Id, Identity, Kind, Message, Moment, Nanos, Outcome, Protocol, Publisher,
-    Routing, Trait, Traits,
+    Assumptions, Client, Fingerprint, Id, Identity, Message, Moment, Nanos, Outcome, Protocol, Publisher, Routing,
+    Trait, Traits,
 };
 use crate::topology::VhostId;
 
@@ -113,25 +112,6 @@ impl Fate {
     }
 }
 
-#[inline]
-pub(super) fn hash_key(routing_key: &[u8]) -> u32 {
-    XxHash3_64::oneshot(&key_of_topic(routing_key)) as u32 | 1
-}
-
-/// Hashes the routing key or, for another broker than RabbitMQ, the topic or the destination.
-#[inline]
-pub(super) fn key_of(message: &Message, protocol: Protocol) -> u32 {
-    let address = || {
-        let address = message.address.as_deref()?;
-        match protocol {
-            Protocol::Mqtt => Some(address),
-            Protocol::Stomp => address.strip_prefix(b"/topic/").or(address.strip_prefix(b"/queue/")).or(Some(address)),
-            _ => None,
-        }
-    };
-    message.routing_key().or_else(address).map_or(0, hash_key)
-}
-
 impl PartialEq for Shape {
     #[inline]
     fn eq(&self, other: &Shape) -> bool {
@@ -146,9 +126,11 @@ impl Hash for Shape {
 }
 
 impl Shape {
+    /// Leaves the key 0 where the route is known.
+    #[inline(always)]
     pub(super) fn of(message: &Message, identity: Identity, client: &Client, vhost: VhostId) -> Shape {
         let protocol = client.protocol.usual_version();
-        let key = if message.route == 0 || message.kind == Kind::Publish { key_of(message, protocol) } else { 0 };
+        let key = if message.route == 0 { key_of(message, protocol) } else { 0 };
         Shape {
             vhost,
             route: message.route,

@@ -86,6 +86,8 @@ impl Broker {
         if message.marks.hides_route {
             shape.route = 0;
             shape.key = 0;
+        } else if shape.route != 0 {
+            shape.key = self.index.keys.of(message, shape.protocol);
         }
         let carried = if self.is_mixed { Carried::of_publish(message, client.protocol) } else { Carried::UNKNOWN };
         self.has_mqtt_correlation |= client.protocol == Protocol::Mqtt && carried.has_id_of(&carried);

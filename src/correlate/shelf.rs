@@ -26,7 +26,7 @@ impl Shelf {
     }
 
     /// `weight` is what all twins cost, here and in the other functions.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, key: u64, serial: Serial, publishes: &Publishes, weight: &mut usize) {
         if !self.twins.contains_key(&key) {
             let is_twin = |other| has_key(publishes, other, self.basis, key);

@@ -16,7 +16,7 @@ pub(super) struct Verdict {
     pub(super) crossing: Option<Arc<Crossing>>,
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn judge(choice: &mut Choice<'_>, client: &Client, index: &mut Index, crossings: &Crossings) -> Verdict {
     let Wanted { message, fingerprint, now, shape, .. } = choice.wanted;
     let role =

@@ -5,7 +5,8 @@ use twox_hash::XxHash3_64;
 
 use super::basis::Basis;
 use super::carried::Carried;
-use super::publish::{Fate, Publish, Serial, Shape, hash_key, key_of};
+use super::keys::{hash_key, key_of};
+use super::publish::{Fate, Publish, Serial, Shape};
 use super::twins::Twins;
 use crate::model::{Fingerprint, Message, Moment, Outlet, Protocol, Trait, deaths, first_death};
 use crate::topology::{UNKNOWN_VHOST, Vhost};
@@ -120,7 +121,7 @@ impl Wanted<'_> {
             || (marks.restamped && is_among(&[Trait::Timestamp]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn accepts(&self, publish: &Publish) -> bool {
         let is_alike = match self.basis {
             Basis::Fingerprint => publish.fingerprint == self.fingerprint && publish.fate != Fate::Stored,

@@ -178,7 +178,7 @@ impl Filter {
 
         (message.found || !self.searches)
             && self.exchanges.admits_exchange(message.exchange())
-            && self.routing_keys.admits(message.routing_key())
+            && self.routing_keys.admits(message.key_or_address())
             && self.queues.admits(message.queue.as_deref().filter(|_| message.kind != Kind::Publish))
             && (self.headers.is_empty() || self.headers.iter().any(has_header))
             && (self.patterns.is_empty() || message.trace_key().is_some_and(fits_pattern))

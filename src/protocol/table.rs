@@ -183,6 +183,7 @@ macro_rules! protocols {
                 }
             }
 
+            #[inline(always)]
             pub(super) fn buffered_bytes(&self) -> usize {
                 match self {
                     $(Framer::$name(framer) => framer.buffered_bytes(),)*

@@ -77,7 +77,7 @@ impl Trust {
             );
         }
         let gaps = format!(
-            "in AMQP connections, {} in all. What lay in them is missing; see the capture.gap records.",
+            "in connections to the broker, {} in all. What lay in them is missing; see the capture.gap records.",
             size(health.gap_bytes)
         );
         say(health.gaps, "gap", &gaps);

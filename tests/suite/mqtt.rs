@@ -30,6 +30,21 @@ fn nothing_of_rabbitmq_is_said_of_a_broker_that_shows_no_sign_of_it() {
         json!([[null, null, null, null, "hall/b"]])
     );
     assert_eq!(trace.pick("deliver", "publish/id")[0], trace.pick("publish", "id")[1]);
+    let chosen = analyze_pcap(talk.pcap(), "--json --routing-key hall/b").trace();
+    assert_eq!([chosen.pick("publish", "address"), chosen.pick("deliver", "address")], [json!(["hall/b"]), json!(["hall/b"])]);
+}
+
+#[test]
+fn one_subscription_gets_a_message_once_whatever_its_qos() {
+    let mut talk = Talk::default();
+    let screen = V3.subscribe(V3.login(&mut talk, "screen"), "#", 1).id;
+    let lamp = V3.login(&mut talk, "lamp").id;
+    for (qos, id) in [(QOS_0, 0), (QOS_1, 1)] {
+        talk.on(lamp).wait(1_000_000).client(&V3.publish(qos, id, "hall/a", "on"));
+        talk.on(screen).broker(&V3.publish(qos, id, "hall/a", "on"));
+    }
+    let trace = Trace::of(&talk);
+    assert_eq!(trace.pick("deliver", "publish/id"), trace.pick("publish", "id"));
 }
 
 #[test]

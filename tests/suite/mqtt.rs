@@ -31,7 +31,10 @@ fn nothing_of_rabbitmq_is_said_of_a_broker_that_shows_no_sign_of_it() {
     );
     assert_eq!(trace.pick("deliver", "publish/id")[0], trace.pick("publish", "id")[1]);
     let chosen = analyze_pcap(talk.pcap(), "--json --routing-key hall/b").trace();
-    assert_eq!([chosen.pick("publish", "address"), chosen.pick("deliver", "address")], [json!(["hall/b"]), json!(["hall/b"])]);
+    assert_eq!(
+        [chosen.pick("publish", "address"), chosen.pick("deliver", "address")],
+        [json!(["hall/b"]), json!(["hall/b"])]
+    );
 }
 
 #[test]

@@ -308,6 +308,22 @@ def test_the_user_of_a_token_has_the_name_that_the_broker_gives_it(broker, vhost
         assert eventually(lambda live=live: live.records)[0]["user"] == user
 
 
+@pytest.mark.slow
+def test_a_client_that_does_not_read_gives_its_keys_and_lives_on(broker, vhost, certificates):
+    context = ssl.create_default_context(cafile=certificates / "ca.pem")
+    stuck = vhost.channel("billing", 5671, ssl_options=pika.SSLOptions(context, "localhost"))
+    stuck.queue_declare("stuck", exclusive=True)
+    stuck.basic_consume("stuck", lambda *delivery: None, auto_ack=True)
+    shop = vhost.channel("shop")
+    for _ in range(20):
+        shop.basic_publish("", "stuck", bytes(1 << 20))
+    # The broker's sender is stuck on its socket now. After 30 s of that, the broker would close the connection.
+    with tempfile.NamedTemporaryFile() as file:
+        result = run("snapshot", "--rabbitmqctl", "--tls-keys", "-o", file.name, env=broker.environment)
+    assert "holds the keys of 1 TLS connection." in result.stderr, result.stderr
+    assert stuck.queue_declare("stuck", passive=True)
+
+
 CROWD = 2000
 
 
@@ -329,27 +345,21 @@ def test_a_crowd_of_connections_is_not_harmed(broker, vhost, certificates, start
     for number, channel in enumerate(channels):
         channel.queue_declare(f"q{number}", exclusive=True)
         channel.basic_consume(f"q{number}", lambda *delivery: received.append(delivery), auto_ack=True)
-    # This one does not read, so the broker's sender is stuck on its socket.
     shop = vhost.channel("shop")
-    stuck = vhost.channel("billing", 5671, heartbeat=0, **options)
-    stuck.queue_declare("stuck", exclusive=True)
-    stuck.basic_consume("stuck", lambda *delivery: None, auto_ack=True)
-    for _ in range(20):
-        shop.basic_publish("", "stuck", bytes(1 << 20))
-    time.sleep(8)
+    time.sleep(6)
     log = broker.folder / "log/rabbit@localhost.log"
     logged = log.read_text()
 
     before = broker_cpu(broker)
     time.sleep(5)
     print(f"idle: node {(broker_cpu(broker) - before) / 5:.2f} CPU s a second")
-    for flags in ([], ["--tls-keys"]) * 2:
+    for flags in ([], ["--tls-keys"]):
         before, began, own = broker_cpu(broker), time.monotonic(), os.times()
         result = run("snapshot", "--rabbitmqctl", *flags, "-o", tmp_path / "crowd.json", env=broker.environment)
         assert result.returncode == 0, result.stderr
         wall, command = time.monotonic() - began, sum(os.times()[2:4]) - sum(own[2:4])
         print(f"{flags}: {wall:.2f} s, node {broker_cpu(broker) - before:.2f} CPU s, command {command:.2f} CPU s")
-    assert len(json.loads((tmp_path / "crowd.json").read_text())["tls"]) > CROWD
+    assert len(json.loads((tmp_path / "crowd.json").read_text())["tls"]) == CROWD
     print((tmp_path / "crowd.json").stat().st_size, "bytes")
 
     live = start("live", "any", "--rabbitmqctl", "--tls-keys", "--json", "-q", "q*", env=broker.environment)
@@ -363,5 +373,4 @@ def test_a_crowd_of_connections_is_not_harmed(broker, vhost, certificates, start
     assert sorted((own["queue"], own["user"], own["publish"]["user"]) for own in deliveries) == sorted(
         (f"q{number}", "billing", "shop") for number in range(CROWD)
     )
-    assert stuck.queue_declare("stuck", passive=True)
     assert "[error]" not in log.read_text().removeprefix(logged)

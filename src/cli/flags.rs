@@ -36,6 +36,9 @@ pub(super) struct Flags {
     /// The user gave the flags with these long names.
     #[arg(skip)]
     pub(super) typed: Vec<String>,
+    /// Of those, these decide what a report holds. Each is there once for each of its values.
+    #[arg(skip)]
+    pub(super) shaping: Vec<(String, Option<String>)>,
 }
 
 #[derive(Debug, Args)]

@@ -27,6 +27,7 @@ mod rereading;
 mod ring;
 mod run;
 mod screen;
+mod shaping;
 mod signals;
 mod sink;
 mod snapshot;
@@ -91,6 +92,7 @@ fn parse() -> Result<Command, clap::Error> {
     if let Some((_, own)) = matches.subcommand() {
         let is_typed = |id: &&str| own.value_source(id) == Some(ValueSource::CommandLine);
         flags.typed = own.ids().map(clap::Id::as_str).filter(is_typed).map(|id| id.replace('_', "-")).collect();
+        flags.shaping = shaping::flags(own, &flags.typed);
     }
     Ok(command)
 }

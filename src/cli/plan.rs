@@ -245,6 +245,7 @@ impl Flags {
             filter: filter.clone(),
             output: output.clone(),
             html,
+            shaping_flags: self.shaping.clone(),
             command,
             has_lists,
         };

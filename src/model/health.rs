@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use super::Timestamp;
+
 /// A bound that a run can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Limit {
@@ -56,6 +58,8 @@ macro_rules! health {
             pub(crate) damaged_files: Vec<String>,
             /// Each sentence names something that the run allowed for.
             pub(crate) remarks: Vec<String>,
+            /// The earliest and the latest packet had these times.
+            pub(crate) period: Option<[Timestamp; 2]>,
         }
 
         impl Health {
@@ -69,6 +73,7 @@ macro_rules! health {
                 }
                 self.damaged_files.extend(other.damaged_files);
                 self.remarks.extend(other.remarks);
+                self.period = self.period.or(other.period);
             }
         }
     };

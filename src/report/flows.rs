@@ -1,7 +1,6 @@
 //! Message counts along each way: publisher, route, queue, consumer.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -183,29 +182,6 @@ impl Flows {
         let mut flows: Vec<&Flow> = self.rows.all.iter().collect();
         flows.sort_by_key(|flow| (Reverse(flow.outcomes.total()), flow.first));
         flows
-    }
-
-    /// Merges the rows for the graph, which shows neither routing keys nor whose publish a delivery is.
-    pub(super) fn coarse(&self) -> Value {
-        debug_assert!(self.tallies.is_empty(), "the rows have caught up");
-        let mut merged = BTreeMap::<_, Outcomes>::new();
-        for Flow { publisher, exchange, queue, consumer, outcomes, .. } in &self.rows.all {
-            let publisher = publisher.as_ref().filter(|_| consumer.is_none());
-            merged.entry((publisher, exchange, queue, consumer.as_ref())).or_default().absorb(outcomes);
-        }
-        let mut merged: Vec<_> = merged.into_iter().collect();
-        merged.sort_by_key(|(_, outcomes)| Reverse(outcomes.total()));
-        let row = |((publisher, exchange, queue, consumer), outcomes): (_, Outcomes)| {
-            json!({
-                "publisher": party(publisher),
-                "exchange": exchange,
-                "queue": queue,
-                "consumer": party(consumer),
-                "count": outcomes.total(),
-                "outcomes": outcomes.json(),
-            })
-        };
-        merged.into_iter().map(row).collect()
     }
 
     /// Returns the summary's line of totals, or `None` if there were no messages.

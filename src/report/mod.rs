@@ -78,6 +78,8 @@ pub(crate) struct Options {
     pub(crate) html: Option<usize>,
     /// The user ran this command. Its flags are left out.
     pub(crate) command: String,
+    /// These of its flags decide what a report holds. Each has its long name and one value.
+    pub(crate) shaping_flags: Vec<(String, Option<String>)>,
     /// The user gave lists of the broker's connections or consumers.
     pub(crate) has_lists: bool,
     pub(crate) is_live: bool,
@@ -202,6 +204,7 @@ fn summarised(findings: &[Finding]) -> String {
 impl Reports {
     pub(crate) fn new(options: Options) -> Reports {
         let detail = match options.show {
+            _ if options.html.is_some() => Detail::All,
             Show::Queues | Show::Board => Detail::Shown,
             Show::Lost => Detail::Copies,
             _ => Detail::None,
@@ -215,10 +218,10 @@ impl Reports {
             board: (options.show == Show::Board)
                 .then(|| Board::new(options.limits, options.output.payload_bytes, options.is_live)),
             view: view(&options),
-            page: options.html.map(|payload_bytes| html::Page::new(options.limits, payload_bytes)),
+            page: options.html.map(|payload_bytes| html::Page::new(&options, payload_bytes)),
         };
         // Only groups, lost messages, and journeys that the filter picks by their outcome, read a body after its record has passed.
-        let keeps_bodies = options.is_grouped() || detail == Detail::Copies || !options.filter.outcomes.is_empty();
+        let keeps_bodies = options.is_grouped() || detail.keeps_copies() || !options.filter.outcomes.is_empty();
         let revisions = Revisions::new(options.limits, options.filter.outcomes.clone(), keeps_bodies);
         Reports {
             options,
@@ -248,9 +251,12 @@ impl Reports {
 
     /// Takes the rows of the view that can be written already. A live source gives the time.
     pub(crate) fn take_ready(&mut self, now: Option<Timestamp>) -> Sheet {
-        let Observers { view, detectors, .. } = &mut self.observers;
+        let Observers { view, detectors, page, .. } = &mut self.observers;
         let scope = Scope { queues: &detectors.queues, filter: &self.options.filter, width: self.options.output.width };
         let sheet = view.as_mut().map(|view| view.take_ready(now, &scope)).unwrap_or_default();
+        if let Some(page) = page {
+            page.take_evicted(&scope);
+        }
         detectors.queues.evicted.clear();
         self.left_out += sheet.left_out;
         self.has_rows |= !sheet.text.is_empty() || !sheet.rows.is_empty();
@@ -306,7 +312,7 @@ impl Reports {
                 "flows": flows.busiest().into_iter().map(|flow| flow.json()).collect::<Value>(),
             })
         };
-        let html = page.map(|page| page.finish(overview(), &flows, &detectors.queues, command));
+        let html = page.map(|page| page.finish(overview(), &findings, &scope, &self.options, health));
         let closing = match show {
             Show::Messages | Show::Board if !self.options.is_grouped() => summary,
             Show::Summary => {

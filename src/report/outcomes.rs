@@ -12,12 +12,6 @@ impl Outcomes {
         self.0[outcome as usize] += 1;
     }
 
-    pub(super) fn absorb(&mut self, other: &Outcomes) {
-        for (own, count) in self.0.iter_mut().zip(other.0) {
-            *own += count;
-        }
-    }
-
     pub(super) fn of(&self, outcome: Outcome) -> u64 {
         self.0[outcome as usize]
     }

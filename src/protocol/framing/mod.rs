@@ -20,7 +20,7 @@ use self::snapshots::SnapshotReader;
 use super::item::{Item, Notice, What};
 use super::table::RawBatch;
 use crate::capture::Batch;
-use crate::model::{Clock, Health, Progress, Stamp, prefetch_start};
+use crate::model::{Clock, Health, Progress, Stamp, Timestamp, prefetch_start};
 use crate::transport::packet::Unwrapper;
 use crate::transport::tcp::{Arrival, Event, Reassembler, Slot};
 
@@ -33,6 +33,8 @@ pub(crate) struct Framing {
     progress: Option<Progress>,
     /// The source has lost this much so far.
     missed: Health,
+    /// The earliest and the latest packet had these times.
+    period: Option<[Timestamp; 2]>,
 }
 
 impl Framing {
@@ -40,6 +42,7 @@ impl Framing {
         Framing {
             progress: options.progress.clone(),
             missed: Health::default(),
+            period: None,
             clock: Clock::default(),
             unwrapper: Unwrapper::default(),
             reassembler: Reassembler::new(options.limits),
@@ -50,7 +53,7 @@ impl Framing {
 
     pub(crate) fn process(&mut self, batch: &Batch) -> RawBatch {
         self.post(batch);
-        let Framing { clock, unwrapper, reassembler, snapshots, readers, .. } = self;
+        let Framing { clock, period, unwrapper, reassembler, snapshots, readers, .. } = self;
         readers.items.items.reserve(batch.packets.len() * 2);
         readers.learn_snapshots(snapshots.read(batch));
         readers.learn_keys(&batch.secrets, reassembler.passed_until());
@@ -63,7 +66,11 @@ impl Framing {
                 prefetch_start(&batch.bytes[soon.range.start..], 512);
             }
             let moment = match packet.time.known() {
-                Some(_) => clock.advance(packet.corrected_time()),
+                Some(time) => {
+                    let [first, last] = period.get_or_insert([time; 2]);
+                    (*first, *last) = (time.min(*first), time.max(*last));
+                    clock.advance(packet.corrected_time())
+                }
                 None => clock.stand_still(),
             };
             let is_untimed = clock.untimed_packets > 0;
@@ -104,6 +111,7 @@ impl Framing {
         health.absorb(own);
         health.untimed_packets = self.clock.untimed_packets;
         health.clock_steps = self.clock.steps_back;
+        health.period = self.period;
         (items, health)
     }
 }

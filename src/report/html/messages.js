@@ -1,172 +1,221 @@
-// The message table, whose rows open into journeys.
+// The selected messages: their outcomes, what the page lacks of them, and their table.
 
-/**
- * @typedef {Party & {id: number | null, client_port?: number, packet?: number, outcome?: string | null,
- *   outcome_us?: number | null, outcome_inferred?: boolean, still_open?: boolean, reason?: string,
- *   candidates?: number[], more_candidates?: boolean, or_uncaptured?: boolean}} Act
- * @typedef {Act & {queue: string | null, latency_us: number | null, by_order?: boolean, redelivered?: boolean,
- *   times?: number, dead_lettered?: {reason: string, queue: string}, via?: string[], assumes?: string[]}} Delivery
- * @typedef {{time: string, vhost: string | null, exchange: string | null, routing_key: string | null,
- *   body_size: number | null, publish: Act | null, deliveries: Delivery[], message_id?: string, correlation_id?: string,
- *   body?: string, silent_queues?: string[], unlisted_deliveries?: number, unlinked?: string,
- *   delivery_limits?: {queue: string, routed_queues: string[] | null}[]}} Journey
- */
-
-const ROWS_AT_ONCE = 50;
+const FIRST_ROWS = 25;
+const MORE_ROWS = 100;
+const SHOWN_ENDS = 3;
+const MESSAGE_TITLES = [`Time (${ZONE})`, "Publisher", "Exchange / key", "Published", "Then", "Size"];
 
 /** @type {Record<string, string>} */
-const WHY_UNLINKED = {
-  "not-captured": "Its publish is not in the capture.",
-  "maybe-forgotten": "Its publish may have been forgotten. Raise --memory.",
-  "maybe-unread": "Its publish may be in traffic that was not read.",
-  incomplete: "It was captured only in part, so its publish is unknown.",
+const LINK_WORDS = {
+  unique: "only one publish fits",
+  order: "tied by order",
+  assumed: "tied on an assumption",
+  ambiguous: "several publishes fit",
+  "not-captured": "publish not captured",
+  "maybe-forgotten": "publish maybe forgotten",
+  "maybe-unread": "publish maybe not read",
+  incomplete: "captured in part",
 };
 
-/** @type {(act: Act) => HTMLElement} */
-const pillOf = (act) => outcomePill(act.still_open ? "still open" : (act.outcome ?? null));
-
-/** @type {(act: Act | null) => boolean} */
-const wentWrong = (act) =>
-  !!act?.outcome && !act.still_open && (tone(act.outcome) === "bad" || act.outcome === "unacked");
-
-/** @type {(journey: Journey) => string} */
-const routeOf = (journey) => `${exchangeName(journey.exchange)} / ${journey.routing_key ?? "?"}`;
-
-/** @type {(journey: Journey) => boolean} */
-const hasTrouble = ({ publish, deliveries }) =>
-  [publish, ...deliveries].some(wentWrong) || deliveries.some((delivery) => delivery.dead_lettered);
-
-/** @type {(journey: Journey) => string} */
-function searchable(journey) {
-  const { time, vhost, message_id, correlation_id, body, publish, deliveries } = journey;
-  const acts = [publish, ...deliveries].flatMap((act) => [who(act), act?.outcome, `#${act?.id}`]);
-  const queues = deliveries.flatMap((delivery) => [delivery.queue, ...(delivery.assumes ?? [])]);
-  return [time, vhost, routeOf(journey), message_id, correlation_id, body, ...acts, ...queues].join("\n").toLowerCase();
+function goToMessages() {
+  part("messages-title").focus({ preventScroll: true });
+  part("messages-title").scrollIntoView();
 }
 
-/** @type {(act: Act) => Child[]} */
-function result(act) {
-  const after = typeof act.outcome_us === "number" ? `after ${duration(act.outcome_us)} · ` : "";
-  return [
-    " ",
-    pillOf(act),
-    act.outcome_inferred && "(inferred) ",
-    act.reason && `${act.reason} `,
-    html("span", "quiet", `${after}record #${act.id} · packet ${act.packet}`),
-  ];
-}
-
-/** @type {(journey: Journey) => Child[]} */
-function beginning(journey) {
-  const { publish } = journey;
-  if (!publish) return [WHY_UNLINKED[journey.unlinked ?? "not-captured"]];
-  if (publish.candidates) {
-    const others = [publish.more_candidates && " and more", publish.or_uncaptured && ", or one that is not captured"];
-    return [`One of several identical publishes by ${who(publish)}: #${publish.candidates.join(", #")}`, ...others];
-  }
-  const publisher = html("b", "", `${who(publish)}:${publish.client_port}`);
-  if (publish.packet === undefined) return [publisher, ` published it earlier, as record #${publish.id}.`];
-  return [publisher, ` published to ${routeOf(journey)} in vhost ${journey.vhost ?? "?"}`, ...result(publish)];
-}
-
-/** @type {(delivery: Delivery) => Child} */
-const assumed = ({ assumes }) => assumes && html("span", "quiet", ` (assumes ${assumes.join(", ")})`);
-
-/** @type {(delivery: Delivery) => Child[]} */
-function step(delivery) {
-  const { latency_us, via, dead_lettered, queue, redelivered, times, by_order } = delivery;
-  return [
-    latency_us !== null && html("span", "quiet", `+${duration(latency_us)} `),
-    via && `via ${via.join(", ")}: `,
-    dead_lettered && html("span", "bad", `dead-lettered (${dead_lettered.reason} in ${dead_lettered.queue}): `),
-    `${queue ?? "?"} → `,
-    html("b", "", `${who(delivery)}:${delivery.client_port}`),
-    redelivered && " again",
-    times ? ` ×${number(times)}` : null,
-    by_order && " (tied by order)",
-    assumed(delivery),
-    ...result(delivery),
-  ];
-}
-
-/** @type {(journey: Journey) => HTMLElement} */
-function journeyRow(journey) {
-  const { deliveries, silent_queues, unlisted_deliveries, message_id, correlation_id, body } = journey;
-  const items = [beginning(journey), ...deliveries.map(step)];
-  for (const { queue, routed_queues } of journey.delivery_limits ?? []) {
-    const fate = routed_queues?.length ? `sent it to ${routed_queues.join(", ")}` : "dead-lettered or dropped it";
-    items.push([html("span", "bad", `Then the delivery limit of ${queue} ${fate}.`)]);
-  }
-  if (unlisted_deliveries) items.push([`and ${number(unlisted_deliveries)} more deliveries`]);
-  if (silent_queues) items.push([`Routed to ${silent_queues.join(", ")}: no delivery is tied to it.`]);
-  const ids = Object.entries({ message_id, correlation_id }).filter(([, value]) => value !== undefined);
-  const cell = html(
-    "td",
-    "",
-    html("ol", "", ...items.map((item) => html("li", "", ...item))),
-    ids.length > 0 && html("p", "quiet", ids.map(([name, value]) => `${name}: ${value}`).join(" · ")),
-    body && html("pre", "", body),
-  );
-  return html("tr", "journey", fill(cell, { colspan: 6 }, []));
-}
-
-/** @type {(journey: Journey) => HTMLElement} */
-function messageRow(journey) {
-  const { time, publish, deliveries, body_size } = journey;
-  const ends = deliveries.slice(0, 3).map((own) => html("div", "", `${own.queue ?? "?"} `, pillOf(own), assumed(own)));
-  const more = deliveries.length > 3 && html("div", "quiet", `and ${deliveries.length - 3} more`);
-  const row = html(
-    "tr",
-    "message",
-    html("td", "", time.slice(11, 23)),
-    html("td", "", who(publish)),
-    html("td", "", routeOf(journey)),
-    html("td", "", publish?.outcome !== undefined && outcomePill(publish.outcome)),
-    html("td", "", ...ends, more, ends.length === 0 && html("span", "quiet", "none tied to it")),
-    html("td", "number", body_size === null ? "?" : `${number(body_size)} B`),
-  );
-  const toggle = () => {
-    const isOpen = row.getAttribute("aria-expanded") === "true";
-    if (isOpen) row.nextElementSibling?.remove();
-    else row.after(journeyRow(journey));
-    row.setAttribute("aria-expanded", String(!isOpen));
+/** @type {(picked: Picked) => Child[]} */
+function facets({ counts, choice }) {
+  /** @type {(title: string, key: string, read: (way: Way) => string | null, color: (value: string) => string, least?: number) => Child} */
+  const facet = (title, key, read, color, least = 1) => {
+    /** @type {Map<string, number>} */
+    const values = new Map();
+    for (const { way, count } of counts) {
+      const value = read(way);
+      if (value !== null) addTo(values, value, count);
+    }
+    if (values.size < (choice[key] === undefined ? least : 1)) return null;
+    const pills = [...values]
+      .sort((one, other) => other[1] - one[1])
+      .map(([value, count]) =>
+        chooser(
+          { [key]: value },
+          `pill ${color(value)}`,
+          `${number(count)} ${key === "link" ? LINK_WORDS[value] : value}`,
+        ),
+      );
+    return html("div", "facet", html("span", "quiet", title), ...pills);
   };
-  row.addEventListener("click", toggle);
-  row.addEventListener("keydown", (event) => event.key === "Enter" && toggle());
-  return fill(row, { tabindex: 0, "aria-expanded": "false" }, []);
+  const hasTrouble = counts.some(({ way }) => hasOutcome(way, "trouble"));
+  return [
+    hasTrouble && html("div", "facet", chooser({ outcome: "trouble" }, "pill bad", "Only trouble")),
+    facet("Publishes", "outcome", (way) => (way.kind === "publish" ? way.outcome : null), tone),
+    facet("Deliveries", "outcome", (way) => (way.kind === "delivery" ? way.outcome : null), tone),
+    facet(
+      "Lost",
+      "cause",
+      (way) => (way.kind === "loss" ? way.detail : null),
+      () => "bad",
+    ),
+    facet(
+      "Links",
+      "link",
+      (way) => (way.kind === "delivery" ? way.detail : null),
+      (link) => (link === "unique" ? "quiet" : "doubt"),
+    ),
+    facet(
+      "Protocols",
+      "protocol",
+      (way) => (way.kind === "loss" ? null : way.protocol),
+      () => "quiet",
+      2,
+    ),
+  ];
 }
 
 /**
- * Gives a function that searches for a text.
- * @type {(journeys: Journey[]) => (text: string) => void}
+ * Says what a search could not look at.
+ * @type {() => string[]}
  */
-function messageTable(journeys) {
-  const [search, troubled] = /** @type {HTMLInputElement[]} */ ([part("search"), part("troubled")]);
-  const texts = journeys.map(searchable);
-  let found = journeys;
-  let shown = 0;
-  const showMore = () => {
-    part("messages").append(...found.slice(shown, shown + ROWS_AT_ONCE).map(messageRow));
-    shown += ROWS_AT_ONCE;
-    part("more").hidden = shown >= found.length;
-  };
-  const refresh = () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    found = journeys.filter(
-      (own, place) => words.every((word) => texts[place].includes(word)) && (!troubled.checked || hasTrouble(own)),
+function unsearched() {
+  const { left_out, payload_bytes } = summary;
+  const cut = allMessages.filter(({ journey }) => (journey.body_size ?? 0) > payload_bytes).length;
+  return [
+    left_out.messages ? `${counted(left_out.messages, "message")} that the page has no room for` : "",
+    payload_bytes ? "" : "bodies, which need --payload-bytes",
+    payload_bytes && cut ? `what follows byte ${number(payload_bytes)} of ${counted(cut, "body", "bodies")}` : "",
+    "headers",
+  ].filter(Boolean);
+}
+
+/** @type {(picked: Picked) => Child[]} */
+function resultLines(picked) {
+  const { choice, messages, counts, listed } = picked;
+  const { command, isWider } = commandFor(picked);
+  /** @type {[string, string][]} */
+  const kinds = [
+    ["publish", "publishes"],
+    ["delivery", "deliveries"],
+    ["loss", "losses"],
+  ];
+  const lacking = kinds
+    .filter(([kind]) => total(listed, kind) < total(counts, kind))
+    .map(([kind, name]) => `${number(total(listed, kind))} of the ${number(total(counts, kind))} ${name}`);
+  const why = summary.left_out.messages ? "They are a sample of the whole span" : "Long loops are shortened";
+  const finding = summary.findings[Number(choice.finding) - 1];
+  const isAboutConnections = finding && !counts.length;
+  return [
+    html(
+      "p",
+      "",
+      fill(html("b", "", counted(messages.length, "message")), { id: "count" }),
+      choice.search && html("span", "doubt", ` found. Not searched: ${unsearched().join("; ")}.`),
+      lacking.length > 0 &&
+        html("span", "doubt", ` listed, with ${lacking.join(" and ")}. ${why}; the totals count all.`),
+      isAboutConnections && ". The capture has none that belongs to this finding. Its evidence:",
+      !isAboutConnections && html("span", "quiet", ` · From the whole capture${isWider ? ", with some others" : ""}:`),
+    ),
+    fill(html("pre", "", isAboutConnections ? finding.next : command), { id: "command" }),
+  ];
+}
+
+/**
+ * Sums the deliveries up by queue, trouble first, and tells how each queue's last one ended.
+ * @type {(journey: Journey) => Child[]}
+ */
+function ends(journey) {
+  /** @type {Map<string, Delivery[]>} */
+  const queues = new Map();
+  for (const own of journey.deliveries) queues.set(own.queue ?? "?", [...(queues.get(own.queue ?? "?") ?? []), own]);
+  const lines = [...queues].map(([queue, deliveries]) => {
+    /** @type {Map<string, number>} */
+    const outcomes = new Map();
+    for (const own of deliveries) addTo(outcomes, outcomeOf(own), own.times ?? 1);
+    const last = outcomeOf(
+      deliveries.reduce((one, other) => ((other.last_time ?? other.time) >= (one.last_time ?? one.time) ? other : one)),
     );
-    shown = 0;
-    part("count").textContent = `${number(found.length)} of ${number(journeys.length)}`;
-    part("messages").replaceChildren();
-    showMore();
-  };
-  search.addEventListener("input", refresh);
-  troubled.addEventListener("change", refresh);
-  part("more").addEventListener("click", showMore);
-  refresh();
-  return (text) => {
-    search.value = text;
-    refresh();
-    search.scrollIntoView({ behavior: "smooth" });
-  };
+    const pills = [...outcomes]
+      .sort(([one], [other]) => Number(one === last) - Number(other === last))
+      .map(([outcome, count]) => outcomePill(outcome, count > 1 ? `${outcome} ×${number(count)}` : outcome));
+    const doubts = new Set(
+      deliveries.flatMap(
+        ({ link, assumes }) =>
+          assumes?.map((name) => `assumes ${name}`) ?? (link === "order" ? [LINK_WORDS[link]] : []),
+      ),
+    );
+    const isDead = deliveries.some((own) => own.dead_lettered);
+    return {
+      isTrouble: isDead || [...outcomes.keys()].some((outcome) => tone(outcome) === "bad"),
+      line: html(
+        "div",
+        "",
+        `${queue} `,
+        isDead && outcomePill("dead letter"),
+        ...pills,
+        html("span", "doubt", [...doubts].join(", ")),
+      ),
+    };
+  });
+  for (const fate of journey.fates?.filter((own) => own.fate) ?? []) {
+    const isTrouble = fate.fate !== "waiting";
+    const words =
+      fate.fate === "lost" ? `${lossOf(fate)}: ${fate.cause}` : isTrouble ? "likely dead-lettered" : "waiting";
+    lines.push({
+      isTrouble,
+      line: html("div", "", fate.queue && `${fate.queue} `, outcomePill(isTrouble ? "lost" : "sent", words)),
+    });
+  }
+  lines.sort((one, other) => Number(other.isTrouble) - Number(one.isTrouble));
+  const hidden = lines.slice(SHOWN_ENDS);
+  const troubled = hidden.filter((own) => own.isTrouble).length;
+  return [
+    ...lines.slice(0, SHOWN_ENDS).map((own) => own.line),
+    hidden.length > 0 &&
+      html("div", "quiet", `and ${counted(hidden.length, "more queue")}`, troubled > 0 && `, ${troubled} with trouble`),
+    !!journey.unlisted_deliveries &&
+      html(
+        "div",
+        "quiet",
+        `${number(journey.deliveries.reduce((sum, own) => sum + (own.times ?? 1), journey.unlisted_deliveries))} deliveries in all, of which ${number(journey.unlisted_deliveries)} are not listed`,
+      ),
+    lines.length === 0 && html("span", "quiet", "no delivery tied to it"),
+  ];
+}
+
+/** @type {WeakSet<Journey>} */
+const openJourneys = new WeakSet();
+
+/** @type {(message: Message, place: number) => HTMLElement[]} */
+function messageRows({ journey }, place) {
+  const { time, publish, body_size } = journey;
+  const opener = button(`message ${place}`, "opener", () => {}, clock(microsOf(time), true));
+  const outcome = publish?.packet === undefined ? null : outcomeOf(publish);
+  // A confirm is no good news for a message that was lost.
+  const isHollow = outcome && tone(outcome) === "good" && lossesOf(journey).length > 0;
+  const row = tableRow(MESSAGE_TITLES, "message", [
+    opener,
+    [who(publish), publish?.candidates && html("span", "doubt", " (one of several publishes)")],
+    routeOf(journey),
+    outcome && outcomePill(isHollow ? "sent" : outcome, outcome),
+    ends(journey),
+    body_size === null ? "?" : `${number(body_size)} B`,
+  ]);
+  const details = () => html("tr", "journey", fill(story(journey), { colspan: MESSAGE_TITLES.length }));
+  row.addEventListener("click", () => {
+    if (openJourneys.delete(journey)) row.nextElementSibling?.remove();
+    else {
+      openJourneys.add(journey);
+      row.after(details());
+    }
+    fill(opener, { "aria-expanded": String(openJourneys.has(journey)) });
+  });
+  fill(opener, { "aria-expanded": String(openJourneys.has(journey)) });
+  return openJourneys.has(journey) ? [row, details()] : [row];
+}
+
+/** @type {(picked: Picked) => Child[]} */
+function messageTable({ messages }) {
+  const room = FIRST_ROWS + MORE_ROWS * (unfolded.get("messages") ?? 0);
+  return [
+    messages.length > 0 && table(MESSAGE_TITLES, messages.slice(0, room).flatMap(messageRows)),
+    moreRows("messages", room, messages.length),
+  ];
 }

@@ -1,84 +1,154 @@
-// Fills the page from its data.
+// Draws the page, and draws it again for each selection.
 
 /**
- * @typedef {{kind: string, certainty: string, text: string, advice: string, packets: number[], next: string}} Finding
- * @typedef {{flows: number, findings: number, ordinary_journeys: number, troubled_journeys: number, bodies: boolean}} LeftOut
- * @typedef {{command: string, version: string, packets: number, connections: number, publishes: number, deliveries: number,
- *   linked: number, damaged: boolean, notes: string[], headline: string | null, findings: Finding[], flows: Flow[],
- *   timeline: Timeline, left_out: LeftOut}} Summary
+ * Each list that the reader has opened has the number of times that they asked for more.
+ * @type {Map<string, number>}
  */
+const unfolded = new Map();
+const searchBox = /** @type {HTMLInputElement} */ (part("search"));
 
-/** @type {(summary: Summary) => HTMLElement[]} */
-function tiles({ publishes, deliveries, linked, connections, findings, left_out }) {
-  const share = deliveries ? `${number(Math.floor((1000 * linked) / deliveries) / 10)}%` : "–";
+/** @type {(name: string) => void} */
+function unfold(name) {
+  addTo(unfolded, name, 1);
+  draw();
+}
+
+/** @type {(name: string) => void} */
+function toggleFold(name) {
+  if (!unfolded.delete(name)) unfolded.set(name, 1);
+  draw();
+}
+
+const everything = pick({}).counts;
+
+/** @type {(picked: Picked) => HTMLElement[]} */
+function tiles({ counts, choice }) {
+  const isNarrowed = Object.keys(choice).length > 0;
+  /** @type {(id: string, value: string, color: string, label: string) => HTMLElement} */
+  const tile = (id, value, color, label) =>
+    html("div", "card", fill(html("strong", color, value), { id }), html("span", "quiet", label));
+  /** @type {(kind: string, label: string, color?: string) => HTMLElement} */
+  const amount = (kind, label, color = "") =>
+    tile(
+      `total-${kind}`,
+      number(total(counts, kind)),
+      total(counts, kind) ? color : "",
+      isNarrowed ? `of ${number(total(everything, kind))} ${label}` : label,
+    );
+  const deliveries = total(counts, "delivery");
+  const tied = total(counts.filter(({ way }) => TIED.includes(way.detail ?? "")));
+  const failed = total(counts.filter(({ way }) => way.kind !== "loss" && tone(way.outcome) === "bad"));
+  const findings = summary.findings.length + summary.left_out.findings;
+  const isCertain = counts.every(({ way }) => way.outcome !== "likely lost");
   return [
-    ["publishes", number(publishes), ""],
-    ["deliveries", number(deliveries), ""],
-    ["tied to their publish", share, ""],
-    ["connections", number(connections), ""],
-    [
-      findings.length === 1 ? "finding" : "findings",
-      number(findings.length + left_out.findings),
-      findings.length ? "bad" : "good",
-    ],
-  ].map(([label, value, color]) => html("div", "card", html("strong", color, value), html("span", "quiet", label)));
-}
-
-/** @type {(finding: Finding) => HTMLElement} */
-function findingCard({ kind, certainty, text, advice, packets, next }) {
-  const color = certainty === "certain" ? "bad" : "doubt";
-  const card = html(
-    "div",
-    "card finding",
-    html("h3", "", `${kind} `, html("span", `pill ${color}`, certainty)),
-    html("p", "", text),
-    html("p", "", html("b", "", "Fix: "), advice, html("span", "quiet", ` Packets ${packets.join(", ")}.`)),
-    html("pre", "", next),
-  );
-  card.style.setProperty("--edge", `var(--${color})`);
-  return card;
-}
-
-/** @type {(leftOut: LeftOut) => string[]} */
-function omissions({ flows, findings, ordinary_journeys, troubled_journeys }) {
-  /** @type {[number, string][]} */
-  const counts = [
-    [ordinary_journeys, "later messages without trouble"],
-    [troubled_journeys, "later messages with trouble"],
-    [flows, "quiet flows"],
-    [findings, "lesser findings"],
+    tile(
+      "total-findings",
+      number(findings),
+      findings ? "bad" : summary.filtered ? "" : "good",
+      `${findings === 1 ? "finding" : "findings"}${summary.filtered ? " within the filters" : ""}`,
+    ),
+    amount("publish", total(everything, "publish") === 1 ? "publish" : "publishes"),
+    amount("delivery", total(everything, "delivery") === 1 ? "delivery" : "deliveries"),
+    amount("loss", isCertain ? "seen to be lost" : "lost, or likely so", "bad"),
+    tile("total-failed", number(failed), failed ? "bad" : "", "refused or given back"),
+    tile(
+      "total-tied",
+      deliveries ? `${number(Math.floor((1000 * tied) / deliveries) / 10)}%` : "–",
+      "",
+      "tied to their publish",
+    ),
   ];
-  const listed = counts.filter(([count]) => count > 0).map(([count, what]) => `${number(count)} ${what}`);
-  return listed.length
-    ? [`To stay small, this page leaves out ${listed.join(", ")}. Totals and charts count everything.`]
-    : [];
 }
 
-function render() {
-  /** @type {Summary} */
-  const summary = JSON.parse(part("summary").textContent ?? "");
-  /** @type {Journey[]} */
-  const journeys = JSON.parse(part("journeys").textContent ?? "");
-  journeys.sort((first, second) => Number(first.time > second.time) - Number(first.time < second.time));
+/** @type {(picked: Picked) => Child[]} */
+function caveats({ choice, doubtful }) {
+  return [
+    choice.search &&
+      html(
+        "p",
+        "card edge-doubt",
+        `All figures count only what the search found. Not searched: ${unsearched().join("; ")}.`,
+      ),
+    doubtful > 0 &&
+      html(
+        "p",
+        "card edge-doubt",
+        `Up to ${number(doubtful)} more may belong here. They were counted without some names, to keep the page small.`,
+      ),
+  ];
+}
 
-  const start = summary.timeline.start?.replace("T", " ").slice(0, 19);
-  fill(part("subtitle"), {}, [
-    html("code", "", summary.command),
-    start && ` · from ${start} UTC`,
-    ` · ${number(summary.packets)} packets`,
+function draw() {
+  const picked = pick(currentChoice());
+  const focused = document.activeElement;
+  const area = focused?.parentElement?.closest("[id]")?.id;
+  const key = focused?.getAttribute("data-key");
+  if (searchBox.value.trim() !== (picked.choice.search ?? "")) searchBox.value = picked.choice.search ?? "";
+  // The charts come first, as measuring their room is quickest before anything has changed.
+  show("charts", ...charts(picked));
+  show("selection", ...selectionBar(picked));
+  show("tiles", ...tiles(picked));
+  show("caveats", ...caveats(picked));
+  show("findings", ...findingList(picked));
+  if (summary.findings.length === 0) show("busiest", ...busiestQueues(picked));
+  show("flows", ...flowGraph(picked));
+  show("facets", ...facets(picked));
+  show("result", ...resultLines(picked));
+  show("messages", ...messageTable(picked));
+  show("views", lossView(picked), queueView(picked), consumerView(picked), federationView(picked));
+  if (key && !focused?.isConnected) restoreFocus(area ?? "selection", key);
+}
+
+/**
+ * Gives the focus to the control that had it, or else to one near it.
+ * @type {(area: string, key: string) => void}
+ */
+function restoreFocus(area, key) {
+  const controls = /** @type {HTMLElement[]} */ ([
+    ...(document.getElementById(area)?.querySelectorAll("[data-key]") ?? []),
   ]);
-  part("tiles").append(...tiles(summary));
-  const notes = [...summary.notes, summary.headline, ...omissions(summary.left_out)];
-  part("trust").append(...notes.map((note) => html("p", "", note)));
-  const isWhole = !summary.damaged && summary.notes[0].startsWith("Capture complete");
-  part("trust").style.setProperty("--edge", isWhole ? "var(--good)" : "var(--doubt)");
-  part("findings").append(
-    ...(summary.findings.length ? summary.findings.map(findingCard) : [html("p", "card", "None.")]),
-  );
-  part("charts").append(...charts(summary.timeline));
-  part("flows").append(...flowGraph(summary.flows, messageTable(journeys)));
-  const bodies = summary.left_out.bodies ? "Bodies are left out; --payload-bytes N includes them. " : "";
-  part("left-out").append(`${bodies}Made by amqp-pcap ${summary.version}.`);
+  const control = controls.find((own) => own.dataset.key === key) ?? controls.at(-1);
+  (control ?? part("selection")).focus({ preventScroll: true });
 }
 
-render();
+function drawFrame() {
+  const { command, flags, filtered, period_us, packets, connections, notes, headline, damaged } = summary;
+  const period =
+    period_us &&
+    `${localTime(period_us[0]).slice(0, 19)} to ${clock(period_us[1])} ${ZONE} (${duration(period_us[1] - period_us[0])})`;
+  const facts = [period, counted(packets, "packet"), counted(connections, "connection")].filter(Boolean);
+  show("subtitle", html("code", "", [command, ...flags.map(flagText)].join(" ")), ` · ${facts.join(" · ")}`);
+  if (filtered) {
+    const line = html("code", "", flags.map(flagText).join(" "));
+    show(
+      "shaped",
+      html("p", "card edge-doubt", html("b", "", "This page shows only what passes "), line, `. ${headline ?? ""}`),
+    );
+  }
+  const isWhole = !damaged && notes[0]?.startsWith("Capture complete");
+  const lines = [...notes, headline].map((note) => html("p", "", note));
+  show(
+    "trust",
+    html("h2", "", "How far to trust this capture"),
+    html("div", `card edge-${isWhole ? "good" : "doubt"}`, ...lines),
+  );
+  // It goes below the shorter column.
+  if (summary.findings.length > 1) part("over-time").append(part("trust"));
+  const bodies = summary.payload_bytes ? "" : "Bodies are left out; --payload-bytes N includes them. ";
+  show("footer", `${bodies}Made by amqp-pcap ${summary.version}.`);
+}
+
+searchBox.addEventListener("input", () => {
+  const choice = currentChoice();
+  // A whole search is one step to undo.
+  choose({ ...choice, search: searchBox.value.trim() || undefined }, choice.search !== undefined);
+});
+addEventListener("popstate", draw);
+let drawnWidth = innerWidth;
+addEventListener("resize", () => {
+  // A phone changes only the height as it scrolls.
+  if (innerWidth !== drawnWidth) draw();
+  drawnWidth = innerWidth;
+});
+drawFrame();
+draw();

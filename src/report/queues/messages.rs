@@ -24,7 +24,7 @@ fn stray_mark(message: &Message, detail: Detail) -> Option<Mark> {
         // TCP may yet fail to acknowledge it.
         None if matches!(message.outcome, Outcome::Sent | Outcome::Pending | Outcome::Unknown) => Some(Mark::None),
         // Its delivery may go into a dead connection, and is then listed by its publish.
-        None => (detail == Detail::Copies && !message.outcome.is_failure()).then_some(Mark::None),
+        None => (detail.keeps_copies() && !message.outcome.is_failure()).then_some(Mark::None),
     }
 }
 
@@ -38,7 +38,7 @@ impl Queues {
         let names = queues_of(message);
         self.unrouted_publishes +=
             u64::from(is_placed && message.routing.as_ref().is_none_or(|routing| routing.known_queues().is_none()));
-        let mut entry = Entry::of(record, message, self.detail == Detail::Copies);
+        let mut entry = Entry::of(record, message, self.detail.keeps_copies());
         if let (Some((_, entries)), Some(entry)) = (self.federation.as_deref_mut(), &entry) {
             entries.insert(record.id, entry.clone());
         }
@@ -126,7 +126,7 @@ impl Queues {
         let entry = self.update(record, None, |strays| strays.take(publisher.id));
         // The delivery proves where a publish went whose bindings are not known.
         if !message.marks.dead_lettered && !message.marks.from_stream && publisher.id < record.id {
-            let is_shown = self.detail == Detail::Shown && record.selected;
+            let is_shown = self.detail.counts_shown() && record.selected;
             self.update(record, message.queue.as_ref(), |queue| {
                 if queue.all.published + queue.all.redelivered < queue.all.delivered && queue.unfollowed == 0 {
                     queue.all.publish(&publisher.client);
@@ -197,7 +197,7 @@ impl Queues {
 
     fn follow_auto_ack(&mut self, record: &Record, message: &Message, entry: Option<(Id, Entry)>) {
         let id = message.link.publisher().map_or(record.id, |publisher| publisher.id);
-        let own = || Some((id, Entry::of(record, message, self.detail == Detail::Copies)?));
+        let own = || Some((id, Entry::of(record, message, self.detail.keeps_copies())?));
         let Some((id, entry)) = entry.or_else(own) else { return };
         let (connection, queue) = (record.client.connection, message.queue.clone());
         self.cuts.add(AutoAcked { connection, delivered: record.stamp, queue, id, entry });
@@ -229,7 +229,7 @@ impl Queues {
             }
             return;
         }
-        let copy = (self.detail == Detail::Copies).then(|| entry::copy(record, message));
+        let copy = (self.detail.keeps_copies()).then(|| entry::copy(record, message));
         let names = queues_of(message);
         let is_refused = message.outcome.is_failure() && !message.may_pass_despite_return();
         let mut stray = None;

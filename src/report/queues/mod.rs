@@ -41,6 +41,17 @@ pub(crate) enum Detail {
     Shown,
     /// Each publish is kept whole until it has been delivered.
     Copies,
+    All,
+}
+
+impl Detail {
+    fn counts_shown(self) -> bool {
+        matches!(self, Detail::Shown | Detail::All)
+    }
+
+    pub(super) fn keeps_copies(self) -> bool {
+        matches!(self, Detail::Copies | Detail::All)
+    }
 }
 
 pub(crate) struct Queues {
@@ -115,7 +126,7 @@ impl Queues {
     }
 
     fn budget(&self) -> usize {
-        if self.detail == Detail::Copies { self.limits.pending_bytes() } else { self.limits.journey_bytes() / 2 }
+        if self.detail.keeps_copies() { self.limits.pending_bytes() } else { self.limits.journey_bytes() / 2 }
     }
 
     /// Changes a queue, which is made if it is new. Every change of entries goes through here to be weighed.
@@ -156,7 +167,7 @@ impl Queues {
 
     fn retire(&mut self, lost: Lost) {
         losses::add(&mut self.evicted_losses, &lost);
-        if self.detail == Detail::Copies {
+        if self.detail.keeps_copies() {
             self.evicted.push(lost);
         }
     }
@@ -256,7 +267,7 @@ impl Observer for Queues {
             _ => {}
         }
         self.count_consumers(record);
-        if let Some(message) = record.message().filter(|_| self.detail == Detail::Shown && record.selected) {
+        if let Some(message) = record.message().filter(|_| self.detail.counts_shown() && record.selected) {
             self.show(record, message);
         }
         if let Some((audit, _)) = self.federation.as_deref_mut() {
@@ -273,7 +284,7 @@ impl Observer for Queues {
         if message.left_early {
             self.revise(record, message);
         }
-        if self.detail == Detail::Shown && record.selected && record.selection_awaits_outcome {
+        if self.detail.counts_shown() && record.selected && record.selection_awaits_outcome {
             self.show(record, message);
         }
         if let Some((audit, _)) = self.federation.as_deref_mut() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::page::link_name;
 use crate::model::{
     Assumptions, Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp,
     Timestamp, deaths,
@@ -45,6 +46,7 @@ pub(super) struct MessageEvent {
     pub(super) is_inferred: bool,
     pub(super) is_still_open: bool,
     pub(super) reason: Option<Name>,
+    pub(super) is_selected: bool,
 }
 
 impl MessageEvent {
@@ -58,6 +60,7 @@ impl MessageEvent {
             is_inferred: message.outcome_inferred,
             is_still_open: message.is_still_open,
             reason: message.reason.clone(),
+            is_selected: record.selected,
         }
     }
 }
@@ -76,12 +79,20 @@ pub(super) struct Step {
     pub(super) via: Vec<Role>,
     /// The step was repeated this often, as a loop is folded into one step.
     pub(super) times: u64,
+    /// The last of those times was then.
+    pub(super) last: Timestamp,
+    pub(super) link: &'static str,
+    /// The delivery names this exchange in place of the journey's, as a dead letter does.
+    pub(super) other_exchange: Option<Name>,
 }
 
 impl Step {
     pub(super) fn of(event: MessageEvent, message: &Message, link: &Link) -> Step {
         Step {
             latency: link.publisher().and_then(|publisher| event.stamp.measured(publisher.latency)),
+            last: event.stamp.time,
+            link: link_name(&message.link),
+            other_exchange: None,
             event,
             queue: message.queue.clone(),
             is_by_order: matches!(link, Link::Order(_)),
@@ -154,7 +165,7 @@ impl Journey {
         2 * size_of::<Journey>() + self.body.as_ref().map_or(0, String::len) + self.steps.len() * 2 * size_of::<Step>()
     }
 
-    fn events(&self) -> impl Iterator<Item = &MessageEvent> {
+    pub(super) fn events(&self) -> impl Iterator<Item = &MessageEvent> {
         let publish = if let Start::Publish(event, _) = &self.start { Some(event) } else { None };
         publish.into_iter().chain(self.steps.iter().map(|step| &step.event))
     }
@@ -173,10 +184,12 @@ impl Journey {
     pub(super) fn add(&mut self, step: Step) {
         if let Some(earlier) = self.steps.iter_mut().find(|earlier| step.repeats(earlier)) {
             earlier.times += 1;
+            earlier.last = step.last;
             earlier.past_limit = earlier.past_limit.take().or(step.past_limit);
             earlier.assumes |= step.assumes;
         } else if self.steps.len() == MOST_STEPS {
-            self.unlisted_steps += 1;
+            // The last step tells how a loop has ended.
+            self.unlisted_steps += std::mem::replace(&mut self.steps[MOST_STEPS - 1], step).times;
         } else {
             self.steps.reserve_exact(1);
             self.steps.push(step);

@@ -1,6 +1,7 @@
 //! Each publish together with all of its deliveries. A journey is shown if any part of it passes the filters.
 
 mod journey;
+mod page;
 mod render;
 mod topic;
 
@@ -9,9 +10,10 @@ use std::collections::btree_map::Entry;
 
 pub(crate) use self::journey::Journey;
 use self::journey::{MessageEvent, Start, Step};
+pub(in crate::report) use self::page::{Cast, link_name};
 pub(crate) use self::topic::Topic;
 use super::view::{Scope, View};
-use crate::model::{Id, Kind, Limits, Link, Message, Nanos, Outcome, Record, SECOND, Timestamp};
+use crate::model::{Id, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record, SECOND, Timestamp};
 use crate::outcome::Observer;
 use crate::report::queues::Queues;
 use crate::report::sheet::Sheet;
@@ -32,7 +34,7 @@ pub(crate) struct OpenJourneys {
 }
 
 /// Gives a delivery's link to the publish on the first broker, if it has crossed several and that is known.
-fn first_publish(message: &Message) -> &Link {
+pub(in crate::report) fn first_publish(message: &Message) -> &Link {
     let origin = message.crossing.as_ref().map(|crossing| &crossing.origin);
     origin.filter(|origin| origin.publisher().is_some()).unwrap_or(&message.link)
 }
@@ -108,7 +110,9 @@ impl OpenJourneys {
         };
         journey.last = record.stamp.time;
         journey.is_selected |= record.selected;
-        if let Some(step) = step {
+        if let Some(mut step) = step {
+            step.other_exchange =
+                message.exchange().filter(|&own| Some(own) != journey.exchange.as_deref()).map(Name::from);
             journey.add(step);
         }
         self.weight += journey.weight() - before;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::export::words::{counted, size};
-use crate::model::{Action, Event, Health, Limit, Record};
+use crate::model::{Action, Event, Fault, Health, Limit, Record, StallCause};
 use crate::transport::packet::link_name;
 
 const NAMED_AT_MOST: usize = 4;
@@ -15,6 +15,8 @@ pub(crate) struct Trust {
     unsupported: BTreeMap<&'static str, u64>,
     encrypted: BTreeSet<String>,
     obstacles: BTreeSet<&'static str>,
+    /// So many connections got no further than a greeting.
+    failed: u64,
     /// This broker has a connection whose login was not seen.
     unnamed_broker: Option<IpAddr>,
     /// The user gave the broker's lists, so advice to give them would not help.
@@ -40,6 +42,11 @@ impl Trust {
                 }
                 self.obstacles.insert(reason);
             }
+            Action::ConnectionRefused(close) => {
+                self.failed +=
+                    u64::from(close.fault.as_deref().is_some_and(|fault| !matches!(fault, Fault::Tune { .. })));
+            }
+            Action::Stalled(stall) => self.failed += u64::from(stall.cause == StallCause::NoAnswer),
             Action::ConnectionJoined => {
                 self.unnamed_broker.get_or_insert(record.client.server.ip());
             }
@@ -121,7 +128,10 @@ impl Trust {
             } else {
                 format!("({} joined late)", health.joined_late)
             };
-            lines.push(format!("Capture complete: {} {how}, no gaps.", counted(health.amqp_connections, "connection")));
+            let connections = counted(health.amqp_connections.saturating_sub(self.failed), "connection");
+            let failed =
+                if self.failed > 0 { format!(", {} that failed to connect", self.failed) } else { String::new() };
+            lines.push(format!("Capture complete: {connections} {how}{failed}, no gaps."));
         }
         let left_out = [
             (health.paired_legs, "connection", "from a proxy to a broker left out, as each repeats a client's."),

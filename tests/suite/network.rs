@@ -63,6 +63,7 @@ fn a_closed_port_and_a_lost_syn_are_told_apart() {
     let mut talk = Talk::default();
     talk.connect_in_vain();
     assert_eq!(findings(&talk, "kind client_ip"), json!([["connection-refused", "10.0.1.1"]]));
+    assert_has(&analyze_pcap(talk.pcap(), "").stderr, "0 connections seen from login, 1 that failed to connect");
 
     let mut talk = Talk::default();
     talk.connect();

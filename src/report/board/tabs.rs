@@ -12,6 +12,7 @@ use crate::report::flows::Flow;
 use crate::report::latencies::Latencies;
 use crate::report::party::Party;
 use crate::report::queues::Queue;
+use crate::report::queues::losses::{LostByQueue, lost_by_queue};
 use crate::report::rows::hash;
 use crate::report::views::connections::ConnectionRow;
 use crate::report::views::consumers::Consumer;
@@ -134,7 +135,7 @@ impl Board {
                     let is_wanted =
                         filter.queues.admits(queue.name.as_deref()) && filter.vhosts.admits(queue.vhost.as_deref());
                     let key = hash((queue.vhost_id, &queue.name));
-                    (is_wanted && !queue.is_deleted).then(|| {
+                    is_wanted.then(|| {
                         entry(
                             key,
                             [tally.published, tally.delivered],
@@ -199,16 +200,21 @@ impl Board {
         bars: usize,
     ) -> (Vec<Line>, usize) {
         let mut entries = self.entries(tab, sources);
+        // A deleted queue is still sampled, as it may be declared again.
+        entries.retain(|entry| {
+            self.history.spans_all() || !matches!(entry.row, Source::Queue(queue, _) if queue.is_deleted)
+        });
         if !search.is_empty() {
             let search = search.to_lowercase();
             entries.retain(|entry| entry.row.names().iter().any(|name| name.to_lowercase().contains(&search)));
         }
         entries.sort_by_key(|entry| (Reverse(entry.counts[0] + entry.counts[1]), entry.key));
         let more = entries.len().saturating_sub(MOST_LINES);
-        (entries.iter().take(MOST_LINES).map(|entry| self.line(entry, bars)).collect(), more)
+        let lost = if tab == Tab::Queues { lost_by_queue(sources.queues.losses()) } else { LostByQueue::default() };
+        (entries.iter().take(MOST_LINES).map(|entry| self.line(entry, &lost, bars)).collect(), more)
     }
 
-    fn line(&self, Entry { key, counts, row }: &Entry<'_>, bars: usize) -> Line {
+    fn line(&self, Entry { key, counts, row }: &Entry<'_>, lost: &LostByQueue, bars: usize) -> Line {
         let rates = [0, 1].map(|which| self.history.rate(*key, which));
         let rate = |rate: Option<f64>| {
             number(rate, |rate| if rate < 100.0 { format!("{rate:.1}") } else { format!("{rate:.0}") })
@@ -217,7 +223,8 @@ impl Board {
         match row {
             Source::Queue(queue, consumers) => {
                 let waits = queue.shown.as_ref().map_or(number(None, |_| String::new()), |shown| median(&shown.1));
-                let growth = number(queue.growth(0).map(|growth| growth as f64), |growth| {
+                let lost = lost.get(&(queue.vhost.clone(), queue.name.clone())).copied().unwrap_or(0);
+                let growth = number(queue.growth(lost).map(|growth| growth as f64), |growth| {
                     if growth == 0.0 { "0".into() } else { format!("{growth:+}") }
                 });
                 cells.extend([

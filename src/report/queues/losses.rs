@@ -1,7 +1,7 @@
 //! Adds lost messages up, by queue and cause.
 
 use super::fate::{Loss, Lost};
-use crate::model::{Name, Stamp};
+use crate::model::{HashMap, Name, Stamp};
 use crate::report::party::Party;
 use crate::report::rows::{Row, Rows};
 
@@ -53,4 +53,15 @@ pub(in crate::report) fn add(table: &mut Rows<Losses>, Lost { entry, queue, loss
     row.last = std::cmp::max_by_key(row.last, loss.stamp, by_moment);
     let (_, (_, count)) = row.publishers.entry(Party::key(client), || (Party::of(client), 0));
     *count += 1;
+}
+
+/// The key is a vhost and a queue.
+pub(in crate::report) type LostByQueue = HashMap<(Option<Name>, Option<Name>), u64>;
+
+pub(in crate::report) fn lost_by_queue(table: Rows<Losses>) -> LostByQueue {
+    let mut lost = LostByQueue::default();
+    for losses in table.all.into_iter().filter(|losses| losses.queue.is_some()) {
+        *lost.entry((losses.vhost, losses.queue)).or_default() += losses.count;
+    }
+    lost
 }

@@ -9,6 +9,7 @@ use crate::export::words::{counted, or_unknown};
 use crate::model::{HashMap, HashSet, Name, SECOND, Timestamp};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
+use crate::report::queues::losses::lost_by_queue;
 use crate::report::queues::{Queue, Queues, Tally};
 use crate::report::sheet::{Sheet, table};
 
@@ -114,10 +115,7 @@ fn notes(account: &Queues, rows: &[QueueRow<'_>]) -> Vec<String> {
 
 impl View for QueueRows {
     fn finish(self: Box<Self>, Scope { queues: account, filter, width }: &Scope<'_>) -> Sheet {
-        let mut lost = HashMap::<_, u64>::default();
-        for losses in account.losses().all.into_iter().filter(|losses| losses.queue.is_some()) {
-            *lost.entry((losses.vhost, losses.queue)).or_default() += losses.count;
-        }
+        let lost = lost_by_queue(account.losses());
         let nothing = (Tally::default(), Latencies::default());
         let shows_idle = filter.picks_only_queues();
         let is_wanted = |vhost: Option<&Name>, name: Option<&Name>| {

@@ -201,6 +201,12 @@ def test_queues_of_one_name_in_two_vhosts_are_two_boxes(report):
             )
 
 
+def test_trouble_is_not_hidden_behind_other_deliveries(report):
+    with report(TESTDATA / "pages/vhosts.pcap.zst") as page:
+        page.click("text=Only trouble")
+        expect(page.locator(".message [data-title=Then] > div").first).to_contain_text("rejected")
+
+
 def test_folding_keeps_the_busiest_and_opens(report):
     capture = TESTDATA / "pages/fleet.pcap.zst"
     queues = rows("analyze", capture, "--show", "queues")

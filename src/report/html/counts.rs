@@ -11,6 +11,8 @@ use crate::model::{HashMap, MILLISECOND, Message, Nanos, Outcome, Record, Timest
 use crate::report::queues::Lost;
 
 const MOST_INTERVALS: i64 = 240;
+const LEAST_INTERVALS: i64 = 20;
+const LEAST_PER_INTERVAL: i64 = 4;
 const MOST_WAYS: usize = 12_000;
 const MOST_CELLS: usize = 120_000;
 /// Each width, in milliseconds, divides the next, so that intervals merge whole. After a day they double.
@@ -66,16 +68,38 @@ impl Counts {
         let [first, last] = self.period.map_or([time; 2], |[first, last]| [first.min(time), last.max(time)]);
         self.period = Some([first, last]);
         while self.interval(last) - self.interval(first) >= MOST_INTERVALS {
-            let wider = WIDTHS.iter().map(|width| width * MILLISECOND).find(|&width| width > self.width);
-            let factor = wider.map_or(2, |wider| wider / self.width);
-            self.width *= factor;
-            for cells in self.ways.values_mut() {
-                for (interval, cell) in std::mem::take(cells) {
-                    let wide = if interval == UNTIMED { UNTIMED } else { interval.div_euclid(factor) };
-                    cells.entry(wide).or_default().absorb(cell);
-                }
+            self.widen();
+        }
+    }
+
+    /// Gives the factor by which the intervals widen next.
+    fn factor(&self) -> i64 {
+        let wider = WIDTHS.iter().map(|width| width * MILLISECOND).find(|&width| width > self.width);
+        wider.map_or(2, |wider| wider / self.width)
+    }
+
+    fn widen(&mut self) {
+        let factor = self.factor();
+        self.width *= factor;
+        for cells in self.ways.values_mut() {
+            for (interval, cell) in std::mem::take(cells) {
+                let wide = if interval == UNTIMED { UNTIMED } else { interval.div_euclid(factor) };
+                cells.entry(wide).or_default().absorb(cell);
             }
-            self.cell_count = self.ways.values().map(Cells::len).sum();
+        }
+        self.cell_count = self.ways.values().map(Cells::len).sum();
+    }
+
+    /// Widens intervals that hold so few messages that a chart of them would be noise.
+    pub(super) fn smooth(&mut self) {
+        let Some([first, last]) = self.period else { return };
+        let messages: i64 = self.ways.values().flat_map(Cells::values).map(|cell| cell.count).sum();
+        loop {
+            let intervals = self.interval(last) - self.interval(first) + 1;
+            if messages >= intervals * LEAST_PER_INTERVAL || intervals / self.factor() < LEAST_INTERVALS {
+                return;
+            }
+            self.widen();
         }
     }
 
@@ -122,16 +146,23 @@ impl Counts {
     #[cold]
     fn shrink(&mut self) {
         let (most_ways, most_cells) = (self.ways.len() * 3 / 4, self.cell_count * 3 / 4);
-        let steps =
-            [(Blur::Publisher, 2), (Blur::Publisher, 4), (Blur::Address, 2), (Blur::Names, 2), (Blur::Names, 4)];
-        for (blur, quarters) in steps {
+        // Each step takes this percentage of the ways, from the quietest on.
+        let steps = [
+            (Blur::Publisher, 50),
+            (Blur::Publisher, 90),
+            (Blur::Address, 50),
+            (Blur::Names, 50),
+            (Blur::Names, 90),
+            (Blur::Names, 100),
+        ];
+        for (blur, percent) in steps {
             let mut ways: Vec<(Way, Cells)> = self.ways.drain().collect();
             // The order of a hash table must not show in the page.
             ways.sort_by(|first, second| first.0.cmp(&second.0));
             ways.sort_by_cached_key(|(way, cells)| {
                 (way.is_trouble(), cells.values().map(|cell| cell.count).sum::<i64>())
             });
-            let blurred = ways.len() * quarters / 4;
+            let blurred = ways.len() * percent / 100;
             for (place, (way, cells)) in ways.into_iter().enumerate() {
                 let merged = self.ways.entry(if place < blurred { way.blurred(blur) } else { way }).or_default();
                 for (interval, cell) in cells {

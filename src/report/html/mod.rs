@@ -159,6 +159,8 @@ impl Page {
             self.counts.cover(time);
         }
 
+        self.counts.smooth();
+
         let queues = Box::new(QueueRows).finish(scope);
         data["flows"].take();
         data["queues"] = queues.rows.into();

@@ -108,10 +108,13 @@ fn resets_and_then_a_closed_port_are_likely_a_crash() {
 }
 
 #[test]
-fn a_cancelled_consumer_is_a_finding_until_it_is_back() {
+fn a_cancelled_consumer_is_a_finding_until_it_is_back_or_gone() {
     let mut talk = Talk::default();
     let worker = talk.login("worker").consume("jobs").broker(&method(1, (60, 30), &[&short("jobs"), &[1]])).id;
     assert_eq!(findings(&talk, "kind user queue"), json!([["consumer-cancelled", "worker", "jobs"]]));
+    let mut gone = talk.clone();
+    gone.on(worker).hang_up();
+    assert_eq!(findings(&gone, "kind"), json!([]));
     talk.on(worker).consume("jobs");
     assert_eq!(findings(&talk, "kind"), json!([]));
 }

@@ -136,3 +136,10 @@ fn every_view_has_csv_with_a_value_in_each_cell_of_its_first_column() {
         );
     }
 }
+
+#[test]
+fn queues_that_cannot_be_checked_are_mentioned() {
+    let mut talk = Talk::default();
+    talk.login("shop").publish("unknown", "key", "a").wait(61_000).publish("unknown", "key", "b");
+    assert_has(&analyze_pcap(talk.pcap(), "--show findings").stderr, "Not checked: whether 2 publishes piled up");
+}

@@ -29,6 +29,17 @@ pub(super) fn poll(account: &Queues, findings: &mut Vec<Finding>) {
     }
 }
 
+/// Says that these checks could not be made, where the capture is long enough for them or has a restart.
+pub(super) fn unchecked(account: &Queues) -> Option<String> {
+    let is_long = account.began.is_some_and(|began| account.now.moment - began.moment >= UNREAD);
+    (account.unrouted_publishes > 0 && (is_long || !account.outages.all.is_empty())).then(|| {
+        format!(
+            "whether {} piled up or got lost, as their queues are not all known.\n  Add --management URL or --definitions FILE.",
+            counted(account.unrouted_publishes, "publish")
+        )
+    })
+}
+
 fn evidence(party: &Party, vhost: Option<&Name>, stamps: &[Stamp], count: u64) -> Evidence {
     let mut evidence = Evidence::of_party(party.clone(), vhost.cloned(), stamps[0]);
     for &stamp in stamps {

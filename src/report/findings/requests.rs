@@ -19,6 +19,8 @@ pub(super) struct Requests {
     cancelled: Rows<Cancelled>,
     /// A gap, an alarm or a stall last kept the answers from each of these connections at this moment.
     excused: Recent<u64, Moment>,
+    /// These connections have ended, at these moments.
+    closed: Recent<u64, Moment>,
     /// Each of these queues was deleted by this client, at this moment.
     deletions: Recent<u64, (Party, Moment)>,
 }
@@ -36,6 +38,8 @@ struct Cancelled {
     evidence: Evidence,
     server: SocketAddr,
     queue: Option<Name>,
+    /// This connection had the latest of these consumers.
+    connection: u64,
     is_back: bool,
 }
 
@@ -57,7 +61,8 @@ impl Requests {
             unanswered: Rows::new(limits.report_rows()),
             cancelled: Rows::new(limits.report_rows()),
             excused: Recent::new(limits.connections()),
-            deletions: Recent::new(limits.report_rows()),
+            closed: Recent::new(limits.report_rows()),
+deletions: Recent::new(limits.report_rows()),
         }
     }
 
@@ -94,6 +99,7 @@ impl Observer for Requests {
             Action::Gap { .. } | Action::Malformed | Action::Unblocked | Action::Resumed(_) => {
                 self.excused.insert(client.connection, record.stamp.moment);
             }
+            Action::ConnectionClose(_) if !self.cancelled.all.is_empty() => self.closed.insert(client.connection, record.stamp.moment),
             Action::QueueDelete(_) => {
                 self.deletions.insert(hash((&client.vhost, queue)), (Party::of(client), record.stamp.moment));
             }
@@ -102,11 +108,12 @@ impl Observer for Requests {
                     evidence: Evidence::of(record),
                     server: client.server,
                     queue: queue.clone(),
-                    is_back: false,
+                    connection: client.connection, is_back: false,
                 };
                 let (_, row) = self.cancelled.entry(subscription, new);
                 row.evidence.add(record.stamp);
-                row.is_back = false;
+row.connection = client.connection;
+row.is_back = false;
             }
             Action::Consume(_) => {
                 if let Some(row) = self.cancelled.find(subscription) {
@@ -140,10 +147,12 @@ impl Detector for Requests {
                 ..Finding::new(FindingKind::RequestUnanswered, evidence.clone(), text, advice)
             });
         }
-        for Cancelled { evidence, server, queue, .. } in self.cancelled.all.iter().filter(|row| !row.is_back) {
+        for Cancelled { evidence, server, queue, connection, .. } in self.cancelled.all.iter().filter(|row| !row.is_back) {
             let is_recent = |(_, at): &&(Party, Moment)| (*at - evidence.last.moment).abs() <= PATIENCE;
             let deleter = self.deletions.get(&hash((&evidence.vhost, queue))).filter(is_recent).map(|(party, _)| party);
-            if deleter == Some(&evidence.party) || evidence.is_explained(context.outages, *server) {
+            // A client that leaves does not wait in vain, and brokers of AMQP 1.0 detach its links as it goes.
+let has_left = self.closed.get(connection).is_some_and(|&at| at - evidence.last.moment <= PATIENCE);
+if has_left || deleter == Some(&evidence.party) || evidence.is_explained(context.outages, *server) {
                 continue;
             }
             let cause = deleter.map_or("Its queue was deleted, or its node went down.".into(), |party| {

@@ -11,6 +11,8 @@ use crate::model::{Health, Limit, Moment, Nanos, SECOND, Stamp};
 /// An answer to a publish without confirms comes within this time, or hardly at all.
 const ANSWER_TIME: Nanos = SECOND;
 
+const KEPT_AFTER_END: Nanos = 120 * SECOND;
+
 impl Observers {
     pub(super) fn sample(&mut self, now: Moment, filter: &Filter) {
         if let Some(board) = &mut self.board {
@@ -34,6 +36,10 @@ impl Reports {
             queues.now = Stamp { packet: queues.now.packet, ..passed };
         }
         let now = queues.now;
+        // Only the page lists the consumers of the whole run from here.
+        if self.options.is_live && self.options.html.is_none() {
+            queues.consumers.drop_finished(now.moment - KEPT_AFTER_END);
+        }
         if self.options.is_live {
             self.revisions.conclude_sent(now.moment - ANSWER_TIME, &mut self.observers);
             if self.observers.board.as_ref().is_some_and(|board| passed.is_some() && board.is_due(now.moment)) {

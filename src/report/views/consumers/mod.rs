@@ -150,6 +150,17 @@ impl Consumers {
         }
     }
 
+    /// Forgets the consumers that were gone by this moment, unless one was slow or has left something unacked.
+    pub(crate) fn drop_finished(&mut self, before: Moment) {
+        let is_finished = |own: &Consumer| {
+            let is_gone = own.ended.is_some_and(|ended| ended.moment < before);
+            is_gone && own.held() == 0 && own.work_times.len * 2 <= own.settle_times.len
+        };
+        if self.rows.all.iter().any(is_finished) {
+            self.rows.take_if(is_finished);
+        }
+    }
+
     pub(crate) fn is_consuming(&self, connection: u64) -> bool {
         self.subscriptions.contains_key(&connection)
     }

@@ -7,7 +7,7 @@ use crate::model::{Client, HashMap};
 const MOST_CLIENTS: usize = 4096;
 
 /// The key is the client's address in memory. Each entry keeps its client alive, so that the address is not reused.
-pub(super) struct ByClient<T>(HashMap<usize, (Arc<Client>, T)>);
+pub(crate) struct ByClient<T>(HashMap<usize, (Arc<Client>, T)>);
 
 impl<T> Default for ByClient<T> {
     fn default() -> ByClient<T> {
@@ -16,7 +16,7 @@ impl<T> Default for ByClient<T> {
 }
 
 impl<T> ByClient<T> {
-    pub(super) fn get(&mut self, client: &Arc<Client>, render: impl FnOnce(&Client) -> T) -> &T {
+    pub(crate) fn get(&mut self, client: &Arc<Client>, render: impl FnOnce(&Client) -> T) -> &T {
         if self.0.len() == MOST_CLIENTS {
             self.0.clear();
         }

@@ -1,8 +1,6 @@
 //! Joins rendered batches into one document.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::{Format, Options, fields};
 
@@ -28,7 +26,9 @@ impl<W: Write> Document<W> {
         if rendered.is_empty() {
             return Ok(());
         }
-        let lines = rendered.trim_ascii_end().split(|&byte| byte == b'\n');
+        let mut start = 0;
+        let lines =
+            memchr::memchr_iter(b'\n', rendered).map(|end| &rendered[std::mem::replace(&mut start, end + 1)..end]);
         let leading_comma = usize::from(std::mem::take(&mut self.is_empty));
         match self.format {
             Format::Wireshark => self.out.write_all(&rendered[leading_comma..]),

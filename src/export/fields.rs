@@ -1,33 +1,44 @@
 //! Chosen keys of each record, as CSV, as text or as smaller JSON lines.
 
 use super::pick::{Picked, pick};
-use crate::json::{Object, Verbatim};
+use crate::json::Object;
 use crate::model::printable_text;
 
 pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,\
     queue,body_size,outcome,outcome_us,of,publish.id,publish.match,publish.client_ip,publish.user,body";
 
-pub(super) struct Csv<'a>(csv::Writer<&'a mut Vec<u8>>);
-
-impl Csv<'_> {
-    pub(super) fn new(out: &mut Vec<u8>) -> Csv<'_> {
-        // All text is quoted, for spreadsheets that also split at semicolons.
-        Csv(csv::WriterBuilder::new()
-            .quote_style(csv::QuoteStyle::NonNumeric)
-            .buffer_capacity(1 << 16)
-            .from_writer(out))
-    }
-
-    pub(super) fn write(&mut self, row: &[Picked<'_>]) {
-        for value in row {
-            let cell = printable_text(value.text().unwrap_or_default());
-            let is_formula =
-                value.is_string() && cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-            // A leading apostrophe keeps a spreadsheet from taking text for a formula.
-            let _ = if is_formula { self.0.write_field(format!("'{cell}")) } else { self.0.write_field(&*cell) };
+/// Writes a row of CSV. All but numbers is quoted, for spreadsheets that also split at semicolons.
+pub(super) fn write_csv(row: &[Picked<'_>], out: &mut Vec<u8>) {
+    for (place, value) in row.iter().enumerate() {
+        if place > 0 {
+            out.push(b',');
         }
-        let _ = self.0.write_record(None::<&[u8]>);
+        match value {
+            Picked::Json("null") => out.extend_from_slice(b"\"\""),
+            Picked::Json(number) if number.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
+                out.extend_from_slice(number.as_bytes());
+            }
+            _ => write_csv_text(&printable_text(value.text().unwrap_or_default()), out),
+        }
     }
+    out.push(b'\n');
+}
+
+fn write_csv_text(text: &str, out: &mut Vec<u8>) {
+    let may_be_number = matches!(text.as_bytes().first(), Some(b'0'..=b'9' | b'.' | b'i' | b'I' | b'n' | b'N'));
+    if may_be_number && !csv_core::is_non_numeric(text.as_bytes()) {
+        return out.extend_from_slice(text.as_bytes());
+    }
+    out.push(b'"');
+    // A leading apostrophe keeps a spreadsheet from taking text for a formula.
+    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        out.push(b'\'');
+    }
+    let start = out.len();
+    out.resize(start + 2 * text.len(), 0);
+    let (_, _, written) = csv_core::quote(text.as_bytes(), &mut out[start..], b'"', b'"', true);
+    out.truncate(start + written);
+    out.push(b'"');
 }
 
 pub(super) fn write_csv_header(fields: &[String], out: &mut Vec<u8>) {
@@ -38,25 +49,27 @@ pub(super) fn write_csv_header(fields: &[String], out: &mut Vec<u8>) {
 pub(super) fn write_json(row: &[Picked<'_>], fields: &[String], out: &mut Vec<u8>) {
     let mut object = Object::begin(out);
     for (place, field) in fields.iter().enumerate().filter(|&(place, field)| !fields[..place].contains(field)) {
-        object.put_named(field.as_bytes(), Verbatim(row[place].0.as_bytes()));
+        object.put_named(field.as_bytes(), row[place]);
     }
     object.end();
     out.push(b'\n');
 }
 
 pub(super) fn write_text(row: &[Picked<'_>], out: &mut Vec<u8>) {
-    let cells: Vec<String> = row.iter().map(|value| value.plain()).collect();
-    out.extend_from_slice(cells.join("\t").as_bytes());
+    for (place, value) in row.iter().enumerate() {
+        if place > 0 {
+            out.push(b'\t');
+        }
+        out.extend_from_slice(value.plain().as_bytes());
+    }
     out.push(b'\n');
 }
 
 /// Writes the rows of a view as CSV. A value that is a list or an object stays JSON.
 pub(crate) fn csv_rows(rows: &[serde_json::Value], columns: &[String]) -> Vec<u8> {
     let mut out = Vec::new();
-    let mut csv = Csv::new(&mut out);
     for row in rows {
-        csv.write(&pick(&row.to_string(), columns.iter().map(String::as_str)));
+        write_csv(&pick(&row.to_string(), columns.iter().map(String::as_str)), &mut out);
     }
-    drop(csv);
     out
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::by_client::ByClient;
 use super::options::Options;
 use crate::correlate::fingerprint;
-use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson, Verbatim, eight_digits};
+use crate::json::{Hex, List, Members, Object, Put, ToJson, Verbatim, eight_digits};
 use crate::model::{
-    Assumptions, Body, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Record, SECOND, Stamp,
-    Timestamp, Value,
+    Assumptions, Body, Candidates, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Publisher,
+    Record, SECOND, Stamp, Timestamp, Value,
 };
 
 /// The values of these keys depend on how much of a body is kept.
@@ -39,10 +39,7 @@ fn micros(nanos: Nanos) -> i64 {
 }
 
 fn identity(client: &Client, object: &mut impl Put) {
-    object
-        .put("client_ip", Shown(client.address.ip()))
-        .put("client_port", client.address.port())
-        .put("user", &client.user);
+    object.put("client_ip", client.address.ip()).put("client_port", client.address.port()).put("user", &client.user);
 }
 
 fn connection(client: &Client, object: &mut impl Put) {
@@ -52,9 +49,9 @@ fn connection(client: &Client, object: &mut impl Put) {
         .put("vhost", &client.vhost)
         .put_some("connection_name", client.name.as_ref())
         .put_if("websocket", client.is_websocket)
-        .put_some("proxy_ip", client.proxy.map(|proxy| Shown(proxy.ip())))
+        .put_some("proxy_ip", client.proxy.map(|proxy| proxy.ip()))
         .put_some("proxy_port", client.proxy.map(|proxy| proxy.port()))
-        .put("server_ip", Shown(client.server.ip()))
+        .put("server_ip", client.server.ip())
         .put("server_port", client.server.port())
         .put_some("node", client.node.as_ref());
 }
@@ -98,17 +95,16 @@ impl Jsonl {
 
     pub(crate) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
         let object = &mut Object::begin(out);
-        self.stamp(record, object);
-        object.put_rendered(&self.clients.get(&record.client, Fragments::new).own);
-        self.event(record, object);
+        self.put(record, object);
         object.end();
         out.push(b'\n');
     }
 
-    /// Hands `object` the entries that [`Jsonl::write`] would write, one by one.
+    /// Hands `object` the entries of a record.
     pub(super) fn put(&mut self, record: &Record, object: &mut impl Put) {
         self.stamp(record, object);
-        connection(&record.client, object);
+        let client = &record.client;
+        object.put_rendered(&self.clients.get(client, Fragments::new).own, |object| connection(client, object));
         self.event(record, object);
     }
 
@@ -213,29 +209,46 @@ impl Jsonl {
 
     #[inline(always)]
     fn link(&mut self, stamp: &Stamp, key: &str, link: &Link, object: &mut impl Put) {
-        let assumes = Some(link.assumes()).filter(|assumes| !assumes.is_empty());
         match link {
             Link::Missing(_) => object.put(key, None::<u8>),
             Link::Unique(publisher) | Link::Order(publisher) => {
-                let client = &self.clients.get(&publisher.client, Fragments::new).as_publisher;
+                let rendered = &self.clients.get(&publisher.client, Fragments::new).as_publisher;
                 let how = if matches!(link, Link::Unique(_)) { "unique" } else { "order" };
-                let entries = Entries(|object| {
-                    object.put("id", publisher.id).put("match", how).put_rendered(client);
-                    object.put("latency_us", stamp.measured(micros(publisher.latency))).put_some("assumes", assumes);
-                });
-                object.put(key, entries)
+                object.put_object(key, &Tied { publisher, how, stamp, rendered })
             }
-            Link::Ambiguous(candidates) => {
-                let entries = Entries(|object| {
-                    object.put("id", None::<u8>).put("match", "ambiguous");
-                    object.put("client_ip", candidates.ip.map(Shown)).put("client_port", None::<u8>);
-                    object.put("user", &candidates.user).put("candidates", List(candidates.ids.iter()));
-                    object.put_if("more_candidates", candidates.more).put_if("or_uncaptured", candidates.or_uncaptured);
-                    object.put_some("assumes", assumes);
-                });
-                object.put(key, entries)
-            }
+            Link::Ambiguous(candidates) => object.put_object(key, &**candidates),
         };
+    }
+}
+
+/// The link of a delivery to one publish.
+struct Tied<'a> {
+    publisher: &'a Publisher,
+    how: &'static str,
+    stamp: &'a Stamp,
+    /// These are the publisher's entries.
+    rendered: &'a [u8],
+}
+
+fn any(assumes: Assumptions) -> Option<Assumptions> {
+    Some(assumes).filter(|assumes| !assumes.is_empty())
+}
+
+impl Members for Tied<'_> {
+    fn put_members(&self, object: &mut impl Put) {
+        let Publisher { id, client, latency, assumes } = self.publisher;
+        object.put("id", id).put("match", self.how).put_rendered(self.rendered, |object| identity(client, object));
+        object.put("latency_us", self.stamp.measured(micros(*latency))).put_some("assumes", any(*assumes));
+    }
+}
+
+impl Members for Candidates {
+    fn put_members(&self, object: &mut impl Put) {
+        object.put("id", None::<u8>).put("match", "ambiguous");
+        object.put("client_ip", self.ip).put("client_port", None::<u8>);
+        object.put("user", &self.user).put("candidates", List(self.ids.iter()));
+        object.put_if("more_candidates", self.more).put_if("or_uncaptured", self.or_uncaptured);
+        object.put_some("assumes", any(self.assumes));
     }
 }
 
@@ -263,7 +276,7 @@ impl ToJson for Hop {
         object.put("via", self.role.name()).put("id", self.record).put("queue", &self.queue);
         if let Some(carrier) = &self.carrier {
             identity(carrier, object);
-            object.put("vhost", &carrier.vhost).put("server_ip", Shown(carrier.server.ip()));
+            object.put("vhost", &carrier.vhost).put("server_ip", carrier.server.ip());
         }
         object.end();
     }

@@ -14,6 +14,7 @@ mod text;
 mod wireshark;
 pub(crate) mod words;
 
+pub(crate) use self::by_client::ByClient;
 pub(crate) use self::columns::{Columns, body_path};
 pub(crate) use self::document::Document;
 pub(crate) use self::fields::{DEFAULT_COLUMNS, csv_rows};
@@ -115,9 +116,8 @@ impl Options {
                 }
             }
             (Format::Csv, _) => {
-                let mut csv = fields::Csv::new(out);
                 for record in selected() {
-                    csv.write(&columns.of(record));
+                    fields::write_csv(&columns.of(record), out);
                 }
             }
             (Format::Wireshark, _) => {
@@ -136,8 +136,9 @@ impl Options {
                 }
             }
             (Format::Zipkin | Format::Otlp, _) => {
+                let mut spans = spans::Spans::default();
                 for (record, message) in traced {
-                    spans::write(self.format, record, message, out);
+                    spans.write(self.format, record, message, out);
                 }
             }
             (Format::Firehose, _) => {

@@ -8,11 +8,25 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
+use crate::json::ToJson;
 use crate::model::printable_text;
 
-/// One value, as JSON text.
+/// One value of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Picked<'a>(pub(crate) &'a str);
+pub(crate) enum Picked<'a> {
+    Json(&'a str),
+    /// A string is kept as it is, where it was never written as JSON.
+    Text(&'a str),
+}
+
+impl ToJson for Picked<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Picked::Json(json) => out.extend_from_slice(json.as_bytes()),
+            Picked::Text(text) => text.write(out),
+        }
+    }
+}
 
 pub(crate) type Row<'a> = SmallVec<[Picked<'a>; 24]>;
 
@@ -21,30 +35,40 @@ pub(crate) type Row<'a> = SmallVec<[Picked<'a>; 24]>;
 struct Unquoted<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Picked<'a> {
-    pub(super) const NULL: Picked<'static> = Picked("null");
-
-    pub(crate) fn is_string(self) -> bool {
-        self.0.starts_with('"')
-    }
+    pub(super) const NULL: Picked<'static> = Picked::Json("null");
 
     /// Returns the text of a string, `None` for `null`, and the JSON of any other value.
+    #[inline]
     pub(crate) fn text(self) -> Option<Cow<'a, str>> {
-        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(text) if !text.contains('\\') => Some(text.into()),
-            Some(_) => serde_json::from_str::<String>(self.0).ok().map(Cow::from),
-            None => (self != Picked::NULL).then_some(self.0.into()),
+        let json = match self {
+            Picked::Text(text) => return Some(text.into()),
+            Picked::Json("null") => return None,
+            Picked::Json(json) => json,
+        };
+        match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(text) if memchr::memchr(b'\\', text.as_bytes()).is_none() => Some(text.into()),
+            Some(_) => serde_json::from_str::<String>(json).ok().map(Cow::from),
+            None => Some(json.into()),
+        }
+    }
+
+    pub(crate) fn tree(self) -> serde_json::Value {
+        match self {
+            Picked::Json(json) => serde_json::from_str(json).unwrap_or_default(),
+            Picked::Text(text) => text.into(),
         }
     }
 
     /// Gives the items of an array, and none for any other value.
     pub(crate) fn items(self) -> Vec<Picked<'a>> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
-        items.into_iter().map(|item| Picked(item.get())).collect()
+        let Picked::Json(json) = self else { return Vec::new() };
+        let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+        items.into_iter().map(|item| Picked::Json(item.get())).collect()
     }
 
     /// Returns the text in a form that is safe for a terminal, with `?` for `null`.
-    pub(crate) fn plain(self) -> String {
-        self.text().map_or("?".into(), |text| printable_text(text).into())
+    pub(crate) fn plain(self) -> Cow<'a, str> {
+        self.text().map_or("?".into(), printable_text)
     }
 }
 
@@ -71,7 +95,7 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
             let ends_with_key = |path: &str| matches!(path.as_bytes().get(key.len()), None | Some(b'.'));
             for &(path, place) in self.paths.iter().filter(|(path, _)| ends_with_key(path)) {
                 match path.strip_prefix(&*key) {
-                    Some("") => self.row[place] = Picked(value.get()),
+                    Some("") => self.row[place] = Picked::Json(value.get()),
                     Some(rest) if self.row[place] == Picked::NULL => deeper.push((&rest[1..], place)),
                     _ => {}
                 }

@@ -6,11 +6,11 @@ use anstyle::{AnsiColor, Style};
 
 use super::by_client::ByClient;
 use super::options::Options;
-use super::words::{PublishedBy, duration, party, route, size};
+use super::words::{PublishedBy, TimesOfDay, duration, party, push_duration, push_route, push_size};
 use crate::json::ToJson;
 use crate::model::{
-    Body, Category, Client, Command, Event, Field, Kind, Link, MILLISECOND, Message, Outcome, Record, deaths,
-    printable, printable_text,
+    Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record, deaths, printable,
+    printable_text,
 };
 
 const DIM: Style = Style::new().dimmed();
@@ -23,8 +23,9 @@ pub(super) struct Text<'a> {
     options: &'a Options,
     /// Each client has two labels: one for its own records, and one for the deliveries of its publishes.
     clients: ByClient<[String; 2]>,
-    millisecond: Option<i64>,
-    time: String,
+    times: TimesOfDay,
+    /// A cell that has several parts is put together here.
+    cell: String,
 }
 
 /// A terminal with fewer columns than this gets no ports, and an arrow for "from".
@@ -35,6 +36,10 @@ const LEAST_PREVIEW: usize = 16;
 
 fn is_narrow(width: Option<usize>) -> bool {
     width.is_some_and(|width| width < WIDE_TERMINAL)
+}
+
+fn characters(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
 }
 
 fn labels(client: &Client, is_narrow: bool) -> [String; 2] {
@@ -69,8 +74,18 @@ struct Widths {
 }
 
 impl LineWriter<'_> {
+    #[inline]
     fn cell(&mut self, style: Style, width: usize, content: &str) {
-        let len = if width > 0 || self.room.is_some() { content.chars().count() } else { 0 };
+        if self.color || self.room.is_some() {
+            return self.cell_in_terminal(style, width, content);
+        }
+        self.out.extend_from_slice(content.as_bytes());
+        let padding = if width == 0 { 0 } else { width.saturating_sub(characters(content)) };
+        self.out.resize(self.out.len() + padding + 1, b' ');
+    }
+
+    fn cell_in_terminal(&mut self, style: Style, width: usize, content: &str) {
+        let len = characters(content);
         if self.room.is_some_and(|room| len > room) {
             self.break_line(style, content);
             return;
@@ -97,6 +112,13 @@ impl LineWriter<'_> {
         }
     }
 
+    /// Writes a time or a size, aligned to the right.
+    fn measure(&mut self, measure: &mut String) {
+        const SPACES: &str = "        ";
+        measure.insert_str(0, &SPACES[..self.widths.measure.saturating_sub(measure.len())]);
+        self.cell(DIM, 0, measure);
+    }
+
     fn outcome(&mut self, outcome: Outcome, is_still_open: bool) {
         if is_still_open {
             self.cell(Style::new(), self.widths.outcome, "still open");
@@ -112,26 +134,31 @@ impl LineWriter<'_> {
     }
 
     fn message(&mut self, record: &Record, message: &Message, text: &mut Text<'_>) {
-        let route = || route(message.exchange(), message.routing_key());
+        let cell = &mut text.cell;
+        cell.clear();
         match (message.kind, &message.queue, &message.address) {
-            (Kind::Deliver | Kind::Get, Some(queue), _) => {
-                self.cell(Style::new(), self.widths.place, &printable(queue))
+            (Kind::Deliver | Kind::Get, Some(queue), _) => cell.push_str(&printable(queue)),
+            (_, _, Some(address)) if message.route == 0 => cell.push_str(&printable(address)),
+            (kind, ..) => {
+                if kind.is_delivery() {
+                    cell.push_str("? via ");
+                }
+                push_route(message.exchange(), message.routing_key(), cell);
             }
-            (_, _, Some(address)) if message.route == 0 => {
-                self.cell(Style::new(), self.widths.place, &printable(address))
-            }
-            (Kind::Deliver | Kind::Get, None, _) => {
-                self.cell(Style::new(), self.widths.place, &format!("? via {}", route()))
-            }
-            _ => self.cell(Style::new(), self.widths.place, &route()),
         }
-        let measure = match message.link.publisher().and_then(|publisher| record.stamp.measured(publisher)) {
-            Some(publisher) => {
-                format!("{}{}", if publisher.latency < 0 { "" } else { "+" }, duration(publisher.latency))
+        self.cell(Style::new(), self.widths.place, cell);
+        cell.clear();
+        match (message.link.publisher().and_then(|publisher| record.stamp.measured(publisher)), message.body_size) {
+            (Some(publisher), _) => {
+                if publisher.latency >= 0 {
+                    cell.push('+');
+                }
+                push_duration(publisher.latency, cell);
             }
-            None => message.body_size.map_or("?".into(), size),
-        };
-        self.cell(DIM, 0, &format!("{measure:>0$}", self.widths.measure));
+            (None, Some(size)) => push_size(size, cell),
+            (None, None) => cell.push('?'),
+        }
+        self.measure(cell);
         self.outcome(message.outcome, message.is_still_open);
         if message.outcome == Outcome::Pending {
             self.cell(DIM, 0, &format!("#{}", record.id));
@@ -219,19 +246,14 @@ impl LineWriter<'_> {
 
 impl Text<'_> {
     pub(super) fn new(options: &Options) -> Text<'_> {
-        Text { options, clients: ByClient::default(), millisecond: None, time: String::new() }
+        Text { options, clients: ByClient::default(), times: TimesOfDay::default(), cell: String::new() }
     }
 
     pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
         let Options { color, width, .. } = *self.options;
         let widths = if is_narrow(width) { &Widths::NARROW } else { &Widths::WIDE };
         let mut line = LineWriter { out, color, room: width, columns: width.unwrap_or(0), widths };
-        let millisecond = Some(record.stamp.time.0.div_euclid(MILLISECOND));
-        if self.millisecond != millisecond {
-            self.millisecond = millisecond;
-            self.time = record.stamp.time.time_of_day();
-        }
-        line.cell(DIM, 0, &self.time);
+        line.cell(DIM, 0, self.times.of(record.stamp.time));
         let style = match (record.message().map(|message| message.kind), record.category()) {
             (Some(Kind::Publish), _) => AnsiColor::Cyan.on_default(),
             (Some(Kind::Return), _) | (_, Category::Problem) => BAD,
@@ -249,7 +271,7 @@ impl Text<'_> {
             Event::Command(command) => line.command(command),
             Event::Outcome(settled) => {
                 line.cell(Style::new(), widths.place, &format!("of #{}", settled.of));
-                line.cell(DIM, 0, &format!("{:>1$}", settled.after.map(duration).unwrap_or_default(), widths.measure));
+                line.measure(&mut settled.after.map(duration).unwrap_or_default());
                 line.outcome(settled.outcome, settled.is_still_open);
                 if let Some(reason) = &settled.reason {
                     line.cell(BAD, 0, &format!("[{reason}]"));

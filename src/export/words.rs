@@ -1,33 +1,85 @@
 //! How times, sizes, names and counts are put for people, in every format and view.
 
 use std::borrow::Cow;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use crate::model::rabbitmq::{exchange_label, generated_family};
-use crate::model::{Assumptions, Client, Link, Nanos, printable};
+use crate::model::{Assumptions, Client, Link, MILLISECOND, Nanos, SECOND, Timestamp, printable};
+
+pub(crate) fn push_number(number: u64, out: &mut String) {
+    out.push_str(itoa::Buffer::new().format(number));
+}
 
 /// Formats a duration to two or three figures.
 pub(crate) fn duration(nanos: Nanos) -> String {
-    let sign = if nanos < 0 { "-" } else { "" };
+    let mut text = String::new();
+    push_duration(nanos, &mut text);
+    text
+}
+
+/// The forms that every record needs do without `write!`, which would take most of the time of a line.
+pub(crate) fn push_duration(nanos: Nanos, out: &mut String) {
     let span = nanos.unsigned_abs();
     let rounded = |unit: u64| (span + unit / 2) / unit;
-    let tenths = |tenths: u64, unit: &str| format!("{sign}{}.{}{unit}", tenths / 10, tenths % 10);
-    match span {
-        ..999_500 => format!("{}us", nanos / 1000),
-        999_500..9_950_000 => tenths(rounded(100_000), "ms"),
-        9_950_000..999_500_000 => format!("{sign}{}ms", rounded(1_000_000)),
-        999_500_000..99_950_000_000 => tenths(rounded(100_000_000), "s"),
-        99_950_000_000..5_970_000_000_000 => {
-            format!("{sign}{}m{:02}s", rounded(1_000_000_000) / 60, rounded(1_000_000_000) % 60)
-        }
-        _ => format!("{sign}{}h{:02}m", rounded(60_000_000_000) / 60, rounded(60_000_000_000) % 60),
+    if nanos <= -1000 {
+        out.push('-');
     }
+    let (whole, tenths, unit) = match span {
+        ..999_500 => (span / 1000, None, "us"),
+        999_500..9_950_000 => (rounded(100_000) / 10, Some(rounded(100_000) % 10), "ms"),
+        9_950_000..999_500_000 => (rounded(1_000_000), None, "ms"),
+        999_500_000..99_950_000_000 => (rounded(100_000_000) / 10, Some(rounded(100_000_000) % 10), "s"),
+        99_950_000_000..5_970_000_000_000 => {
+            let seconds = rounded(1_000_000_000);
+            return out.push_str(&format!("{}m{:02}s", seconds / 60, seconds % 60));
+        }
+        _ => {
+            let minutes = rounded(60_000_000_000);
+            return out.push_str(&format!("{}h{:02}m", minutes / 60, minutes % 60));
+        }
+    };
+    push_number(whole, out);
+    if let Some(tenths) = tenths {
+        out.extend(['.', char::from(b'0' + tenths as u8)]);
+    }
+    out.push_str(unit);
 }
 
 pub(crate) fn size(bytes: u64) -> String {
-    bytesize::ByteSize(bytes).display().iec().to_string().replace(' ', "")
+    let mut text = String::new();
+    push_size(bytes, &mut text);
+    text
+}
+
+pub(super) fn push_size(bytes: u64, out: &mut String) {
+    if bytes < bytesize::KIB {
+        push_number(bytes, out);
+        out.push('B');
+    } else {
+        out.extend(bytesize::ByteSize(bytes).display().iec().to_string().split(' '));
+    }
+}
+
+/// Gives times of day to the millisecond. The text of a second is worked out once.
+#[derive(Default)]
+pub(crate) struct TimesOfDay {
+    second: Option<i64>,
+    text: String,
+}
+
+impl TimesOfDay {
+    pub(crate) fn of(&mut self, time: Timestamp) -> &str {
+        let second = time.known().map(|time| time.0.div_euclid(SECOND));
+        if second.is_none() || second != self.second {
+            self.second = second;
+            self.text = time.time_of_day();
+        } else {
+            let millis = time.0.rem_euclid(SECOND) / MILLISECOND;
+            self.text.truncate(self.text.len() - 3);
+            self.text.extend([millis / 100, millis / 10 % 10, millis % 10].map(|digit| char::from(b'0' + digit as u8)));
+        }
+        &self.text
+    }
 }
 
 /// Returns a name in printable form, or `?` if it is unknown.
@@ -37,18 +89,24 @@ pub(crate) fn or_unknown(name: Option<&[u8]>) -> Cow<'_, str> {
 
 /// Formats a route as `exchange/key`. Without an exchange, the key is an AMQP 1.0 address and stands alone.
 pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
-    if exchange.is_none() {
-        return or_unknown(key).into();
+    let mut text = String::new();
+    push_route(exchange, key, &mut text);
+    text
+}
+
+pub(crate) fn push_route(exchange: Option<&[u8]>, key: Option<&[u8]>, out: &mut String) {
+    if let Some(exchange) = exchange {
+        out.push_str(&printable(exchange_label(exchange)));
+        out.push('/');
     }
-    let exchange = exchange.map(exchange_label);
-    [or_unknown(exchange), or_unknown(key)].join("/")
+    out.push_str(&or_unknown(key));
 }
 
 pub(crate) fn user_at(user: Option<&[u8]>, address: impl Display) -> String {
     format!("{}@{address}", or_unknown(user))
 }
 
-pub(super) fn party(client: &Client) -> String {
+pub(crate) fn party(client: &Client) -> String {
     user_at(client.user.as_deref(), client.address.ip())
 }
 

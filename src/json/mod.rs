@@ -3,6 +3,7 @@
 mod scalars;
 
 use std::io::Write;
+use std::net::IpAddr;
 
 pub(crate) use self::scalars::eight_digits;
 use self::scalars::{write_number, write_short_ascii, write_string};
@@ -10,11 +11,42 @@ use crate::model::{Field, Limits, Properties, Table, Value, text};
 
 pub(crate) trait ToJson {
     fn write(&self, out: &mut Vec<u8>);
+
+    /// Gives the value if it is a string, to spare a reader from escaping it and reading it back.
+    fn as_text(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// An object that can hand its entries to any [`Put`].
+pub(crate) trait Members {
+    fn put_members(&self, object: &mut impl Put);
+}
+
+/// Writes members as one object.
+pub(crate) struct Whole<'a, M>(pub(crate) &'a M);
+
+impl<M: Members> ToJson for Whole<'_, M> {
+    fn write(&self, out: &mut Vec<u8>) {
+        let mut object = Object::begin(out);
+        self.0.put_members(&mut object);
+        object.end();
+    }
 }
 
 /// Takes the entries of an object. A key is one of the program's own, and must need no escaping.
 pub(crate) trait Put: Sized {
     fn put(&mut self, key: &str, value: impl ToJson) -> &mut Self;
+
+    fn put_object(&mut self, key: &str, members: &impl Members) -> &mut Self {
+        self.put(key, Whole(members))
+    }
+
+    /// Takes the entries that `put` gives. They are also at hand `rendered`, in an object that was never ended.
+    fn put_rendered(&mut self, _rendered: &[u8], put: impl FnOnce(&mut Self)) -> &mut Self {
+        put(self);
+        self
+    }
 
     /// Writes the entry only if there is a value.
     #[inline(always)]
@@ -50,18 +82,16 @@ impl Put for Object<'_> {
         value.write(self.out);
         self
     }
+
+    fn put_rendered(&mut self, rendered: &[u8], _: impl FnOnce(&mut Self)) -> &mut Self {
+        self.out.extend_from_slice(rendered);
+        self
+    }
 }
 
 impl<'a> Object<'a> {
     pub(crate) fn begin(out: &'a mut Vec<u8>) -> Object<'a> {
         Object { start: out.len(), out }
-    }
-
-    /// Appends entries that were rendered earlier, into an object that was never ended.
-    #[inline(always)]
-    pub(crate) fn put_rendered(&mut self, entries: &[u8]) -> &mut Self {
-        self.out.extend_from_slice(entries);
-        self
     }
 
     /// Writes an entry whose key comes from the wire, and so may need escaping.
@@ -98,6 +128,8 @@ impl ToJson for Verbatim<'_> {
 
 /// A value that is written as a string in its `Display` form, which must need no escaping.
 pub(crate) struct Shown<T>(pub(crate) T);
+/// A whole number that is written as a string.
+pub(crate) struct Digits(pub(crate) u64);
 /// Bytes that are written as a string of hex digits.
 pub(crate) struct Hex<'a>(pub(crate) &'a [u8]);
 
@@ -127,6 +159,14 @@ impl<T: std::fmt::Display> ToJson for Shown<T> {
     }
 }
 
+impl ToJson for Digits {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'"');
+        self.0.write(out);
+        out.push(b'"');
+    }
+}
+
 impl ToJson for Hex<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let start = out.len() + 1;
@@ -143,6 +183,10 @@ impl ToJson for str {
         if !write_short_ascii(self.as_bytes(), out) {
             write_string(self, out);
         }
+    }
+
+    fn as_text(&self) -> Option<&str> {
+        Some(self)
     }
 }
 
@@ -173,6 +217,22 @@ impl<T: ToJson + ?Sized> ToJson for &T {
     #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         (**self).write(out);
+    }
+
+    fn as_text(&self) -> Option<&str> {
+        (**self).as_text()
+    }
+}
+
+/// `Display` would take a tenth of the time of a CSV row for each address.
+impl ToJson for IpAddr {
+    fn write(&self, out: &mut Vec<u8>) {
+        let IpAddr::V4(address) = self else { return Shown(self).write(out) };
+        for (before, octet) in b"\"...".iter().zip(address.octets()) {
+            out.push(*before);
+            octet.write(out);
+        }
+        out.push(b'"');
     }
 }
 
@@ -305,6 +365,10 @@ impl ToJson for Field {
 
 /// Escapes what JSON allows as it is but a terminal would obey.
 pub(crate) fn disarm(json: Vec<u8>) -> Vec<u8> {
+    // No early exit, so that the compiler checks many bytes at once.
+    if json.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b'\n' | b' '..=b'~')) {
+        return json;
+    }
     let mut out = Vec::with_capacity(json.len());
     for character in String::from_utf8_lossy(&json).chars() {
         if character != '\n' && crate::model::steers_terminals(character) {

@@ -40,13 +40,19 @@ fn b3(trace: &[u8], span: &[u8]) -> Option<(u128, u128)> {
 
 /// Returns the trace id and the span id that the application has put into the headers.
 fn carried(headers: Table<'_>) -> Option<(u128, u64)> {
-    let header = |name: &str| headers.into_iter().find(|(own, _)| own.eq_ignore_ascii_case(name.as_bytes()))?.1.text();
+    let mut values = [None; 4];
+    for (own, value) in headers {
+        let names = ["traceparent", "b3", "X-B3-TraceId", "X-B3-SpanId"];
+        if let Some(place) = names.iter().position(|name| own.eq_ignore_ascii_case(name.as_bytes())) {
+            values[place].get_or_insert(value);
+        }
+    }
+    let [w3c, single, trace, span] = values.map(|value| value?.text());
     let single = || {
-        let mut parts = header("b3")?.split(|&byte| byte == b'-');
+        let mut parts = single?.split(|&byte| byte == b'-');
         b3(parts.next()?, parts.next()?)
     };
-    let multi = || b3(header("X-B3-TraceId")?, header("X-B3-SpanId")?);
-    header("traceparent").and_then(traceparent).or_else(single).or_else(multi).map(|(trace, span)| (trace, span as u64))
+    w3c.and_then(traceparent).or_else(single).or_else(|| b3(trace?, span?)).map(|(trace, span)| (trace, span as u64))
 }
 
 impl SpanContext {

@@ -5,8 +5,8 @@ mod otlp;
 mod span;
 mod zipkin;
 
-use self::context::SpanContext;
 use self::span::Span;
+use super::by_client::ByClient;
 use super::options::Format;
 use crate::json::{Entries, ToJson};
 use crate::model::{Form, Message, Record};
@@ -16,17 +16,25 @@ fn line(span: impl ToJson, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-pub(super) fn write(format: Format, record: &Record, message: &Message, out: &mut Vec<u8>) {
-    let span = || Span { record, message, context: SpanContext::of(record, message) };
-    match (format, message.form) {
-        (Format::Zipkin, Form::Spans) => out.extend_from_slice(message.kept_body()),
-        (Format::Zipkin, _) => line(Entries(|object| zipkin::write(&span(), object)), out),
-        (_, Form::Spans) => {
-            let collected = serde_json::Deserializer::from_slice(message.kept_body()).into_iter().flatten();
-            for span in collected {
-                line(Entries(|object| otlp::convert(&span, object)), out);
+/// Renders a batch. Zipkin's endpoints are rendered once for each client.
+#[derive(Default)]
+pub(super) struct Spans(ByClient<Vec<u8>>);
+
+impl Spans {
+    pub(super) fn write(&mut self, format: Format, record: &Record, message: &Message, out: &mut Vec<u8>) {
+        match (format, message.form) {
+            (Format::Zipkin, Form::Spans) => out.extend_from_slice(message.kept_body()),
+            (Format::Zipkin, _) => {
+                let endpoints = self.0.get(&record.client, zipkin::endpoints);
+                line(Entries(|object| zipkin::write(&Span::of(record, message), endpoints, object)), out);
             }
+            (_, Form::Spans) => {
+                let collected = serde_json::Deserializer::from_slice(message.kept_body()).into_iter().flatten();
+                for span in collected {
+                    line(Entries(|object| otlp::convert(&span, object)), out);
+                }
+            }
+            _ => line(Entries(|object| otlp::write(&Span::of(record, message), object)), out),
         }
-        _ => line(Entries(|object| otlp::write(&span(), object)), out),
     }
 }

@@ -4,8 +4,8 @@ use std::iter::once;
 
 use serde_json::Value;
 
-use super::span::{Span, Tag};
-use crate::json::{Entries, Hex, List, Object, Put, Shown, ToJson};
+use super::span::{Span, Tag, Tags, service};
+use crate::json::{Digits, Entries, Hex, List, Object, Put, ToJson};
 use crate::model::Kind;
 
 const INTERNAL: u8 = 1;
@@ -21,8 +21,8 @@ impl ToJson for Attribute<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let value = Entries(|object| {
             match &self.1 {
-                Tag::Text(text) => object.put("stringValue", &**text),
-                Tag::Number(number) => object.put("intValue", Shown((*number).min(i64::MAX as u64))),
+                Tag::Text(text) => object.put("stringValue", text),
+                Tag::Number(number) => object.put("intValue", Digits((*number).min(i64::MAX as u64))),
                 Tag::Flag(flag) => object.put("boolValue", flag),
             };
         });
@@ -30,8 +30,42 @@ impl ToJson for Attribute<'_> {
     }
 }
 
+/// Writes each tag as an item of a list, with a comma after it.
+struct Items<'a>(&'a mut Vec<u8>);
+
+impl Tags for Items<'_> {
+    fn tag(&mut self, key: &str, tag: Option<Tag<'_>>) {
+        if let Some(tag) = tag {
+            Attribute(key, tag).write(self.0);
+            self.0.push(b',');
+        }
+    }
+}
+
+struct Attributes<'a>(&'a Span<'a>);
+
+impl ToJson for Attributes<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'[');
+        let items = &mut Items(out);
+        self.0.put_tags(items);
+        let client = &self.0.record.client;
+        let ends = [
+            ("client.address", "client.port", client.address),
+            ("server.address", "server.port", client.server),
+            ("network.peer.address", "network.peer.port", client.server),
+        ];
+        for (address, port, end) in ends {
+            items.tag(address, Some(Tag::Text(end.ip().to_string().as_bytes())));
+            items.tag(port, Some(Tag::Number(end.port().into())));
+        }
+        out.pop();
+        out.push(b']');
+    }
+}
+
 fn wrap(service: &str, span: impl ToJson, object: &mut Object<'_>) {
-    let service = Attribute("service.name", Tag::Text(service.into()));
+    let service = Attribute("service.name", Tag::Text(service.as_bytes()));
     let library = Entries(|object| {
         object.put("name", env!("CARGO_PKG_NAME"));
     });
@@ -52,7 +86,7 @@ fn ids((trace, span): (u128, u64), object: &mut Object<'_>) {
 /// Writes a span's parent, times and status.
 fn details(parent: Option<u64>, [start, duration]: [u64; 2], error: Option<&str>, object: &mut Object<'_>) {
     object.put_some("parentSpanId", parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)));
-    object.put("startTimeUnixNano", Shown(start)).put("endTimeUnixNano", Shown(start.saturating_add(duration)));
+    object.put("startTimeUnixNano", Digits(start)).put("endTimeUnixNano", Digits(start.saturating_add(duration)));
     if let Some(words) = error {
         let status = Entries(|object| {
             object.put("code", STATUS_ERROR).put("message", words);
@@ -62,15 +96,7 @@ fn details(parent: Option<u64>, [start, duration]: [u64; 2], error: Option<&str>
 }
 
 pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
-    let Span { record, message, context } = span;
-    let client = record.client.address;
-    let server = record.client.server;
-    let address =
-        |socket: std::net::SocketAddr| [Tag::Text(socket.ip().to_string().into()), Tag::Number(socket.port().into())];
-    let keys =
-        ["client.address", "client.port", "server.address", "server.port", "network.peer.address", "network.peer.port"];
-    let ends = keys.into_iter().zip([client, server, server].into_iter().flat_map(address));
-    let attributes: Vec<_> = span.tags().chain(ends).map(|(key, tag)| Attribute(key, tag)).collect();
+    let Span { record, message, context, .. } = span;
     let kind = match message.kind {
         Kind::Publish | Kind::Return => PRODUCER,
         Kind::Deliver => CONSUMER,
@@ -78,13 +104,13 @@ pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
     };
     let entries = Entries(|object| {
         ids((context.trace, context.id), object);
-        object.put("name", span.name()).put("kind", kind).put("attributes", List(attributes.iter()));
+        object.put("name", span.name()).put("kind", kind).put("attributes", Attributes(span));
         let times = [record.stamp.time.0, message.outcome_after.unwrap_or(0)].map(|nanos| nanos.max(0) as u64);
         details(context.parent, times, span.error().as_ref().map(|(_, words)| &**words), object);
         let link = context.producer.map(|producer| Entries(move |object| ids(producer, object)));
         object.put_some("links", link.as_ref().map(|link| List(once(link))));
     });
-    wrap(&span.service(), entries, object);
+    wrap(&service(&record.client), entries, object);
 }
 
 /// Converts a span from Zipkin's JSON.
@@ -96,12 +122,12 @@ pub(super) fn convert(span: &Value, object: &mut Object<'_>) {
     let tags = span["tags"].as_object().into_iter().flatten().map(|(key, value)| (&**key, value));
     let attributes: Vec<_> = tags
         .chain([("peer.service", &span["remoteEndpoint"]["serviceName"])])
-        .filter_map(|(key, value)| Some(Attribute(key, Tag::Text(value.as_str()?.into()))))
+        .filter_map(|(key, value)| Some(Attribute(key, Tag::Text(value.as_str()?.as_bytes()))))
         .collect();
     let events = span["annotations"].as_array().into_iter().flatten().map(|annotation| {
         Entries(move |object| {
             object
-                .put("timeUnixNano", Shown(nanos(&annotation["timestamp"])))
+                .put("timeUnixNano", Digits(nanos(&annotation["timestamp"])))
                 .put_some("name", annotation["value"].as_str());
         })
     });

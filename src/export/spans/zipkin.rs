@@ -2,29 +2,48 @@
 
 use std::net::SocketAddr;
 
-use super::span::{Span, Tag};
-use crate::json::{Entries, Hex, Object, Put, Shown, ToJson};
-use crate::model::Kind;
+use super::span::{Span, Tag, Tags, service};
+use crate::json::{Digits, Entries, Hex, Object, Put, Shown, ToJson};
+use crate::model::{Client, Kind};
 
 fn endpoint(service: &str, address: SocketAddr) -> impl ToJson {
     Entries(move |object| {
         object.put("serviceName", service.to_lowercase());
-        object.put(if address.is_ipv4() { "ipv4" } else { "ipv6" }, Shown(address.ip()));
+        object.put(if address.is_ipv4() { "ipv4" } else { "ipv6" }, address.ip());
         object.put_some("port", Some(address.port()).filter(|&port| port != 0));
     })
 }
 
-pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
-    let Span { record, message, context } = span;
+fn put_endpoints(client: &Client, object: &mut Object<'_>) {
+    object.put("localEndpoint", endpoint(&service(client), client.address));
+    object.put("remoteEndpoint", endpoint("broker", client.server));
+}
+
+/// Renders the entries that all spans of a client share.
+pub(super) fn endpoints(client: &Client) -> Vec<u8> {
+    let mut rendered = Vec::new();
+    put_endpoints(client, &mut Object::begin(&mut rendered));
+    rendered
+}
+
+/// The value of every tag is a string.
+impl Tags for Object<'_> {
+    #[inline(always)]
+    fn tag(&mut self, key: &str, tag: Option<Tag<'_>>) {
+        match tag {
+            Some(Tag::Text(text)) => self.put(key, text),
+            Some(Tag::Number(number)) => self.put(key, Digits(number)),
+            Some(Tag::Flag(flag)) => self.put(key, Shown(flag)),
+            None => self,
+        };
+    }
+}
+
+pub(super) fn write(span: &Span<'_>, endpoints: &[u8], object: &mut Object<'_>) {
+    let Span { record, message, context, .. } = span;
     let trace = context.trace.to_be_bytes();
     let tags = Entries(|object| {
-        for (key, tag) in span.tags() {
-            match tag {
-                Tag::Text(text) => object.put(key, &*text),
-                Tag::Number(number) => object.put(key, Shown(number)),
-                Tag::Flag(flag) => object.put(key, Shown(flag)),
-            };
-        }
+        span.put_tags(object);
         object.put_some("error", span.error().as_ref().map(|(_, words)| &**words));
     });
     object
@@ -36,7 +55,6 @@ pub(super) fn write(span: &Span<'_>, object: &mut Object<'_>) {
         .put("name", span.name().to_lowercase())
         .put("timestamp", record.stamp.time.0 / 1000)
         .put_some("duration", message.outcome_after.map(|after| (after / 1000).max(1)))
-        .put("localEndpoint", endpoint(&span.service(), record.client.address))
-        .put("remoteEndpoint", endpoint("broker", record.client.server))
+        .put_rendered(endpoints, |object| put_endpoints(&record.client, object))
         .put("tags", tags);
 }

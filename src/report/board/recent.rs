@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::model::{Limits, Message, Record};
 use crate::report::queues::Queues;
 use crate::report::rows::{Row, Rows};
-use crate::report::views::journeys::{Journey, OpenJourneys, Topic};
+use crate::report::views::journeys::{Journey, OpenJourneys, Topic, Words};
 
 const JOURNEYS_OF_A_FLOW: usize = 16;
 const MOST_LISTED: usize = 200;
@@ -52,7 +52,9 @@ impl Recent {
         found.sort_by_key(|journey| std::cmp::Reverse(journey.began()));
         let texts = |journey: &mut Journey| {
             journey.learn_fates(account);
-            (journey.line(), journey.text())
+            let mut text = String::new();
+            journey.push_text(&mut Words::default(), &mut text);
+            (journey.line(), text)
         };
         found.into_iter().take(MOST_LISTED).map(texts).collect()
     }

@@ -9,6 +9,7 @@ use super::view::{Scope, View};
 use crate::export;
 use crate::export::words::{duration, size};
 use crate::export::{Columns, Picked};
+use crate::json::ToJson;
 use crate::model::{Limits, Message, Nanos, Record, SECOND, Timestamp};
 use crate::outcome::Observer;
 use crate::report::latencies::Latencies;
@@ -37,17 +38,20 @@ struct Values(String);
 
 impl Values {
     fn new<'a>(values: impl Iterator<Item = Picked<'a>>) -> Values {
-        let mut lines = String::with_capacity(64);
-        lines.extend(values.flat_map(|value| [value.0, "\n"]));
-        Values(lines)
+        let mut lines = Vec::with_capacity(64);
+        for value in values {
+            value.write(&mut lines);
+            lines.push(b'\n');
+        }
+        Values(String::from_utf8(lines).unwrap_or_default())
     }
 
     fn iter(&self) -> impl Iterator<Item = Picked<'_>> {
-        self.0.lines().map(Picked)
+        self.0.lines().map(Picked::Json)
     }
 
     fn trees(&self) -> impl Iterator<Item = Value> {
-        self.iter().map(|value| serde_json::from_str(value.0).unwrap_or_default())
+        self.iter().map(Picked::tree)
     }
 }
 
@@ -115,10 +119,10 @@ impl Groups {
     }
 
     fn labels(&self, values: &Values) -> impl Iterator<Item = String> {
-        self.columns.paths.iter().zip(values.iter()).map(|(key, value)| match (&**key, value.0) {
-            ("exchange", "\"\"") => "amq.default".into(),
-            (_, "\"\"") => "\"\"".into(),
-            _ => value.plain(),
+        self.columns.paths.iter().zip(values.iter()).map(|(key, value)| match (&**key, value.plain()) {
+            ("exchange", label) if label.is_empty() => "amq.default".into(),
+            (_, label) if label.is_empty() => "\"\"".into(),
+            (_, label) => label.into(),
         })
     }
 

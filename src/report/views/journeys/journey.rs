@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::page::link_name;
 use crate::model::{
     Assumptions, Body, Client, Id, Link, Message, Name, Nanos, Outcome, Property, Record, Role, Routing, Stamp,
     Timestamp, deaths,
@@ -86,6 +85,17 @@ pub(super) struct Step {
     pub(super) other_exchange: Option<Name>,
 }
 
+/// Says in a word how sure it is whose publish a delivery is.
+pub(in crate::report) fn link_name(link: &Link) -> &'static str {
+    match link {
+        Link::Missing(reason) => reason.name(),
+        Link::Ambiguous(_) => "ambiguous",
+        _ if !link.assumes().is_empty() => "assumed",
+        Link::Order(_) => "order",
+        Link::Unique(_) => "unique",
+    }
+}
+
 impl Step {
     pub(super) fn of(event: MessageEvent, message: &Message, link: &Link) -> Step {
         Step {
@@ -120,7 +130,7 @@ impl Journey {
             let (body, is_cut) = message.body(payload_bytes);
             let more = if is_cut { "..." } else { "" };
             match body {
-                Body::Text(text) => format!("{text}{more}"),
+                Body::Text(text) => [text, more].concat(),
                 Body::Binary(bytes) => format!("0x{}{more}", const_hex::encode(bytes)),
             }
         });
@@ -151,6 +161,36 @@ impl Journey {
             queues.iter().take(MOST_STEPS).filter(is_silent).map(Some).chain(queues.is_empty().then_some(None));
         self.fates =
             silent.filter_map(|queue| Some((queue.cloned(), account.fate(self.vhost_id, queue, event.id)?))).collect();
+    }
+
+    /// Returns the queues that the message is known to have reached, and that were not seen to deliver it.
+    pub(super) fn silent_queues(&self) -> Vec<String> {
+        let Start::Publish(event, Some(routing)) = &self.start else { return Vec::new() };
+        let has_left = |queue| {
+            self.steps.iter().any(|step| {
+                step.queue.as_ref() == Some(queue) || step.death.as_ref().is_some_and(|own| own.1 == *queue)
+            })
+        };
+        let is_relevant = !event.outcome.is_failure() && self.unlisted_steps == 0 && !routing.presumed;
+        routing.queues.iter().filter(|queue| is_relevant && !has_left(queue)).map(ToString::to_string).collect()
+    }
+
+    /// Gives the steps that the delivery limit has ended, with the way that it sent them, unless a later step shows that.
+    pub(super) fn ends_by_limit(&self) -> impl Iterator<Item = (&Step, &Routing)> {
+        let is_given_back = |step: &&Step| {
+            matches!(step.event.outcome, Outcome::Requeued | Outcome::Unacked) && !step.event.is_still_open
+        };
+        let has_gone_on = |step: &Step| {
+            self.steps.iter().any(|other| {
+                other.death.as_ref().map(|death| &death.1) == step.queue.as_ref()
+                    || (other.queue == step.queue && other.event.outcome == Outcome::Acked)
+            })
+        };
+        self.steps
+            .iter()
+            .filter(is_given_back)
+            .filter(move |step| !has_gone_on(step))
+            .filter_map(|step| Some((step, step.past_limit.as_deref()?)))
     }
 
     /// Finds the publish or the step that has this record.

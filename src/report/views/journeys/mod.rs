@@ -1,16 +1,19 @@
 //! Each publish together with all of its deliveries. A journey is shown if any part of it passes the filters.
 
 mod journey;
+mod json;
 mod page;
-mod render;
+mod text;
 mod topic;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub(crate) use self::journey::Journey;
+pub(in crate::report) use self::journey::link_name;
 use self::journey::{MessageEvent, Start, Step};
-pub(in crate::report) use self::page::{Cast, link_name};
+pub(in crate::report) use self::page::Cast;
+pub(in crate::report) use self::text::Words;
 pub(crate) use self::topic::Topic;
 use super::view::{Scope, View};
 use crate::model::{Id, Kind, Limits, Link, Message, Name, Nanos, Outcome, Record, SECOND, Timestamp};
@@ -26,7 +29,7 @@ const PATIENCE: Nanos = 30 * SECOND;
 /// Gathers journeys, and lets go of the oldest when it is full.
 pub(crate) struct OpenJourneys {
     /// The key is the id of the publish, or the delivery's own where that is unknown.
-    open: BTreeMap<Id, Journey>,
+    open: BTreeMap<Id, Box<Journey>>,
     /// The open journeys take about this many bytes.
     weight: usize,
     budget: usize,
@@ -65,7 +68,7 @@ impl OpenJourneys {
             self.weight -= oldest.weight();
             if oldest.is_selected {
                 oldest.learn_fates(account);
-                done(oldest);
+                done(*oldest);
             }
         }
     }
@@ -96,17 +99,17 @@ impl OpenJourneys {
             let link = first_publish(message);
             (Start::Elsewhere(link.clone()), Some(Step::of(event, message, link)))
         };
-        let before = self.open.get(&key).map_or(0, Journey::weight);
-        let journey = match (self.open.entry(key), start) {
-            (Entry::Occupied(known), start) => {
+        let (journey, before) = match self.open.entry(key) {
+            Entry::Occupied(known) => {
                 let journey = known.into_mut();
+                let before = journey.weight();
                 // A publish that was held up in the capture comes after its delivery.
                 if matches!(start, Start::Publish(..)) {
                     journey.start = start;
                 }
-                journey
+                (journey, before)
             }
-            (new, start) => new.or_insert(Journey::new(start, record, message, self.payload_bytes)),
+            Entry::Vacant(new) => (new.insert(Box::new(Journey::new(start, record, message, self.payload_bytes))), 0),
         };
         journey.last = record.stamp.time;
         journey.is_selected |= record.selected;
@@ -119,7 +122,7 @@ impl OpenJourneys {
     }
 
     pub(in crate::report) fn newest(&mut self) -> impl Iterator<Item = &mut Journey> {
-        self.open.values_mut().rev()
+        self.open.values_mut().rev().map(|journey| &mut **journey)
     }
 
     /// Lets go of the journeys that `is_over` picks.
@@ -129,14 +132,19 @@ impl OpenJourneys {
         account: &Queues,
         done: &mut impl FnMut(Journey),
     ) {
-        let over: Vec<Id> = self.open.iter().filter(|(_, journey)| is_over(journey)).map(|(&id, _)| id).collect();
-        for mut journey in over.iter().filter_map(|id| self.open.remove(id)) {
+        let mut staying = Vec::new();
+        for (id, mut journey) in std::mem::take(&mut self.open) {
+            if !is_over(&journey) {
+                staying.push((id, journey));
+                continue;
+            }
             self.weight -= journey.weight();
             if journey.is_selected {
                 journey.learn_fates(account);
-                done(journey);
+                done(*journey);
             }
         }
+        self.open = staying.into_iter().collect();
         debug_assert_eq!(self.weight == 0, self.open.is_empty(), "the weight is that of the open journeys");
     }
 }
@@ -144,22 +152,28 @@ impl OpenJourneys {
 pub(crate) struct Journeys {
     journeys: OpenJourneys,
     released_at: Timestamp,
+    writer: Writer,
+}
+
+struct Writer {
     as_json: bool,
+    words: Words,
     sheet: Sheet,
 }
 
 impl Journeys {
     pub(crate) fn new(journeys: OpenJourneys, as_json: bool) -> Journeys {
-        Journeys { journeys, as_json, released_at: Timestamp::default(), sheet: Sheet::default() }
+        let writer = Writer { as_json, words: Words::default(), sheet: Sheet::default() };
+        Journeys { journeys, released_at: Timestamp::default(), writer }
     }
 }
 
-fn writer(sheet: &mut Sheet, as_json: bool) -> impl FnMut(Journey) {
-    move |journey| {
-        if as_json {
-            sheet.rows.push(journey.json());
+impl Writer {
+    fn write(&mut self, journey: &Journey) {
+        if self.as_json {
+            self.sheet.rows.push(journey.json());
         } else {
-            sheet.text += &journey.text();
+            journey.push_text(&mut self.words, &mut self.sheet.text);
         }
     }
 }
@@ -176,7 +190,7 @@ impl Observer for Journeys {
 
 impl View for Journeys {
     fn make_room(&mut self, account: &Queues) {
-        self.journeys.make_room(account, &mut writer(&mut self.sheet, self.as_json));
+        self.journeys.make_room(account, &mut |journey| self.writer.write(&journey));
     }
 
     fn take_ready(&mut self, now: Option<Timestamp>, scope: &Scope<'_>) -> Sheet {
@@ -187,13 +201,13 @@ impl View for Journeys {
                 let wait = if is_pending { PATIENCE } else { QUIET };
                 now.0 - journey.last.0 > wait
             };
-            self.journeys.release(is_over, scope.queues, &mut writer(&mut self.sheet, self.as_json));
+            self.journeys.release(is_over, scope.queues, &mut |journey| self.writer.write(&journey));
         }
-        std::mem::take(&mut self.sheet)
+        std::mem::take(&mut self.writer.sheet)
     }
 
     fn finish(mut self: Box<Self>, scope: &Scope<'_>) -> Sheet {
-        self.journeys.release(|_| true, scope.queues, &mut writer(&mut self.sheet, self.as_json));
-        self.sheet
+        self.journeys.release(|_| true, scope.queues, &mut |journey| self.writer.write(&journey));
+        self.writer.sheet
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::journey::{Journey, MessageEvent, Start};
-use crate::model::{Id, Link, Name, Outcome};
+use crate::model::{Id, Name, Outcome};
 use crate::report::party::Party;
 use crate::report::queues::{Fate, Lost};
 
@@ -18,17 +18,6 @@ pub(in crate::report) struct Cast {
     pub(in crate::report) exchange: Option<Name>,
     pub(in crate::report) outcomes: Vec<Outcome>,
     pub(in crate::report) has_trouble: bool,
-}
-
-/// Says in a word how sure it is whose publish a delivery is.
-pub(in crate::report) fn link_name(link: &Link) -> &'static str {
-    match link {
-        Link::Missing(reason) => reason.name(),
-        Link::Ambiguous(_) => "ambiguous",
-        _ if !link.assumes().is_empty() => "assumed",
-        Link::Order(_) => "order",
-        Link::Unique(_) => "unique",
-    }
 }
 
 fn few<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {

@@ -1,8 +1,6 @@
 //! The properties and headers of a message.
 
-use crate::model::{
-    Limits, Property, Value, {self},
-};
+use crate::model::{self, Limits, Property, Value};
 
 /// The basic properties of AMQP 0-9-1. Those of other protocols are converted as RabbitMQ does it.
 /// A method gives `None` where the message does not set that property.

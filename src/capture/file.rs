@@ -1,9 +1,7 @@
 //! One capture file or stream, compressed or not. Damage ends the file; what came before it counts.
 
 use std::fs::File;
-use std::io::{
-    Cursor, Read, {self},
-};
+use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

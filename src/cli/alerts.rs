@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
 use super::address::{Address, Url, basic_authorization};
+use super::http_answer::{may_pass, wait_asked_for};
 use super::http_proxy::proxy_for;
 use super::tls_files::TlsFiles;
 use crate::export::words::counted;
@@ -73,8 +74,9 @@ impl Webhook {
         if status.is_success() {
             return Ok(());
         }
-        let asked = answer.headers().get("Retry-After").and_then(|value| value.to_str().ok()?.parse().ok());
-        let pause = matches!(status.as_u16(), 408 | 429 | 500..).then(|| Duration::from_secs(asked.unwrap_or(0)));
+        let asked = answer.headers().get("Retry-After");
+        let asked = asked.and_then(|value| wait_asked_for(value.to_str().ok()?, SystemTime::now()));
+        let pause = may_pass(status.as_u16()).then(|| asked.unwrap_or_default());
         Err((format!("it answered {status}"), pause))
     }
 

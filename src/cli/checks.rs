@@ -35,6 +35,13 @@ pub(super) fn without_passwords(message: &str) -> String {
             _ => word.into(),
         }
     };
+    let mut message = message.to_owned();
+    // A password may hold spaces, and then only the argument tells where it ends.
+    for argument in std::env::args_os().filter_map(|argument| argument.into_string().ok()) {
+        if argument.contains("://") && argument.contains(char::is_whitespace) {
+            message = message.replace(&argument, &mask(&argument));
+        }
+    }
     message.split_inclusive(char::is_whitespace).map(mask).collect()
 }
 

@@ -191,13 +191,26 @@ pub(super) struct ContextFlags {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Running")]
-pub(super) struct RunningFlags {
+pub(super) struct Resources {
     /// Threads for the analysis [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub(super) threads: Option<u16>,
+    threads: Option<u16>,
     /// Memory to stay within
     #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = values::memory)]
     pub(super) memory: usize,
+}
+
+impl Resources {
+    pub(super) fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Running")]
+pub(super) struct RunningFlags {
+    #[command(flatten)]
+    pub(super) resources: Resources,
     /// Stop after writing this many messages
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) count: Option<u64>,

@@ -1,8 +1,10 @@
-//! Puts a server's answer into words that may be shown.
+//! Reads a server's answer: whether to try again, and words that may be shown.
 
 use std::cmp::Reverse;
 use std::io::Read;
+use std::time::{Duration, SystemTime};
 
+use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
 use ureq::http::Response;
 
@@ -11,6 +13,8 @@ use crate::model::printable;
 
 const LONGEST_ANSWER: u64 = 64 << 10;
 const QUOTED_CHARACTERS: usize = 200;
+/// A wrong `Retry-After` must not silence a live trace for hours.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) type Answer = Response<ureq::Body>;
 
@@ -19,6 +23,21 @@ pub(super) fn start_of_body(answer: Answer) -> Vec<u8> {
     let mut body = Vec::new();
     let _ = answer.into_body().into_reader().take(LONGEST_ANSWER).read_to_end(&mut body);
     body
+}
+
+/// Says whether another try may meet another status.
+pub(super) fn may_pass(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500..)
+}
+
+/// Reads `Retry-After`, which holds seconds or a date.
+pub(super) fn wait_asked_for(value: &str, now: SystemTime) -> Option<Duration> {
+    let until_date = || {
+        let seconds = DateTimeParser::new().parse_timestamp(value).ok()?.as_second().try_into().ok()?;
+        Duration::from_secs(seconds).checked_sub(now.duration_since(SystemTime::UNIX_EPOCH).ok()?)
+    };
+    let wait = value.parse().ok().map(Duration::from_secs).or_else(until_date)?;
+    Some(wait.min(LONGEST_WAIT))
 }
 
 /// The passwords and tokens of a request, which a server may repeat in its answer.
@@ -67,5 +86,19 @@ impl Secrets {
             reason if reason.is_empty() => status,
             reason => format!("{status}: {reason}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_is_bounded() {
+        let seconds = |value| wait_asked_for(value, SystemTime::UNIX_EPOCH).map(|wait| wait.as_secs());
+        assert_eq!(seconds("3"), Some(3));
+        assert_eq!(seconds("Thu, 01 Jan 1970 00:00:07 GMT"), Some(7));
+        assert_eq!(seconds("18446744073709551615"), Some(60));
+        assert_eq!(seconds("soon"), None);
     }
 }

@@ -52,6 +52,13 @@ impl Live {
         if self.write.as_deref().is_some_and(|path| is_folder(path) == self.keep.is_empty()) {
             return Err(Failure::Usage("a ring of files needs both a folder and a bound: -w FOLDER/ --keep 1h".into()));
         }
+        let is_for_extract =
+            |path: &Path| path == Path::new("-") || path.extension().is_some_and(|end| end == "gz" || end == "zst");
+        if self.write.as_deref().is_some_and(is_for_extract) {
+            return Err(Failure::Usage(
+                "here -w needs a plain file, such as dump.pcapng; `extract` can pack it".into(),
+            ));
+        }
         let name = self.interface.as_deref();
         let mut interface = Interface::open(name, self.capture_filter.as_deref()).map_err(failure)?;
         let mut asker = self.flags.asker()?;
@@ -64,7 +71,8 @@ impl Live {
         }
         let name = name.unwrap_or_default();
         let command = format!("amqp-pcap live {name}");
-        let greeting = format!("Listening on {name}.");
+        let ring = Some(ring::Keep::of(&self.keep)).filter(|_| !self.keep.is_empty());
+        let greeting = format!("Listening on {name}.{}", ring.map(ring::Keep::sentence).unwrap_or_default());
         let mut run = Run::live(&self.flags, command, greeting)?;
         interface.warn = run.warnings.warn.clone();
         let link = interface.link;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::address::{Address, basic_authorization};
+use super::address::{Address, basic_authorization, variable};
 use super::http_answer::Secrets;
 use super::http_proxy::proxy_for;
 use super::tls_files::TlsFiles;
@@ -15,8 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Takes the URL's own credentials, and else the environment's.
 fn authorization(address: &Address, secrets: &mut Secrets) -> Option<String> {
-    let part =
-        |own: &Option<String>, name| own.clone().filter(|own| !own.is_empty()).or_else(|| std::env::var(name).ok());
+    let part = |own: &Option<String>, name| own.clone().filter(|own| !own.is_empty()).or_else(|| variable(name));
     let user = part(&address.user, USER_VARIABLE)?;
     let password = part(&address.password, PASSWORD_VARIABLE)?;
     let header = basic_authorization(user.as_bytes(), password.as_bytes());

@@ -205,13 +205,13 @@ impl Setup {
 impl Flags {
     /// Gives what takes snapshots for a live source, if the flags ask for any.
     pub(super) fn asker(&self) -> Result<Option<Asker>, Failure> {
-        Asker::new(&self.context.node, &self.context.management, &self.tls, Limits::new(self.running.memory))
+        Asker::new(&self.context.node, &self.context.management, &self.tls, Limits::new(self.running.resources.memory))
     }
 
     /// Turns the flags into options, and reads the files that they name. `command` is what the user ran, without flags.
     pub(super) fn setup(&self, pace: Pace, files: Vec<String>, command: String) -> Result<Setup, Failure> {
         local_time::set_zone(self.output.time_zone.clone());
-        let limits = Limits::new(self.running.memory);
+        let limits = Limits::new(self.running.resources.memory);
         let mut output = self.output.options(files);
         let rules = match &self.filter.rules {
             Some(path) => Some(RuleBook::open(path.clone(), output.payload_bytes).map_err(Failure::Job)?),

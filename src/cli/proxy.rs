@@ -1,6 +1,6 @@
 //! `amqp-pcap proxy`: clients that connect through it.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 
 use super::address;
@@ -16,10 +16,10 @@ use crate::capture::Relay;
   amqp-pcap proxy --listen 5672 --upstream amqps://mq.example.com")]
 pub(super) struct Proxy {
     /// Where clients connect: host:port, or a bare port on loopback
-    #[arg(long, value_name = "ADDR")]
-    listen: String,
+    #[arg(long, value_name = "ADDRESS", value_parser = super::values::listening_address)]
+    listen: SocketAddr,
     /// The broker: host, host:port, or amqps://host for TLS
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDRESS")]
     upstream: String,
     #[command(flatten)]
     pub(super) flags: Flags,
@@ -34,11 +34,10 @@ impl Proxy {
             .ok_or_else(|| Failure::Usage("--upstream should be host, host:port or amqps://host".into()))?;
         flags.check(CommandInputs { uses_tls: upstream.is_tls, ..CommandInputs::default() })?;
         let tls = upstream.is_tls.then(|| flags.tls.connector()).transpose().map_err(Failure::Job)?;
-        let listen = listen.trim_start_matches(':').parse().map_or(listen, |port: u16| format!("127.0.0.1:{port}"));
         let unusable = |error| Failure::Job(format!("cannot listen on {listen}: {error}"));
-        let listener = TcpListener::bind(&listen).map_err(unusable)?;
+        let listener = TcpListener::bind(listen).map_err(unusable)?;
         let address = listener.local_addr().map_err(unusable)?;
-        let is_itself = |target: std::net::SocketAddr| {
+        let is_itself = |target: SocketAddr| {
             target == address
                 || (target.port() == address.port() && target.ip().is_loopback() && address.ip().is_unspecified())
         };

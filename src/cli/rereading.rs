@@ -7,7 +7,7 @@ use clap::{Args, FromArgMatches};
 
 use super::checks::CommandInputs;
 use super::failure::Failure;
-use super::flags::{ContextFlags, FilterFlags, Flags};
+use super::flags::{ContextFlags, FilterFlags, Flags, Resources};
 use super::plan::Setup;
 use super::tls_files::TlsFiles;
 use super::values;
@@ -30,12 +30,8 @@ pub(super) struct RereadingFlags {
     context: ContextFlags,
     #[command(flatten)]
     tls: TlsFiles,
-    /// Threads for the analysis [default: one a core]
-    #[arg(long, value_name = "N", help_heading = "Running", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-    /// Memory to stay within
-    #[arg(long, value_name = "SIZE", help_heading = "Running", default_value = "512M", value_parser = values::memory)]
-    memory: usize,
+    #[command(flatten)]
+    resources: Resources,
     /// No closing summary
     #[arg(long, help_heading = "Running")]
     quiet: bool,
@@ -59,8 +55,7 @@ impl RereadingFlags {
         flags.output.decode = self.decode;
         flags.output.quiet = self.quiet;
         flags.output.time_zone = self.time_zone;
-        flags.running.threads = self.threads;
-        flags.running.memory = self.memory;
+        flags.running.resources = self.resources;
         Ok(flags)
     }
 }
@@ -84,8 +79,7 @@ impl Rereading {
     }
 
     pub(super) fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.flags.running.threads.map_or_else(cores, usize::from)
+        self.flags.running.resources.threads()
     }
 
     /// Shows all records to the observer. Also gives the account of the capture, and that in sentences.

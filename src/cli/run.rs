@@ -200,8 +200,7 @@ impl Run<'_> {
         } else if let Some(greeting) = greeting.filter(|_| !flags.output.quiet) {
             let _ = writeln!(io::stderr(), "{greeting} Ctrl-C stops and gives the summary.");
         }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = flags.running.threads.map_or_else(cores, usize::from);
+        let threads = flags.running.resources.threads();
         let writer = Writer { reports, watch, output, options: report_options.output, is_live };
         let outcome = pipeline::run(source, plan, threads, writer);
         progress.finish_and_clear();

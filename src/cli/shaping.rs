@@ -5,7 +5,7 @@ use clap::ArgMatches;
 use super::checks::without_passwords;
 
 const SWITCHES: [&str; 3] = ["ignore-case", "system", "decode"];
-const WITH_VALUES: [&str; 25] = [
+const WITH_VALUES: [&str; 28] = [
     "exchange",
     "queue",
     "routing-key",
@@ -25,6 +25,9 @@ const WITH_VALUES: [&str; 25] = [
     "time-zone",
     "keylog",
     "cert-user",
+    "cert-san-index",
+    "user-claims",
+    "snapshot",
     "connections",
     "consumers",
     "queues",
@@ -49,4 +52,21 @@ pub(super) fn flags(matches: &ArgMatches, typed: &[String]) -> Vec<(String, Opti
         }
     }
     flags
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Args;
+
+    use super::*;
+    use crate::cli::flags::{ContextFlags, FilterFlags};
+
+    #[test]
+    fn every_filter_and_list_that_works_on_files_is_repeated() {
+        let only_live = ["rules-interval", "rabbitmqctl", "tls-keys"];
+        let command = ContextFlags::augment_args(FilterFlags::augment_args(clap::Command::new("analyze")));
+        for name in command.get_arguments().filter_map(clap::Arg::get_long) {
+            assert!(SWITCHES.contains(&name) || WITH_VALUES.contains(&name) || only_live.contains(&name), "{name}");
+        }
+    }
 }

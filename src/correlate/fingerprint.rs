@@ -75,7 +75,11 @@ pub(crate) fn identify(
             }
             // Brokers turn "not set" into "transient" and back.
             (Property::DeliveryMode, Value::Integer { value: ..2, .. }) => continue,
-            (Property::DeliveryMode | Property::ClusterId, _) => Trait::Structure,
+            (Property::DeliveryMode, mode) => {
+                sums.marks.is_persistent = mode.integer() == Some(2);
+                Trait::Structure
+            }
+            (Property::ClusterId, _) => Trait::Structure,
             (_, value) => {
                 let text = value.text().unwrap_or_default();
                 sums.marks.has_id |=

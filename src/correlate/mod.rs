@@ -58,3 +58,4 @@ mod verdict;
 mod wanted;
 
 pub(crate) use self::linker::{Linker, Options};
+pub(crate) use self::publishes::{lifetime, placing};

@@ -35,7 +35,7 @@ fn is_loose_commit(outcome: Outcome, protocol: Protocol) -> bool {
 }
 
 /// Gives the moments between which a publish entered its queues.
-fn placing(message: &Message, protocol: Protocol, seen: Moment) -> (Moment, Moment) {
+pub(crate) fn placing(message: &Message, protocol: Protocol, seen: Moment) -> (Moment, Moment) {
     let earliest = message.committed_from.unwrap_or(seen);
     let is_timed = !message.outcome_inferred && !is_loose_commit(message.outcome, protocol);
     let answered = message.outcome_after.filter(|_| is_timed).map(|after| seen + after);
@@ -48,7 +48,8 @@ fn placing(message: &Message, protocol: Protocol, seen: Moment) -> (Moment, Mome
     (earliest, if is_unbounded { Moment::NEVER } else { latest })
 }
 
-fn lifetime(message: &Message, identity: Identity) -> Option<Nanos> {
+/// Reads the time to live that the publisher has set.
+pub(crate) fn lifetime(message: &Message, identity: Identity) -> Option<Nanos> {
     if identity.traits.0[Trait::Expiration as usize] == 0 {
         return None;
     }

@@ -25,6 +25,26 @@ pub(crate) enum Limit {
 }
 
 impl Limit {
+    /// Gives its label in the metrics.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Limit::Fragments => "fragments",
+            Limit::Connections => "connections",
+            Limit::Sessions => "sessions",
+            Limit::ReorderedBytes => "reordered-bytes",
+            Limit::UnfinishedBytes => "unfinished-bytes",
+            Limit::KeptBody => "kept-body",
+            Limit::WaitingRecords => "waiting-records",
+            Limit::UnsettledMessages => "unsettled-messages",
+            Limit::LateOutcomes => "late-outcomes",
+            Limit::LinkIndex => "link-index",
+            Limit::IdleQueues => "idle-queues",
+            Limit::Topology => "topology",
+            Limit::Vhosts => "vhosts",
+            Limit::ReportRows => "report-rows",
+        }
+    }
+
     /// Says what reaching the limit cost, in words that follow a count.
     pub(crate) fn consequence(self) -> &'static str {
         match self {

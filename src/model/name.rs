@@ -1,9 +1,7 @@
 //! Strings from the wire. They stay bytes until they are printed.
 
 use std::borrow::{Borrow, Cow};
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::path::Path;

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::decoding::{Decoding, Fault};
 use super::item::{Item, Notice, What};
-use super::table::{
-    Decoded, RawBatch, {self},
-};
+use super::table::{self, Decoded, RawBatch};
 use crate::filter::Inspection;
 use crate::model::{Health, PREFETCH_DISTANCE};
 use crate::topology::Snapshot;

@@ -3,7 +3,7 @@
 use super::picks::Target;
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
 use crate::model::{Form, Message, Name, Properties, Property, Protocol, Record, Table, Value};
-use crate::protocol::client::{LONGEST_NAME, long};
+use crate::protocol::client::{LONGEST_NAME, encode_properties, long};
 
 pub(super) const MARK: &str = "x-replayed";
 
@@ -199,6 +199,5 @@ fn changed(encoded: &[u8], mut fields: Vec<(Property, Option<Vec<u8>>)>) -> Vec<
         start = end;
     }
     fields.sort_by_key(|&(property, _)| property);
-    let flags: u16 = fields.iter().filter(|(_, value)| value.is_some()).map(|(property, _)| property.flag()).sum();
-    flags.to_be_bytes().into_iter().chain(fields.into_iter().filter_map(|(_, value)| value).flatten()).collect()
+    encode_properties(fields)
 }

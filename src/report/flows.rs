@@ -89,7 +89,7 @@ impl Flows {
         let is_publish = message.kind == Kind::Publish;
         // Without a publisher, a stand-in keeps publishes apart from deliveries.
         let stand_in = if is_publish { u64::MAX } else { 0 };
-        let connections = [own.connection, source.map_or(stand_in, |source| source.client.connection)];
+        let connections = [own.naming(), source.map_or(stand_in, |source| source.client.naming())];
         let shortcut = hash((connections, message.route, &message.queue, &message.address));
         let Some(place) = self.shortcuts.get(&shortcut).copied().or_else(|| self.row(record, message, shortcut)) else {
             return;

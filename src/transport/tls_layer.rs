@@ -2,9 +2,7 @@
 
 use super::stored::StoredChunk;
 use super::tcp::{Arrival, Cause, Chunk, Gap, Side};
-use super::tls::{
-    Decryptor, Socket, Vault, {self},
-};
+use super::tls::{self, Decryptor, Socket, Vault};
 use crate::model::{Nanos, Peer, SECOND};
 
 /// A connection waits this long for its key to appear in a key log that is still being written.

@@ -5,13 +5,9 @@
 
 use std::net::SocketAddr;
 
-use super::proxy_header::{
-    ProxyStart, {self},
-};
+use super::proxy_header::{self, ProxyStart};
 use super::tcp::{Arrival, Cause, Chunk, Side};
-use super::tls::{
-    Vault, {self},
-};
+use super::tls::{self, Vault};
 use super::tls_layer::{Cleartext, TlsLayer};
 use super::websocket::{self, Upgrade, WebSocket};
 

@@ -194,6 +194,8 @@ impl<'a> Sender<'a> {
         if let Some(publisher) = self.publisher.take() {
             publisher.close();
         }
+        // Only the next connection can tell whether the broker still blocks.
+        self.is_blocked = false;
         Ok(())
     }
 

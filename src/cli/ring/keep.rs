@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::{byte_count, duration};
+use crate::export::words;
+use crate::model::{Nanos, byte_count, duration};
 
 const LEAST_BYTES: u64 = 2 << 20;
 /// A ring has about this many files, so that deleting one loses little of it.
@@ -38,6 +39,13 @@ pub(in crate::cli) struct Keep {
 }
 
 impl Keep {
+    /// Says which bounds were understood, as `500m` is a time.
+    pub(in crate::cli) fn sentence(self) -> String {
+        let time = self.time.map(|time| format!("the last {}", words::duration(time.as_nanos().min(1 << 62) as Nanos)));
+        let size = self.bytes.map(|bytes| format!("at most {}", words::size(bytes)));
+        format!(" The ring keeps {}.", time.into_iter().chain(size).collect::<Vec<_>>().join(", and "))
+    }
+
     pub(in crate::cli) fn of(bounds: &[Bound]) -> Keep {
         let mut keep = Keep::default();
         for bound in bounds {

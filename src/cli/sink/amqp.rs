@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::flags::{Options, SinkFlags};
-use super::labels::LONGEST_NAME;
 use super::network::{Blockage, JsonLine, Refusal, SinkClient};
 use crate::cli::broker::{Answer, Login, Publisher, Settings};
 use crate::export::Format;
 use crate::model::rabbitmq::exchange_label;
 use crate::model::{OWN_NAME, Property, Value, Warn, printable};
-use crate::protocol::client::{Outgoing, long, short};
+use crate::protocol::client::{LONGEST_NAME, Outgoing, encode_properties, long, short};
 
 /// A broker that has not blocked the connection may be silent for this long. Then the next broker is tried.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
@@ -124,8 +123,7 @@ impl AmqpClient {
             (Property::DeliveryMode, Some(vec![if self.flags.sink_transient { 1 } else { 2 }])),
             (Property::AppId, Some(short(OWN_NAME.as_bytes()))),
         ];
-        let flags: u16 = properties.iter().filter(|(_, value)| value.is_some()).map(|(own, _)| own.flag()).sum();
-        flags.to_be_bytes().into_iter().chain(properties.into_iter().filter_map(|(_, value)| value).flatten()).collect()
+        encode_properties(properties)
     }
 
     fn publish_one(&self, publisher: &mut Publisher, body: &[u8]) -> u64 {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::labels;
-use super::labels::{LONGEST_HEADER, LONGEST_NAME, Template};
+use super::labels::{LONGEST_HEADER, Template};
 use crate::cli::address::variable;
 use crate::cli::tls_files::TlsFiles;
 use crate::export;
 use crate::export::{Picked, pick};
 use crate::model::{Limits, Warn};
+use crate::protocol::client::LONGEST_NAME;
 
 pub(crate) const ZIPKIN_QUEUE: &str = "zipkin";
 

@@ -2,19 +2,15 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use jiff::fmt::rfc2822::DateTimeParser;
-
 use super::flags::Options;
 use super::network::{JsonLine, Refusal, SinkClient};
 use crate::cli::address::{Address, Url, basic_authorization, decoded, variable};
-use crate::cli::http_answer::{Answer, Secrets, start_of_body};
+use crate::cli::http_answer::{Answer, Secrets, may_pass, start_of_body, wait_asked_for};
 use crate::cli::http_proxy::proxy_for;
 use crate::export::Format;
 
 /// The timeout is short enough to try another host within the default `--sink-timeout`.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A wrong `Retry-After` must not silence a live trace for hours.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct HttpClient {
     agent: ureq::Agent,
@@ -51,16 +47,6 @@ fn otlp_headers() -> Vec<(String, String)> {
     let listed = variable("OTEL_EXPORTER_OTLP_TRACES_HEADERS").or_else(|| variable("OTEL_EXPORTER_OTLP_HEADERS"));
     let pairs = listed.iter().flat_map(|listed| listed.split(',')).filter_map(|pair| pair.split_once('='));
     pairs.map(|(name, value)| (name.trim().into(), decoded(value.trim()))).collect()
-}
-
-/// Reads `Retry-After`, which holds seconds or a date.
-fn wait_asked_for(value: &str, now: SystemTime) -> Option<Duration> {
-    let until_date = || {
-        let seconds = DateTimeParser::new().parse_timestamp(value).ok()?.as_second().try_into().ok()?;
-        Duration::from_secs(seconds).checked_sub(now.duration_since(SystemTime::UNIX_EPOCH).ok()?)
-    };
-    let wait = value.parse().ok().map(Duration::from_secs).or_else(until_date)?;
-    Some(wait.min(LONGEST_WAIT))
 }
 
 impl HttpClient {
@@ -113,7 +99,7 @@ impl HttpClient {
         match self.format {
             // OTLP forbids a client to retry any other status.
             Format::Otlp => matches!(status, 429 | 502..=504),
-            _ => matches!(status, 408 | 429 | 500..),
+            _ => may_pass(status),
         }
     }
 
@@ -161,19 +147,5 @@ impl SinkClient for HttpClient {
             }
         }
         Ok(std::mem::take(&mut self.progress).refusal)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date_and_is_bounded() {
-        let seconds = |value| wait_asked_for(value, SystemTime::UNIX_EPOCH).map(|wait| wait.as_secs());
-        assert_eq!(seconds("3"), Some(3));
-        assert_eq!(seconds("Thu, 01 Jan 1970 00:00:07 GMT"), Some(7));
-        assert_eq!(seconds("18446744073709551615"), Some(60));
-        assert_eq!(seconds("soon"), None);
     }
 }

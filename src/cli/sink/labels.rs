@@ -4,8 +4,6 @@ use std::str::FromStr;
 
 use crate::export::Picked;
 
-/// AMQP limits a routing key, and other names, to this length.
-pub(super) const LONGEST_NAME: usize = 255;
 /// A header's value is cut to this length, as all headers have to fit one frame.
 pub(super) const LONGEST_HEADER: usize = 4096;
 

@@ -47,6 +47,11 @@ impl Role {
 }
 
 impl Client {
+    /// Gives a key for what is kept about the connection under its user's name, as a snapshot may name that user later.
+    pub(crate) fn naming(&self) -> u64 {
+        self.connection << 1 | u64::from(self.user.is_some())
+    }
+
     /// Recognises a role by the names that RabbitMQ's plugins give their connections and queues.
     pub(crate) fn role(&self, queue: Option<&[u8]>) -> Option<Role> {
         let name = self.name.as_deref().unwrap_or_default();

@@ -56,6 +56,7 @@ pub(crate) struct Marks {
     pub(crate) shovelled: bool,
     /// The broker's interceptor set the timestamp.
     pub(crate) restamped: bool,
+    pub(crate) is_persistent: bool,
     /// It has a `message_id` or a `correlation_id`.
     pub(crate) has_id: bool,
     /// It asks the delayed-message exchange to hold it back.

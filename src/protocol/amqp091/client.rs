@@ -7,7 +7,7 @@ use super::wire::content::ContentHeader;
 use super::wire::frame::{END, Header, Kind};
 use super::wire::method::{self, Argument, Arguments, Decision};
 use super::wire::spec::Method;
-use crate::model::{Name, OWN_NAME, Protocol, Table, Value};
+use crate::model::{Name, OWN_NAME, Property, Protocol, Table, Value};
 
 pub(crate) const GREETING: &[u8] = b"AMQP\x00\x00\x09\x01";
 pub(crate) const HEADER_LEN: usize = super::wire::frame::HEADER_LEN;
@@ -93,6 +93,20 @@ pub(crate) struct Returned {
     pub(crate) routing_key: Name,
     pub(crate) properties: Vec<u8>,
     pub(crate) body: Vec<u8>,
+}
+
+/// Joins encoded values, which must come in the order of their flags, into the properties of a content header.
+pub(crate) fn encode_properties(values: impl IntoIterator<Item = (Property, Option<Vec<u8>>)>) -> Vec<u8> {
+    let mut flags = 0;
+    let mut encoded = vec![0; 2];
+    for (property, value) in values {
+        if let Some(value) = value {
+            flags |= property.flag();
+            encoded.extend(value);
+        }
+    }
+    encoded[..2].copy_from_slice(&flags.to_be_bytes());
+    encoded
 }
 
 /// Encodes a short string. The callers refuse longer names, so none is cut here.

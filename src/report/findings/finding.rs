@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::kind::FindingKind;
 use crate::filter::Subject;
+use crate::model::rabbitmq::generated_family;
 use crate::model::{Client, Name, Nanos, Record, SECOND, Stamp, printable};
 use crate::report::outages::Outages;
 use crate::report::party::Party;
@@ -90,7 +91,11 @@ pub(crate) struct Finding {
 
 /// Formats a flag and its value for a shell. The result is empty if the value is unknown.
 pub(super) fn flag(name: &str, value: Option<&[u8]>) -> String {
-    let Some(value) = value.map(printable) else { return String::new() };
+    let Some(value) = value else { return String::new() };
+    // Names are taken as globs, and only the broker's made-up ones are meant as such.
+    let is_literal =
+        ["--exchange", "--queue", "--routing-key"].contains(&name) && generated_family(value) != Some(value);
+    let value = if is_literal { globset::escape(&printable(value)) } else { printable(value).into() };
     let quoted = shlex::try_quote(&value).unwrap_or_default();
     if value.starts_with('-') { format!(" {name}={quoted}") } else { format!(" {name} {quoted}") }
 }

@@ -101,7 +101,7 @@ impl Detectors {
     pub(crate) fn unchecked(&self, health: &Health) -> String {
         self.all()
             .filter_map(|detector| detector.unchecked(health))
-.chain(backlogs::unchecked(&self.queues))
+            .chain(backlogs::unchecked(&self.queues))
             .map(|what| format!("Not checked: {what}\n"))
             .collect()
     }

@@ -62,7 +62,7 @@ impl Requests {
             cancelled: Rows::new(limits.report_rows()),
             excused: Recent::new(limits.connections()),
             closed: Recent::new(limits.report_rows()),
-deletions: Recent::new(limits.report_rows()),
+            deletions: Recent::new(limits.report_rows()),
         }
     }
 
@@ -99,7 +99,9 @@ impl Observer for Requests {
             Action::Gap { .. } | Action::Malformed | Action::Unblocked | Action::Resumed(_) => {
                 self.excused.insert(client.connection, record.stamp.moment);
             }
-            Action::ConnectionClose(_) if !self.cancelled.all.is_empty() => self.closed.insert(client.connection, record.stamp.moment),
+            Action::ConnectionClose(_) if !self.cancelled.all.is_empty() => {
+                self.closed.insert(client.connection, record.stamp.moment)
+            }
             Action::QueueDelete(_) => {
                 self.deletions.insert(hash((&client.vhost, queue)), (Party::of(client), record.stamp.moment));
             }
@@ -108,12 +110,13 @@ impl Observer for Requests {
                     evidence: Evidence::of(record),
                     server: client.server,
                     queue: queue.clone(),
-                    connection: client.connection, is_back: false,
+                    connection: client.connection,
+                    is_back: false,
                 };
                 let (_, row) = self.cancelled.entry(subscription, new);
                 row.evidence.add(record.stamp);
-row.connection = client.connection;
-row.is_back = false;
+                row.connection = client.connection;
+                row.is_back = false;
             }
             Action::Consume(_) => {
                 if let Some(row) = self.cancelled.find(subscription) {
@@ -147,12 +150,14 @@ impl Detector for Requests {
                 ..Finding::new(FindingKind::RequestUnanswered, evidence.clone(), text, advice)
             });
         }
-        for Cancelled { evidence, server, queue, connection, .. } in self.cancelled.all.iter().filter(|row| !row.is_back) {
+        for Cancelled { evidence, server, queue, connection, .. } in
+            self.cancelled.all.iter().filter(|row| !row.is_back)
+        {
             let is_recent = |(_, at): &&(Party, Moment)| (*at - evidence.last.moment).abs() <= PATIENCE;
             let deleter = self.deletions.get(&hash((&evidence.vhost, queue))).filter(is_recent).map(|(party, _)| party);
             // A client that leaves does not wait in vain, and brokers of AMQP 1.0 detach its links as it goes.
-let has_left = self.closed.get(connection).is_some_and(|&at| at - evidence.last.moment <= PATIENCE);
-if has_left || deleter == Some(&evidence.party) || evidence.is_explained(context.outages, *server) {
+            let has_left = self.closed.get(connection).is_some_and(|&at| at - evidence.last.moment <= PATIENCE);
+            if has_left || deleter == Some(&evidence.party) || evidence.is_explained(context.outages, *server) {
                 continue;
             }
             let cause = deleter.map_or("Its queue was deleted, or its node went down.".into(), |party| {

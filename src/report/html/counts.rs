@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::embedding::embedded;
 use super::way::{Blur, Way};
 use crate::model::{HashMap, MILLISECOND, Message, Nanos, Outcome, Record, Timestamp};
 use crate::report::queues::Lost;
@@ -192,7 +193,7 @@ impl Counts {
     /// Gives the counts as JSON of at most so many bytes, unless ways without any names take more.
     pub(super) fn embedded(&mut self, bytes: usize) -> String {
         loop {
-            let (text, before) = (super::embedded(&self.json()), self.ways.len());
+            let (text, before) = (embedded(&self.json()), self.ways.len());
             if text.len() <= bytes {
                 return text;
             }

@@ -3,20 +3,23 @@
 //! The page holds exact counts of all messages, a sample of the messages themselves, and the rows of the views.
 
 mod counts;
+mod embedding;
 mod sample;
 mod way;
 
 use serde_json::{Value, json};
 
 use self::counts::Counts;
+use self::embedding::embedded;
 use self::sample::Sample;
+use super::findings::Finding;
+use super::options::Options;
 use super::queues::{Lost, Queues};
 use super::views::consumers::Consumers;
 use super::views::federation::Audit;
 use super::views::journeys::{Cast, Journey, OpenJourneys};
 use super::views::queues::QueueRows;
 use super::views::{Scope, View};
-use super::{Finding, Options};
 use crate::filter::{Filter, Subject};
 use crate::model::{Form, Health, Kind, Message, Record, local_time};
 use crate::outcome::Observer;
@@ -49,11 +52,6 @@ pub(super) struct Page {
     consumers: Box<Consumers>,
     federation: Box<Audit>,
     payload_bytes: usize,
-}
-
-/// Returns JSON that cannot end the script element that holds it.
-fn embedded(value: &Value) -> String {
-    value.to_string().replace('<', "\\u003c")
 }
 
 /// Shortens a list to its room, and counts what it loses.

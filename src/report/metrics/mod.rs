@@ -94,7 +94,7 @@ impl Metrics {
             raise(counter, count(health));
         }
         for (limit, &count) in &health.limits {
-            raise(&self.limits.with_label_values(&[format!("{limit:?}")]), count);
+            raise(&self.limits.with_label_values(&[limit.name()]), count);
         }
     }
 
@@ -105,8 +105,7 @@ impl Metrics {
             _ => (&mut self.deliveries, message.queue.as_deref()),
         };
         let labels = || [client.vhost.as_deref(), name, client.user.as_deref()].map(label);
-        // A snapshot may name the user of a connection that is already counted.
-        let place = family.place(hash((client.connection, client.user.is_some(), name)), record.stamp.moment, labels);
+        let place = family.place(hash((client.naming(), name)), record.stamp.moment, labels);
         (family, place)
     }
 

@@ -39,13 +39,12 @@ impl Cuts {
 
     pub(super) fn observe(&mut self, record: &Record, action: &Action) {
         let key = |sender: Peer| (record.client.connection, sender as u8);
-        let sender_to = |peer: Peer| if peer == Peer::Client { Peer::Broker } else { Peer::Client };
         match action {
             Action::Stalled(stall) if stall.cause == StallCause::Unreachable => {
-                self.since.insert(key(sender_to(stall.peer)), (stall.since, Party::of(&record.client)));
+                self.since.insert(key(stall.peer.other()), (stall.since, Party::of(&record.client)));
             }
             Action::Resumed(stall) if stall.cause == StallCause::Unreachable => {
-                self.since.remove(&key(sender_to(stall.peer)))
+                self.since.remove(&key(stall.peer.other()))
             }
             Action::ConnectionClose(close) => {
                 for sender in [Peer::Client, Peer::Broker] {

@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::model::{
-    Client, Event, Id, MILLISECOND, Message, Moment, Nanos, Outcome, Property, Record, SECOND, Stamp, Trait,
-};
+use crate::correlate::{lifetime, placing};
+use crate::model::{Client, Event, Id, Message, Moment, Nanos, Outcome, Record, Stamp, Trait};
 use crate::report::party::Party;
-
-/// A publish without an answer is taken to be in its queues after this long.
-const PLACING: Nanos = SECOND;
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -58,11 +54,6 @@ pub(super) struct Clearing {
     pub(super) by: Party,
 }
 
-fn lifetime(message: &Message) -> Option<Nanos> {
-    let text = message.properties().text(Property::Expiration)?;
-    Some(str::from_utf8(text).ok()?.parse::<i64>().ok()?.saturating_mul(MILLISECOND))
-}
-
 pub(super) fn copy(record: &Record, message: &Message) -> Arc<Record> {
     Arc::new(Record { client: record.client.clone(), event: Event::Message(Box::new(message.clone())), ..*record })
 }
@@ -71,17 +62,15 @@ impl Entry {
     /// Gives `None` for a message that was not captured whole, as no delivery can be tied to it.
     pub(super) fn of(record: &Record, message: &Message, keeps_copy: bool) -> Option<Entry> {
         let identity = message.identity?;
-        let has_lifetime = identity.traits.0[Trait::Expiration as usize] != 0;
-        let delivery_mode = message.properties().get(Property::DeliveryMode).and_then(|mode| mode.integer());
         let mut entry = Entry {
             stamp: record.stamp,
             client: record.client.clone(),
             channel: message.channel,
             priority: identity.traits.0[Trait::Priority as usize],
             outcome: message.outcome,
-            is_transient: delivery_mode != Some(2),
+            is_transient: !message.marks.is_persistent,
             placed: Moment::NEVER,
-            lifetime: if has_lifetime { lifetime(message) } else { None },
+            lifetime: lifetime(message, identity),
             body: identity.body.key(),
             mark: Mark::None,
             copy: keeps_copy.then(|| copy(record, message)),
@@ -92,9 +81,7 @@ impl Entry {
 
     pub(super) fn settle(&mut self, message: &Message) {
         self.outcome = message.outcome;
-        let is_held_back = message.marks.delayed || (message.transactional && message.outcome != Outcome::Committed);
-        self.placed =
-            if is_held_back { Moment::NEVER } else { self.stamp.moment + message.outcome_after.unwrap_or(PLACING) };
+        (_, self.placed) = placing(message, self.client.protocol, self.stamp.moment);
     }
 
     pub(crate) fn is_confirmed(&self) -> bool {

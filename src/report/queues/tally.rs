@@ -14,7 +14,7 @@ pub(crate) struct Tally {
     pub(crate) redelivered: u64,
     pub(crate) unacked: u64,
     publishers: Rows<(Party, u64)>,
-    /// The latest publisher has this connection, and this place among the publishers.
+    /// The latest publisher has this [naming](Client::naming), and this place among the publishers.
     latest: (u64, usize),
 }
 
@@ -34,9 +34,9 @@ impl Default for Tally {
 impl Tally {
     pub(crate) fn publish(&mut self, client: &Client) {
         self.published += 1;
-        if self.latest.0 != client.connection {
+        if self.latest.0 != client.naming() {
             let (key, _) = self.publishers.entry(Party::key(client), || (Party::of(client), 0));
-            self.latest = (client.connection, self.publishers.place(key).unwrap_or(0));
+            self.latest = (client.naming(), self.publishers.place(key).unwrap_or(0));
         }
         self.publishers.all[self.latest.1].1 += 1;
     }

@@ -169,7 +169,7 @@ impl View for QueueRows {
         }
         let mut header = vec!["QUEUE", "IN", "OUT", "PER SECOND", "GROWTH"];
         header.extend(has_depths.then_some("DEPTH"));
-        header.extend(["WAIT", "READERS", "UNACKED", "FED BY"]);
+        header.extend(["WAIT", "CONSUMERS", "UNACKED", "FED BY"]);
         Sheet {
             text: table(
                 *width,

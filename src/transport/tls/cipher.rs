@@ -2,9 +2,7 @@
 
 use aes::cipher::block_padding::NoPadding;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
-use ring::aead::{
-    Aad, LessSafeKey, Nonce, UnboundKey, {self},
-};
+use ring::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::{hkdf, hmac};
 
 use super::numbering::{self, HEADER_LEN, preamble};

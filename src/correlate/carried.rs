@@ -5,7 +5,7 @@
 
 use twox_hash::XxHash3_64;
 
-use crate::model::{Message, Property, Protocol, Value};
+use crate::model::{Message, Property, Protocol, Value, is_printable_ascii};
 
 /// RabbitMQ puts this in place of the content type of an AMQP 1.0 body that is no data.
 const ENCODED_AMQP: &[u8] = b"message/vnd.rabbitmq.amqp";
@@ -33,8 +33,7 @@ pub(super) struct Carried {
 }
 
 fn is_plain(text: &[u8]) -> bool {
-    text.iter().fold(!text.is_empty(), |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
-        && text.trim_ascii().len() == text.len()
+    text.first().is_some_and(|&first| first != b' ') && text.last() != Some(&b' ') && is_printable_ascii(text)
 }
 
 impl Mark {
@@ -165,17 +164,14 @@ impl Carried {
                 }
                 (_, Value::Table(headers)) => {
                     let mut names = smallvec::SmallVec::<[&[u8]; 8]>::new();
-                    for (name, value) in headers.take(MOST_HEADERS) {
+                    for (name, value) in headers {
                         // Of two headers with one name, either may be the one that is passed on.
-                        if names.contains(&name) {
-                            break;
+                        if names.len() == MOST_HEADERS || names.contains(&name) {
+                            let rest = if is_delivery { Entries::ALL } else { Entries::NONE };
+                            return Carried { headers: rest, labels: rest, ..Carried::UNKNOWN };
                         }
                         names.push(name);
                         has_labels &= carried.add_header(name, value, protocol, is_delivery);
-                    }
-                    if names.len() < headers.count() {
-                        let rest = if is_delivery { Entries::ALL } else { Entries::NONE };
-                        return Carried { headers: rest, labels: rest, ..Carried::UNKNOWN };
                     }
                 }
                 _ => {}

@@ -1,7 +1,7 @@
 //! Chosen keys of each record, as CSV, as text or as smaller JSON lines.
 
 use super::pick::{Picked, pick};
-use crate::json::Object;
+use crate::json::{Object, write_short_ascii};
 use crate::model::printable_text;
 
 pub(crate) const DEFAULT_COLUMNS: &str = "id,event,time,packet,client_ip,client_port,user,vhost,exchange,routing_key,\
@@ -18,15 +18,25 @@ pub(super) fn write_csv(row: &[Picked<'_>], out: &mut Vec<u8>) {
             Picked::Json(number) if number.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
                 out.extend_from_slice(number.as_bytes());
             }
+            Picked::Json(json) if write_word(json.as_bytes(), out) => {}
             _ => write_csv_text(&printable_text(value.text().unwrap_or_default()), out),
         }
     }
     out.push(b'\n');
 }
 
+fn is_numeric(text: &[u8]) -> bool {
+    matches!(text.first(), Some(b'0'..=b'9' | b'.' | b'i' | b'I' | b'n' | b'N')) && !csv_core::is_non_numeric(text)
+}
+
+/// Most strings are the same in CSV as in JSON, and this halves their cost. Says whether this one was written.
+fn write_word(json: &[u8], out: &mut Vec<u8>) -> bool {
+    let [b'"', text @ .., b'"'] = json else { return false };
+    text.first().is_some_and(u8::is_ascii_alphanumeric) && !is_numeric(text) && write_short_ascii(text, out)
+}
+
 fn write_csv_text(text: &str, out: &mut Vec<u8>) {
-    let may_be_number = matches!(text.as_bytes().first(), Some(b'0'..=b'9' | b'.' | b'i' | b'I' | b'n' | b'N'));
-    if may_be_number && !csv_core::is_non_numeric(text.as_bytes()) {
+    if is_numeric(text.as_bytes()) {
         return out.extend_from_slice(text.as_bytes());
     }
     out.push(b'"');

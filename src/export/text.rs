@@ -9,8 +9,8 @@ use super::options::Options;
 use super::words::{PublishedBy, TimesOfDay, duration, party, push_duration, push_route, push_size};
 use crate::json::ToJson;
 use crate::model::{
-    Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record, deaths, printable,
-    printable_text,
+    Body, Category, Client, Command, Event, Field, Kind, Link, Message, Outcome, Record, deaths, is_printable_ascii,
+    printable, printable_text,
 };
 
 const DIM: Style = Style::new().dimmed();
@@ -24,8 +24,9 @@ pub(super) struct Text<'a> {
     /// Each client has two labels: one for its own records, and one for the deliveries of its publishes.
     clients: ByClient<[String; 2]>,
     times: TimesOfDay,
-    /// A cell that has several parts is put together here.
-    cell: String,
+    /// The cells that have several parts are put together here.
+    place: Vec<u8>,
+    measure: String,
 }
 
 /// A terminal with fewer columns than this gets no ports, and an arrow for "from".
@@ -79,9 +80,25 @@ impl LineWriter<'_> {
         if self.color || self.room.is_some() {
             return self.cell_in_terminal(style, width, content);
         }
-        self.out.extend_from_slice(content.as_bytes());
         let padding = if width == 0 { 0 } else { width.saturating_sub(characters(content)) };
-        self.out.resize(self.out.len() + padding + 1, b' ');
+        self.padded(content.as_bytes(), padding);
+    }
+
+    fn padded(&mut self, content: &[u8], padding: usize) {
+        self.out.extend_from_slice(content);
+        // A copy of fixed size needs no call.
+        let end = self.out.len() + padding + 1;
+        self.out.extend_from_slice(&[b' '; Widths::WIDE.client + 1]);
+        self.out.truncate(end);
+    }
+
+    /// Writes a cell with bytes from the wire.
+    fn name(&mut self, width: usize, name: &[u8]) {
+        if self.color || self.room.is_some() || !is_printable_ascii(name) {
+            self.cell(Style::new(), width, &printable(name));
+        } else {
+            self.padded(name, width.saturating_sub(name.len()));
+        }
     }
 
     fn cell_in_terminal(&mut self, style: Style, width: usize, content: &str) {
@@ -95,8 +112,7 @@ impl LineWriter<'_> {
         if self.color {
             let _ = write!(self.out, "{style}{content:width$} {style:#}");
         } else {
-            self.out.extend_from_slice(content.as_bytes());
-            self.out.resize(self.out.len() + width.saturating_sub(len) + 1, b' ');
+            self.padded(content.as_bytes(), width.saturating_sub(len));
         }
     }
 
@@ -134,19 +150,21 @@ impl LineWriter<'_> {
     }
 
     fn message(&mut self, record: &Record, message: &Message, text: &mut Text<'_>) {
-        let cell = &mut text.cell;
-        cell.clear();
+        let width = self.widths.place;
         match (message.kind, &message.queue, &message.address) {
-            (Kind::Deliver | Kind::Get, Some(queue), _) => cell.push_str(&printable(queue)),
-            (_, _, Some(address)) if message.route == 0 => cell.push_str(&printable(address)),
+            (Kind::Deliver | Kind::Get, Some(queue), _) => self.name(width, queue),
+            (_, _, Some(address)) if message.route == 0 => self.name(width, address),
             (kind, ..) => {
+                let place = &mut text.place;
+                place.clear();
                 if kind.is_delivery() {
-                    cell.push_str("? via ");
+                    place.extend_from_slice(b"? via ");
                 }
-                push_route(message.exchange(), message.routing_key(), cell);
+                push_route(message.exchange(), message.routing_key(), place);
+                self.name(width, place);
             }
         }
-        self.cell(Style::new(), self.widths.place, cell);
+        let cell = &mut text.measure;
         cell.clear();
         match (message.link.publisher().and_then(|publisher| record.stamp.measured(publisher)), message.body_size) {
             (Some(publisher), _) => {
@@ -208,6 +226,12 @@ impl LineWriter<'_> {
         if payload_bytes == 0 || message.withheld().is_some() {
             return;
         }
+        let kept = message.kept_body();
+        let start = &kept[..kept.len().min(payload_bytes)];
+        if !self.color && self.room.is_none() && is_printable_ascii(start) {
+            self.out.extend_from_slice(start);
+            return self.out.extend_from_slice(if message.is_cut_at(start.len()) { b"..." } else { b"" });
+        }
         let (body, mut is_cut) = message.body(payload_bytes);
         let mut shown = match body {
             Body::Text(text) => printable_text(text.into()),
@@ -246,7 +270,13 @@ impl LineWriter<'_> {
 
 impl Text<'_> {
     pub(super) fn new(options: &Options) -> Text<'_> {
-        Text { options, clients: ByClient::default(), times: TimesOfDay::default(), cell: String::new() }
+        Text {
+            options,
+            clients: ByClient::default(),
+            times: TimesOfDay::default(),
+            place: Vec::new(),
+            measure: String::new(),
+        }
     }
 
     pub(super) fn write(&mut self, record: &Record, out: &mut Vec<u8>) {

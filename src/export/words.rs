@@ -89,17 +89,18 @@ pub(crate) fn or_unknown(name: Option<&[u8]>) -> Cow<'_, str> {
 
 /// Formats a route as `exchange/key`. Without an exchange, the key is an AMQP 1.0 address and stands alone.
 pub(crate) fn route(exchange: Option<&[u8]>, key: Option<&[u8]>) -> String {
-    let mut text = String::new();
-    push_route(exchange, key, &mut text);
-    text
+    let mut bytes = Vec::with_capacity(64);
+    push_route(exchange, key, &mut bytes);
+    printable(&bytes).into()
 }
 
-pub(crate) fn push_route(exchange: Option<&[u8]>, key: Option<&[u8]>, out: &mut String) {
+/// Appends the bytes of a route, which are yet to be made printable.
+pub(super) fn push_route(exchange: Option<&[u8]>, key: Option<&[u8]>, out: &mut Vec<u8>) {
     if let Some(exchange) = exchange {
-        out.push_str(&printable(exchange_label(exchange)));
-        out.push('/');
+        out.extend_from_slice(exchange_label(exchange));
+        out.push(b'/');
     }
-    out.push_str(&or_unknown(key));
+    out.extend_from_slice(key.unwrap_or(b"?"));
 }
 
 pub(crate) fn user_at(user: Option<&[u8]>, address: impl Display) -> String {

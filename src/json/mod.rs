@@ -5,8 +5,8 @@ mod scalars;
 use std::io::Write;
 use std::net::IpAddr;
 
-pub(crate) use self::scalars::eight_digits;
-use self::scalars::{write_number, write_short_ascii, write_string};
+pub(crate) use self::scalars::{eight_digits, write_short_ascii};
+use self::scalars::{write_number, write_string};
 use crate::model::{Field, Limits, Properties, Table, Value, text};
 
 pub(crate) trait ToJson {

@@ -23,6 +23,12 @@ fn escapes(bytes: u8x32) -> u8x32 {
     bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.min(all(0x1f)).simd_eq(bytes)
 }
 
+/// Sets the highest bit of each byte that is DEL or beyond ASCII.
+#[inline(always)]
+fn above_tilde(bytes: u8x32) -> u8x32 {
+    bytes.saturating_add(u8x32::splat(1))
+}
+
 /// Writes a string of `N` to `2 * N` bytes by copying its first and last `N`. Returns false, and writes nothing, unless
 /// it is ASCII that needs no escaping.
 #[inline(always)]
@@ -33,8 +39,7 @@ fn write_by_ends<const N: usize>(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     both[..N].copy_from_slice(head);
     both[N..2 * N].copy_from_slice(tail);
     let both = u8x32::from(both);
-    // The highest bit is also that of bytes beyond ASCII.
-    if (escapes(both) | both).to_bitmask() != 0 {
+    if (escapes(both) | above_tilde(both)).to_bitmask() != 0 {
         return false;
     }
     let start = out.len();
@@ -44,10 +49,10 @@ fn write_by_ends<const N: usize>(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     true
 }
 
-/// Writes a short ASCII string that needs no escaping, as most names are. For any other it writes nothing and returns
+/// Writes a short string of printable ASCII that needs no escaping, as most names are. For any other it writes nothing and returns
 /// false.
 #[inline(always)]
-pub(super) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+pub(crate) fn write_short_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     match bytes.len() {
         4..=8 => write_by_ends::<4>(bytes, out),
         9..=16 => write_by_ends::<8>(bytes, out),
@@ -61,9 +66,9 @@ fn write_other_ascii(bytes: &[u8], out: &mut Vec<u8>) -> bool {
     let is_plain = match (bytes.first_chunk::<BLOCK>(), bytes.last_chunk::<BLOCK>()) {
         _ if bytes.len() > 2 * BLOCK => false,
         (Some(&head), Some(&tail)) => {
-            [head, tail].map(u8x32::from).iter().all(|&block| (escapes(block) | block).to_bitmask() == 0)
+            [head, tail].map(u8x32::from).iter().all(|&block| (escapes(block) | above_tilde(block)).to_bitmask() == 0)
         }
-        _ => bytes.iter().all(|byte| matches!(byte, b' '..=0x7f) && !matches!(byte, b'"' | b'\\')),
+        _ => bytes.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')),
     };
     if is_plain {
         out.push(b'"');
@@ -187,7 +192,7 @@ mod tests {
             let (mut name, mut out) = (name.into_bytes(), Vec::new());
             let place = place % name.len();
             name[place] = odd;
-            let is_plain = matches!(odd, b' '..=0x7f) && !b"\"\\".contains(&odd);
+            let is_plain = matches!(odd, b' '..=b'~') && !b"\"\\".contains(&odd);
             prop_assert_eq!(write_short_ascii(&name, &mut out), is_plain);
             prop_assert_eq!(out, if is_plain { [b"\"", &name[..], b"\""].concat() } else { Vec::new() });
         }

@@ -28,7 +28,9 @@ pub(crate) use self::globs::Globs;
 pub(crate) use self::hashing::{HashMap, HashSet};
 pub(crate) use self::health::{Health, Limit, Warn};
 pub(crate) use self::limits::{Limits, byte_count, payload_size};
-pub(crate) use self::name::{Name, printable, printable_path, printable_text, steers_terminals, text};
+pub(crate) use self::name::{
+    Name, is_printable_ascii, printable, printable_path, printable_text, steers_terminals, text,
+};
 pub(crate) use self::newest::Newest;
 pub(crate) use self::positioned::FileExt;
 pub(crate) use self::prefetch::{PREFETCH_DISTANCE, claim, prefetch, prefetch_start};

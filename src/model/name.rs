@@ -96,10 +96,21 @@ pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
     printable_text(text(bytes))
 }
 
+/// Checks eight bytes at a time, and the last eight whole. Byte by byte, it would take a tenth of the time of a line.
+#[inline]
+pub(crate) fn is_printable_ascii(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) };
+    let each = |byte| u64::from_ne_bytes([byte; 8]);
+    // A byte's highest bit ends up set if it is above `~` or below the space.
+    let marks = |word: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*word);
+        word | word.wrapping_add(each(1)) | word.wrapping_sub(each(b' '))
+    };
+    bytes.as_chunks().0.iter().fold(marks(last), |all, word| all | marks(word)) & each(0x80) == 0
+}
+
 pub(crate) fn printable_text(text: Cow<'_, str>) -> Cow<'_, str> {
-    // No early exit, so that the compiler checks many bytes at once.
-    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
-    if is_plain || !text.chars().any(steers_terminals) {
+    if is_printable_ascii(text.as_bytes()) || !text.chars().any(steers_terminals) {
         return text;
     }
     let mut out = String::new();
@@ -126,6 +137,17 @@ pub(crate) fn steers_terminals(character: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_unprintable_byte_is_noticed_at_any_place() {
+        for (len, byte) in (1..20).flat_map(|len| (0..=u8::MAX).map(move |byte| (len, byte))) {
+            for (place, filling) in (0..len).flat_map(|place| [(place, b' '), (place, b'~')]) {
+                let mut bytes = vec![filling; len];
+                bytes[place] = byte;
+                assert_eq!(is_printable_ascii(&bytes), matches!(byte, b' '..=b'~'), "{bytes:?}");
+            }
+        }
+    }
 
     #[test]
     fn escapes_and_bad_bytes_become_visible() {

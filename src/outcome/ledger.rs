@@ -48,7 +48,9 @@ impl<T> Ledger<T> {
         let offset = self.entries.front().map_or(0, |&(first, _)| tag.saturating_sub(first)) as usize;
         match self.entries.get(offset) {
             Some(&(found, _)) if found == tag || offset == 0 => offset,
-            _ => self.entries.partition_point(|&(other, _)| other < tag),
+            // Where tags have gaps, the one that is sought is mostly among the oldest.
+            _ => (self.entries.iter().take(4).position(|&(other, _)| other >= tag))
+                .unwrap_or_else(|| self.entries.partition_point(|&(other, _)| other < tag)),
         }
     }
 

@@ -59,7 +59,11 @@ impl<'a> Span<'a> {
     pub(super) fn name(&self) -> String {
         let operation = self.message.kind.name();
         match &self.destination {
-            Some(destination) if !self.is_anonymous => [operation, " ", destination].concat(),
+            Some(destination) if !self.is_anonymous => {
+                let mut name = String::with_capacity(operation.len() + 1 + destination.len());
+                name.extend([operation, " ", destination]);
+                name
+            }
             _ => operation.into(),
         }
     }

@@ -6,6 +6,11 @@ use super::span::{Span, Tag, Tags, service};
 use crate::json::{Digits, Entries, Hex, Object, Put, Shown, ToJson};
 use crate::model::{Client, Kind};
 
+fn lowercase(mut name: String) -> String {
+    name.make_ascii_lowercase();
+    if name.is_ascii() { name } else { name.to_lowercase() }
+}
+
 fn endpoint(service: &str, address: SocketAddr) -> impl ToJson {
     Entries(move |object| {
         object.put("serviceName", service.to_lowercase());
@@ -52,7 +57,7 @@ pub(super) fn write(span: &Span<'_>, endpoints: &[u8], object: &mut Object<'_>) 
         .put_some("parentId", context.parent.map(u64::to_be_bytes).as_ref().map(|parent| Hex(parent)))
         .put("id", Hex(&context.id.to_be_bytes()))
         .put("kind", if message.kind == Kind::Publish { "PRODUCER" } else { "CONSUMER" })
-        .put("name", span.name().to_lowercase())
+        .put("name", lowercase(span.name()))
         .put("timestamp", record.stamp.time.0 / 1000)
         .put_some("duration", message.outcome_after.map(|after| (after / 1000).max(1)))
         .put_rendered(endpoints, |object| put_endpoints(&record.client, object))

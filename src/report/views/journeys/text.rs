@@ -4,9 +4,7 @@ use std::fmt::Write;
 
 use super::journey::{Journey, MessageEvent, Start, Step};
 use crate::export::ByClient;
-use crate::export::words::{
-    PublishedBy, TimesOfDay, assuming, counted, or_unknown, party, push_duration, push_route, route,
-};
+use crate::export::words::{PublishedBy, TimesOfDay, assuming, counted, or_unknown, party, push_duration, route};
 use crate::model::{Link, Outcome, Unlinked, printable_text};
 use crate::report::queues::Fate;
 
@@ -144,7 +142,7 @@ impl Journey {
             text.push_str(words.parties.get(&event.client, party));
             text.push_str(" published ");
         }
-        push_route(self.exchange.as_deref(), self.routing_key.as_deref(), text);
+        text.push_str(&route(self.exchange.as_deref(), self.routing_key.as_deref()));
         text.push_str(", ");
         match &self.start {
             Start::Publish(event, _) => event.push_result(text),

@@ -19,6 +19,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
+      - run: rustup component add llvm-tools
       - run: scripts/dist ${{ matrix.machine }}
       - uses: actions/upload-artifact@v4
         with:

@@ -10,6 +10,7 @@ mod speak;
 
 mod other_protocols;
 
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/suite/tunnel.rs"]
 mod tunnel;
 

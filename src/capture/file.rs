@@ -157,6 +157,7 @@ impl FileReader {
         let mut health = Health::default();
         if let Format::Pcapng(section) = &self.format {
             health.dropped_packets = section.drops();
+            health.scrubbed_files = section.is_scrubbed.into();
         }
         let cause = if self.line_feeds.look_rewritten() { format!(" ({TERMINAL_HINT})") } else { String::new() };
         let sentence =

@@ -33,3 +33,4 @@ pub(crate) use self::savefile::{Savefile, Saving, is_pcapng};
 pub(crate) use self::spool::Spool;
 
 pub(crate) use self::detached::Detached;
+pub(crate) use self::pcapng::SCRUBBED;

@@ -9,6 +9,8 @@ pub(super) const SECTION_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const BIG_ENDIAN_MARK: [u8; 4] = [0x1a, 0x2b, 0x3c, 0x4d];
 /// A block of decryption secrets of this type, which reads `AMQP`, holds a snapshot of the broker.
 pub(super) const SNAPSHOT_SECRETS: u32 = 0x414d_5150;
+/// The section of a scrubbed capture has this comment.
+pub(crate) const SCRUBBED: &str = "Scrubbed by amqp-pcap: bodies, header values and passwords are stand-ins.";
 const OBSOLETE_PACKET: u64 = 2;
 const ISB_OSDROP: OptionCode = OptionCode(7);
 const MOST_INTERFACES: usize = 1 << 16;
@@ -18,6 +20,7 @@ pub(super) struct Section {
     big_endian: bool,
     interfaces: Vec<Interface>,
     earlier_drops: u64,
+    pub(super) is_scrubbed: bool,
 }
 
 struct Interface {
@@ -51,7 +54,8 @@ impl Section {
 
     fn read(&mut self, block: &Block<'_>) -> Option<FileEntry> {
         match block {
-            Block::SectionHeader(_) => {
+            Block::SectionHeader(header) => {
+                self.is_scrubbed |= header.options.iter().any(|option| option.value.starts_with(SCRUBBED.as_bytes()));
                 self.earlier_drops = self.drops();
                 self.interfaces.clear();
             }

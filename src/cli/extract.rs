@@ -21,8 +21,10 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  amqp-pcap extract dump.pcap -F ord-1057 -w order.pcapng         the connections that one order passed
-  amqp-pcap extract dump.pcap -u billing --scrub -w vendor.pcapng  one user's, without passwords and bodies")]
+  The connections that one order passed:
+    amqp-pcap extract dump.pcap -F ord-1057 -w order.pcapng
+  One user's, without passwords and bodies:
+    amqp-pcap extract dump.pcap -u billing --scrub -w vendor.pcapng")]
 pub(super) struct Extract {
     /// pcap or pcapng files, plain, gzip or zstd, in any order
     #[arg(required = true, value_name = "FILE")]
@@ -66,6 +68,7 @@ impl Extract {
         let limits = reading.reports.limits;
         let (mut choice, health, mut lines) = reading.observe(Choice::new(!filter.picks_names(), limits))?;
         choice.has_translations = health.translated_connections > 0;
+        choice.is_scrubbed = health.scrubbed_files > 0;
         if choice.is_overfull {
             return Err(Failure::job("too many connections are selected; narrow the filters, or raise --memory"));
         }
@@ -90,6 +93,9 @@ impl Extract {
         };
         lines.extend(rules.and_then(|rules| rules.remark()));
         lines.extend(sentences(&account, &name, scrub));
+        if health.snapshots > 0 || !reading.flags.context.definitions.is_empty() {
+            lines.push("The broker's bindings, policies and depths are not in it, so it shows fewer losses.".into());
+        }
         if !reading.flags.output.quiet {
             let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
         }

@@ -102,7 +102,7 @@ pub(super) struct FilterFlags {
     /// Messages through this exchange; '' or amq.default is the default exchange
     #[arg(short = 'x', long, value_name = "NAME")]
     pub(super) exchange: Vec<String>,
-    /// Messages delivered by this queue
+    /// Messages delivered by this queue; with --show queues or lost, the queue itself
     #[arg(short, long, value_name = "NAME")]
     pub(super) queue: Vec<String>,
     /// Messages with this routing key
@@ -195,7 +195,7 @@ pub(super) struct Resources {
     /// Threads for the analysis [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Memory to stay within
+    /// The memory from which the limits of all tables and buffers follow
     #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = values::memory)]
     pub(super) memory: usize,
 }

@@ -63,10 +63,13 @@ fn long(command: Command) -> Command {
 /// Lays the help out for the page that these arguments may ask for. The man pages have every flag in full.
 pub(super) fn laid_out(command: Command, asks_for_short: bool) -> Command {
     command.mut_subcommands(|own| {
+        let reads_only_files = ["analyze", "extract", "replay"].contains(&own.get_name());
+        let own = if reads_only_files { own.mut_arg("rules_interval", |arg| arg.hide(true)) } else { own };
         if own.get_arguments().all(|arg| arg.get_long() != Some("show")) {
             return own;
         }
         let help = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help");
+        let help = help.help_heading(None);
         let unused: &[&str] = match own.get_name() {
             "top" => &OTHER_OUTPUTS,
             "analyze" => &["alert", "metrics"],

@@ -48,7 +48,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use self::failure::Failure;
 use crate::model::printable_path;
 
-/// Traces AMQP messages on the wire: who published, who consumed, and what became of each
+/// Traces RabbitMQ's messages on the wire: who published, who consumed, and what became of each
 #[derive(Debug, Parser)]
 #[command(name = "amqp-pcap", version, max_term_width = 100)]
 #[command(after_help = "Start with:

@@ -18,6 +18,7 @@ pub(super) const OTHER_OUTPUTS: [&str; 10] =
   sudo amqp-pcap top any --rabbitmqctl    the broker on this host, right now
   amqp-pcap top dump.pcap                 a capture as a whole")]
 #[command(mut_arg("interface", |arg| arg.index(1).value_name("SOURCE").help("An interface, `any`, or a capture file")))]
+#[command(mut_arg("payload_bytes", |arg| arg.help("How much of each body a journey can show [default: 0]")))]
 pub(super) struct Top {
     #[command(flatten)]
     pub(super) live: Live,

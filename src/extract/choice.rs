@@ -20,6 +20,8 @@ pub(crate) struct Choice {
     takes_any_record: bool,
     /// The capture has some connections under two sets of addresses.
     pub(crate) has_translations: bool,
+    /// The capture was scrubbed before.
+    pub(crate) is_scrubbed: bool,
     /// There were more connections than there is room for.
     pub(crate) is_overfull: bool,
     limits: Limits,
@@ -41,6 +43,7 @@ impl Choice {
             publishes: VecDeque::new(),
             takes_any_record,
             has_translations: false,
+            is_scrubbed: false,
             is_overfull: false,
             limits,
         }

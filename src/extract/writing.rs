@@ -8,7 +8,7 @@ use super::comments::Commentary;
 use super::flows::Flows;
 use super::packets::Visitor;
 use super::survey::{Found, spool_error};
-use crate::capture::{Packet, PcapngWriter};
+use crate::capture::{Packet, PcapngWriter, SCRUBBED};
 use crate::transport::packet::anatomy::{Anatomy, Tcp};
 
 pub(super) struct Writing<'a, W> {
@@ -22,7 +22,8 @@ pub(super) struct Writing<'a, W> {
 
 impl<'a, W: Write> Writing<'a, W> {
     pub(super) fn new(choice: &'a Choice, found: Found, out: W) -> io::Result<Writing<'a, W>> {
-        let mut writer = PcapngWriter::new(out)?;
+        let is_scrubbed = choice.is_scrubbed || found.spool.is_some();
+        let mut writer = PcapngWriter::with_comment(out, is_scrubbed.then_some(SCRUBBED))?;
         if let Some(snapshot) = choice.names.snapshot(choice.connections.values().map(|chosen| &*chosen.client))? {
             writer.snapshot(&snapshot)?;
         }

@@ -112,6 +112,7 @@ health! {
     clock_steps,
     /// These packets were stored without a time.
     untimed_packets,
+    scrubbed_files,
     /// These snapshots of the broker were read.
     snapshots,
     tcp_connections,

@@ -4,6 +4,7 @@ use super::picks::Target;
 use crate::model::rabbitmq::DIRECT_REPLY_TO;
 use crate::model::{Form, Message, Name, Properties, Property, Protocol, Record, Table, Value};
 use crate::protocol::client::{LONGEST_NAME, encode_properties, long};
+use crate::report::unmatched;
 
 pub(super) const MARK: &str = "x-replayed";
 
@@ -32,6 +33,8 @@ pub(super) enum Obstacle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
     ToQueue,
+    MayPushOut,
+    Unroutable,
     LosesCopies,
     LosesUserId,
     LosesReplyTo,
@@ -68,6 +71,8 @@ impl Remark {
     pub(super) fn words(self) -> &'static str {
         match self {
             Remark::ToQueue => "for one queue alone: through the default exchange, with the queue's name as the key.",
+            Remark::MayPushOut => "for a queue with a length limit. If it is still full, they push out older ones.",
+            Remark::Unroutable => "by a route that reached no queue. Bind one first, or give --routing-key-to.",
             Remark::LosesCopies => "without CC and BCC, which would reach other queues.",
             Remark::LosesUserId => {
                 "without user_id, which the broker would refuse; --keep-user-id is for a user with the impersonator tag."
@@ -133,6 +138,8 @@ pub(super) fn prepare(
     }
     let remarks = [
         (queue.is_some(), Remark::ToQueue),
+        (queue.is_some_and(|queue| drops_head(message, queue)), Remark::MayPushOut),
+        (!is_rerouted && queue.is_none() && unmatched::proof(message).is_some(), Remark::Unroutable),
         (loses_copies, Remark::LosesCopies),
         (loses_user_id, Remark::LosesUserId),
         (loses_reply_to, Remark::LosesReplyTo),
@@ -147,6 +154,12 @@ pub(super) fn prepare(
         properties: changed(message.encoded_properties().unwrap_or_default(), changes),
         remarks: remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)).collect(),
     })
+}
+
+fn drops_head(message: &Message, queue: &Name) -> bool {
+    let Some(routing) = &message.routing else { return false };
+    let place = routing.queues.iter().position(|name| name == queue);
+    routing.facts.get().zip(place).is_some_and(|(facts, place)| facts[place].drops_head)
 }
 
 /// Makes the header that says where a message is from.

@@ -9,6 +9,7 @@ use crate::topology::{ListedConsumer, ListedQueue, Lists};
 pub(crate) struct Listing {
     pub(super) consumers: Vec<ListedConsumer>,
     pub(super) queues: Vec<ListedQueue>,
+    has_bindings: bool,
     /// These give places in the two lists.
     by_client: HashMap<(SocketAddr, Name), usize>,
     by_name: HashMap<(Option<Name>, Name), usize>,
@@ -17,7 +18,8 @@ pub(crate) struct Listing {
 
 impl Listing {
     pub(crate) fn of(lists: &Lists) -> Listing {
-        let mut listing = Listing::default();
+        let mut listing =
+            Listing { has_bindings: lists.has_snapshot || !lists.definitions.is_empty(), ..Listing::default() };
         for queue in &lists.queues {
             let place =
                 *listing.by_name.entry((queue.vhost.clone(), queue.name.clone())).or_insert(listing.queues.len());
@@ -36,6 +38,15 @@ impl Listing {
             }
         }
         listing
+    }
+
+    /// Says how the queues of more publishes can be known, or why they are not.
+    pub(super) fn advice_on_bindings(&self) -> &'static str {
+        if self.has_bindings {
+            "Their vhost or exchange is not in the broker's lists, or routes in a way that cannot be followed."
+        } else {
+            "Add --rabbitmqctl, --management URL or --definitions FILE."
+        }
     }
 
     pub(super) fn consumer(&self, client: SocketAddr, queue: &Name) -> Option<&ListedConsumer> {

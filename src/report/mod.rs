@@ -17,7 +17,7 @@ mod queues;
 mod rows;
 mod sheet;
 mod trust;
-mod unmatched;
+pub(crate) mod unmatched;
 mod views;
 mod watching;
 
@@ -232,7 +232,9 @@ impl Reports {
             .began
             .and_then(|began| began.time.known())
             .map(|began| Timestamp::period(began, detectors.queues.now.time));
-        let headline = flows.headline(filter.is_narrow());
+        // In these views, `-q` picks rows and no records.
+        let picks_rows = matches!(show, Show::Queues | Show::Lost) && filter.picks_only_queues();
+        let headline = flows.headline(filter.is_narrow() && !picks_rows);
         let period = period.filter(|_| matches!(show, Show::Summary));
         let mut brief: String = period.iter().chain(&notes).chain(&headline).map(|line| format!("{line}\n")).collect();
         if let Some(inventory) = inventory {

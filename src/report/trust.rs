@@ -134,6 +134,11 @@ impl Trust {
             lines.push(format!("Capture complete: {connections} {how}{failed}, no gaps."));
         }
         let left_out = [
+            (
+                health.scrubbed_files,
+                "file",
+                "scrubbed: bodies and the values of headers are stand-ins, not what was sent.",
+            ),
             (health.paired_legs, "connection", "from a proxy to a broker left out, as each repeats a client's."),
             (health.translated_connections, "connection", "captured before and after NAT, and counted once."),
             (health.health_checks, "health check", "left out: they connect and never log in."),

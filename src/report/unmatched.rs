@@ -3,7 +3,7 @@
 use crate::model::{Coverage, Message, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Proof {
+pub(crate) enum Proof {
     /// None of the known bindings matches.
     Unmatched(Coverage),
     Returned,
@@ -15,7 +15,7 @@ impl Proof {
     }
 }
 
-pub(super) fn proof(message: &Message) -> Option<Proof> {
+pub(crate) fn proof(message: &Message) -> Option<Proof> {
     if message.outcome == Outcome::Returned {
         return (!message.may_pass_despite_return()).then_some(Proof::Returned);
     }

@@ -48,6 +48,8 @@ pub(crate) struct Lists {
     pub(crate) snapshots: Vec<Arc<[u8]>>,
     /// One of those holds TLS keys.
     pub(crate) has_keys: bool,
+    /// A snapshot has been listed, and with it the broker's bindings are known.
+    pub(crate) has_snapshot: bool,
     /// The lists that are being added were made at this time, if that is known.
     pub(crate) listed_at: Option<Timestamp>,
     /// Sentences about what the lists lack.
@@ -73,6 +75,7 @@ impl Lists {
 
     /// Takes the consumers and queues of a snapshot, for the reports.
     pub(crate) fn list(&mut self, snapshot: &Snapshot) {
+        self.has_snapshot = true;
         self.consumers.extend_from_slice(&snapshot.consumers);
         self.queues.extend_from_slice(&snapshot.queues);
     }

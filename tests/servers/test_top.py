@@ -62,14 +62,14 @@ def top(tmp_path_factory):
 def test_keys_lead_from_a_queue_to_a_journey_and_back_to_the_shell(top):
     terminal = top("shopday/late.pcap.zst", *LISTS)
     terminal.shows("whole, to")
-    assert terminal.rows("IN/sv")[0].startswith("analytics.events")
+    assert terminal.rows("IN/s↓")[0].startswith("analytics.events")
     terminal.press("r")
-    assert not terminal.rows("IN/s^")[0].startswith("analytics.events")
+    assert not terminal.rows("IN/s↑")[0].startswith("analytics.events")
     terminal.press("s")
-    terminal.shows("OUT/sv")
+    terminal.shows("OUT/s↓")
 
     terminal.press("/", "b", "i", "l", "l", "Enter")
-    assert [row.split()[0] for row in terminal.rows("OUT/sv") if row] == ["billing.orders"]
+    assert [row.split()[0] for row in terminal.rows("OUT/s↓") if row] == ["billing.orders"]
     terminal.press("Enter")
     terminal.shows("The latest messages of billing.orders")
     terminal.press("Down", "Enter")

@@ -197,6 +197,8 @@ fn mistakes_that_would_pass_in_silence_are_refused_and_show_no_password() {
         assert!(output.status == 2 && !output.stderr.contains("s3cret"), "{}", output.stderr);
     }
     assert_has(&analyze("http://me:s3cret@127.0.0.1:1").stderr, "cannot read http:***@127.0.0.1:1");
+    assert_has(&command(&["analyze", "amqp://me:s3 cret@mq"], Vec::new()).stderr, "cannot read amqp:***@mq");
+    assert_has(&command(&["live", "none", "-w", "dump.pcapng.gz"], Vec::new()).stderr, "needs a plain file");
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn shell_blocks_use_real_flags() {
         for line in blocks.flat_map(str::lines) {
             let words = shlex::split(line).unwrap_or_default();
             let is_start = |pair: &[String]| {
-                pair[0] == "amqp-pcap" && ["analyze", "live", "proxy", "extract", "replay"].contains(&&*pair[1])
+                pair[0] == "amqp-pcap"
+                    && ["analyze", "live", "top", "proxy", "extract", "replay", "snapshot"].contains(&&*pair[1])
             };
             let Some(start) = words.windows(2).position(is_start) else { continue };
             let own = words[start + 1..].iter().map(String::as_str).take_while(|word| !["|", ">", "&"].contains(word));
@@ -37,4 +38,24 @@ fn shell_blocks_use_real_flags() {
         }
     }
     assert!(checked > 10);
+}
+
+#[test]
+fn links_lead_to_files_and_headings_that_exist() {
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|own: char| !own.is_alphanumeric() && !"-_".contains(own), "")
+    };
+    for page in pages() {
+        for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            assert!(target.exists(), "{}: {}", page.display(), &found[0]);
+            if let Some(wanted) = found.get(2) {
+                let text = std::fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter(|line| line.starts_with('#'));
+                assert!(headings.any(|own| anchor(own) == wanted.as_str()), "{}: {}", page.display(), &found[0]);
+            }
+        }
+    }
 }

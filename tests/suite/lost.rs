@@ -99,6 +99,9 @@ fn expiry_and_a_length_limit_lose_messages_unless_they_are_dead_lettered() {
 
     let (talk, _) = published(&[number("x-max-length", 2)], 0, &["a", "b", "c"]);
     assert_eq!(lost(&talk), json!([["a", "jobs", "pushed-out", "likely"]]));
+    let text = analyze_pcap(talk.pcap(), "--show lost -q jobs");
+    let columns: Vec<_> = text.stdout.lines().map(|line| line.find("QUEUE").or(line.find("jobs"))).collect();
+    assert!(columns.len() == 2 && columns[0] == columns[1] && !text.stderr.contains("matched"), "{}", text.stdout);
 
     let (talk, _) =
         published(&[number("x-max-length", 2), text_entry("x-dead-letter-exchange", "dead")], 0, &["a", "b", "c"]);

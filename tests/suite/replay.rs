@@ -98,5 +98,17 @@ fn a_loss_that_is_only_likely_needs_its_own_flag() {
     let output = replay(&talk.pcap(), "--lost");
     assert!(listed(&output).is_empty());
     assert_has(&output.stderr, "1 message only likely lost, and left out");
-    assert_eq!(listed(&replay(&talk.pcap(), "--lost --likely --routing-key-to order")), ["x/ordr => x/order 4B"]);
+    assert_has(&replay(&talk.pcap(), "--lost --likely").stderr, "1 by a route that reached no queue");
+    let mended = replay(&talk.pcap(), "--lost --likely --routing-key-to order");
+    assert_eq!(listed(&mended), ["x/ordr => x/order 4B"]);
+    assert!(!mended.stderr.contains("reached no queue"));
+}
+
+#[test]
+fn a_replay_of_stand_ins_says_so() {
+    let [input, scrubbed] = [saved(""), saved("")];
+    std::fs::write(&input, fanned_out().pcap()).unwrap();
+    command(&["extract", input.to_str().unwrap(), "--scrub", "-w", scrubbed.to_str().unwrap()], Vec::new());
+    assert_has(&replay(&std::fs::read(&scrubbed).unwrap(), "").stderr, "1 file scrubbed: bodies");
+    assert!(!replay(&fanned_out().pcap(), "").stderr.contains("scrubbed"));
 }

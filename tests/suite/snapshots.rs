@@ -160,3 +160,31 @@ fn the_command_is_split_into_words_and_sees_no_shell() {
     let to_screen = command(&["snapshot", "--rabbitmqctl", "false", "--tls-keys", "-o", "-"], Vec::new());
     assert_eq!((missing.status, to_screen.status), (1, 2));
 }
+
+#[test]
+fn a_user_whom_a_later_snapshot_names_is_named_in_the_summary_and_the_queues() {
+    let mut talk = Talk::default();
+    let alice = talk.unseen(|talk| talk.login("alice").id);
+    talk.on(alice).publish("", "q", "before").wait(5000);
+    let earlier = talk.packets(|| 1448).len();
+    talk.on(alice).publish("", "q", "after");
+
+    let block = |kind: u32, head: &[u32], data: &[u8]| {
+        let len = (12 + size_of_val(head) + data.len().next_multiple_of(4)) as u32;
+        let mut block: Vec<u8> = [kind, len].iter().chain(head).flat_map(|word| word.to_le_bytes()).collect();
+        block.extend(data);
+        block.resize(len as usize - 4, 0);
+        [block, len.to_le_bytes().into()].concat()
+    };
+    let mut file = [block(0x0a0d_0d0a, &[0x1a2b_3c4d, 1, u32::MAX, u32::MAX], b""), block(1, &[1, 0], b"")].concat();
+    for (place, packet) in talk.packets(|| 1448).iter().enumerate() {
+        if place == earlier {
+            let lists = std::fs::read(snapshot(3, broker(0, &[]))).unwrap();
+            file.extend(block(10, &[u32::from_be_bytes(*b"AMQP"), lists.len() as u32], &lists));
+        }
+        let len = packet.bytes.len() as u32;
+        file.extend(block(6, &[0, (packet.micros >> 32) as u32, packet.micros as u32, len, len], &packet.bytes));
+    }
+    assert_has(&analyze_pcap(file.clone(), "--show summary").stdout, "alice@10.0.1.1");
+    assert_has(&analyze_pcap(file, "--show queues --json").stdout, "\"user\":\"alice\"");
+}

@@ -20,10 +20,14 @@ use crate::report::Show;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  amqp-pcap replay dump.pcap --definitions defs.json --lost --to amqp://me@mq1     what was lost, and where it would go
-  amqp-pcap replay dump.pcap -k ordr.created --routing-key-to order.created        what a mended key would send
-  amqp-pcap replay dump.pcap -q jobs --outcome rejected --to amqp://me@mq1 --yes   put rejected jobs back
-  amqp-pcap replay dump.pcap --speed 1 --to amqp://localhost --yes                 the same traffic, on a test broker")]
+  What was lost, and where it would go:
+    amqp-pcap replay dump.pcap --definitions defs.json --lost --to amqp://me@mq1
+  What a mended key would send:
+    amqp-pcap replay dump.pcap -k ordr.created --routing-key-to order.created
+  Put rejected jobs back:
+    amqp-pcap replay dump.pcap -q jobs --outcome rejected --to amqp://me@mq1 --yes
+  The same traffic, on a test broker:
+    amqp-pcap replay dump.pcap --speed 1 --to amqp://localhost --yes")]
 pub(super) struct Replay {
     /// pcap or pcapng files, plain, gzip or zstd, in any order
     #[arg(required = true, value_name = "FILE")]

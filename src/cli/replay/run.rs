@@ -82,6 +82,7 @@ pub(super) fn send(
     lines.extend((is_needed && !is_done).then(|| format!("The same command sends the rest. The state is in {name}.")));
     let kept = progress.finish(is_needed).map_err(unusable);
     if is_success {
+        lines.push("All have arrived. The same command would send them all again.".into());
         say(&lines);
         return kept.map(|()| ExitCode::SUCCESS);
     }

@@ -24,9 +24,21 @@ pub(super) fn bars(width: u16) -> usize {
     }
 }
 
-fn findings(state: &State) -> Text<'_> {
-    let mut lines: Vec<Line<'_>> =
-        state.findings.iter().take(SHOWN_FINDINGS).map(|(line, _)| line.trim_end().red().into()).collect();
+/// Shows where a text is cut, so that half an address is not taken for a whole one.
+fn fitted(text: &str, width: u16) -> String {
+    if text.chars().count() <= width.into() {
+        return text.into();
+    }
+    text.chars().take(width.saturating_sub(1).into()).chain(['…']).collect()
+}
+
+fn findings(state: &State, width: u16) -> Text<'_> {
+    let mut lines: Vec<Line<'_>> = state
+        .findings
+        .iter()
+        .take(SHOWN_FINDINGS)
+        .map(|(line, _)| fitted(line.trim_end(), width).red().into())
+        .collect();
     match state.findings.len() {
         0 => lines.push("No findings.".green().into()),
         1..=SHOWN_FINDINGS => {}
@@ -57,7 +69,7 @@ fn table(frame: &mut Frame<'_>, area: Rect, state: &mut State) {
     let aligned =
         |place: usize, text: String| if is_number(place) { Line::from(text).right_aligned() } else { Line::from(text) };
     let title = |(place, name): (usize, &&str)| {
-        let arrow = if is_number(place) == is_reversed { "^" } else { "v" };
+        let arrow = if is_number(place) == is_reversed { "↑" } else { "↓" };
         aligned(place, format!("{name}{}", if place == sorted { arrow } else { "" }))
     };
     let width = |(place, name): (usize, &&str)| match place {
@@ -66,17 +78,20 @@ fn table(frame: &mut Frame<'_>, area: Rect, state: &mut State) {
         0 => Constraint::Fill(3),
         _ => Constraint::Fill(2),
     };
+    let areas = Layout::horizontal(columns.iter().enumerate().map(width)).spacing(1).split(area);
     let row = |line: &crate::report::Line| {
-        Row::new(line.cells.iter().enumerate().map(|(place, cell)| aligned(place, cell.text.clone())))
+        let cells = line.cells.iter().enumerate();
+        Row::new(cells.map(|(place, cell)| aligned(place, fitted(&cell.text, areas[place].width))))
     };
-    let table = Table::new(state.lines.iter().map(row), columns.iter().enumerate().map(width))
+    let table = Table::new(state.lines.iter().map(row), areas.iter().map(|area| area.width))
         .header(Row::new(columns.iter().enumerate().map(title)).bold())
         .row_highlight_style(Style::new().reversed());
     frame.render_stateful_widget(table, area, &mut state.cursor);
 }
 
 pub(super) fn draw(frame: &mut Frame<'_>, state: &mut State, source: &str, warning: Option<&str>) {
-    let heights = [1, findings(state).height() as u16, 1].map(Constraint::Length);
+    let width = frame.area().width;
+    let heights = [1, findings(state, width).height() as u16, 1].map(Constraint::Length);
     let rest = [Constraint::Fill(1), Constraint::Length(warning.is_some().into()), Constraint::Length(1)];
     let [top, alarms, title, body, warned, bottom] =
         Layout::vertical(heights.into_iter().chain(rest)).areas(frame.area());
@@ -85,7 +100,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, state: &mut State, source: &str, warni
         Line::from_iter([paused.yellow().bold(), source.bold(), "  ".into(), state.status.as_str().into()]),
         top,
     );
-    frame.render_widget(findings(state), alarms);
+    frame.render_widget(findings(state, width), alarms);
     frame.render_widget(warning.unwrap_or_default().yellow(), warned);
     let keys = match state.page() {
         Page::Table if state.is_typing => "Type to search  Enter keep  Esc clear",

@@ -41,10 +41,10 @@ impl Tab {
     /// The last column is the chart.
     pub(crate) fn columns(self) -> &'static [&'static str] {
         match self {
-            Tab::Queues => &["QUEUE", "IN/s", "OUT/s", "GROWTH", "WAIT", "UNACKED", "CONSUMERS", "IN, LATELY"],
-            Tab::Publishers => &["CLIENT", "EXCHANGE", "SENT/s", "SENT", "CONFIRM", "FAILED", "SENT, LATELY"],
-            Tab::Consumers => &["CLIENT", "QUEUE", "GOT/s", "ACK", "UNACKED", "REFUSED", "GOT, LATELY"],
-            Tab::Connections => &["CLIENT", "NAME", "SENT/s", "GOT/s", "STATE", "BOTH, LATELY"],
+            Tab::Queues => &["QUEUE", "IN/s", "OUT/s", "GROWTH", "WAIT", "UNACKED", "CONSUMERS", "IN CHART"],
+            Tab::Publishers => &["CLIENT", "EXCHANGE", "SENT/s", "SENT", "CONFIRM", "FAILED", "CHART"],
+            Tab::Consumers => &["CLIENT", "QUEUE", "GOT/s", "ACK", "UNACKED", "REFUSED", "CHART"],
+            Tab::Connections => &["CLIENT", "NAME", "SENT/s", "GOT/s", "STATE", "CHART"],
         }
     }
 }

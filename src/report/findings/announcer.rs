@@ -76,7 +76,8 @@ impl Finding {
             FindingKind::MessagesLost | FindingKind::QueueGrowing | FindingKind::NoConsumer => None,
             _ => Some(&self.evidence.party),
         };
-        let cause = (self.kind != FindingKind::QueueGrowing).then_some(self.advice);
+        // The first sentence of the advice follows from the cause, and the rest from the certainty.
+        let cause = self.advice.split('.').next().filter(|_| self.kind != FindingKind::QueueGrowing);
         hash((self.kind, party, &self.evidence.vhost, &self.queue, &self.exchange, cause))
     }
 

@@ -34,8 +34,9 @@ pub(super) fn unchecked(account: &Queues) -> Option<String> {
     let is_long = account.began.is_some_and(|began| account.now.moment - began.moment >= UNREAD);
     (account.unrouted_publishes > 0 && (is_long || !account.outages.all.is_empty())).then(|| {
         format!(
-            "whether {} piled up or got lost, as their queues are not all known.\n  Add --management URL or --definitions FILE.",
-            counted(account.unrouted_publishes, "publish")
+            "whether {} piled up or got lost, as their queues are not all known.\n  {}",
+            counted(account.unrouted_publishes, "publish"),
+            account.listing.advice_on_bindings()
         )
     })
 }
@@ -186,8 +187,11 @@ fn unread(account: &Queues, queue: &Queue, name: &Name) -> Option<Finding> {
     }
     let (party, fed_by) = feeder(queue)?;
     let text = format!("{name} has no consumer, and got {} in {}. {fed_by}", counted(count, "message"), duration(span));
-    let advice =
-        "Start its consumer. If nobody needs it, delete the queue or give it a length limit, as it fills the broker.";
+    let advice = if queue.facts.drops_head || queue.facts.time_to_live.is_some() {
+        "Start its consumer. Until then its limit drops messages, which --show lost lists."
+    } else {
+        "Start its consumer. If nobody needs it, delete the queue or give it a length limit, as it fills the broker."
+    };
     Some(Finding {
         // A consumer may have come since the broker counted, at a node that is not captured.
         is_certain: counted_by_broker.is_some() && account.has_deliveries,

@@ -199,3 +199,14 @@ impl Finding {
         row
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggested_name_matches_only_itself() {
+        assert_eq!(flag("--routing-key", Some(b"a.*")), " --routing-key 'a.[*]'");
+        assert_eq!(flag("--queue", Some(b"amq.gen-*")), " --queue 'amq.gen-*'");
+    }
+}

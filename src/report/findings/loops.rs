@@ -30,6 +30,8 @@ struct Suspect {
     evidence: Evidence,
     /// The link to that publisher assumes this. It is `None` if the publisher is unknown.
     assumes: Option<Assumptions>,
+    /// Its deliveries are tied to one publish.
+    is_tied: bool,
     queue: Option<Name>,
     exchange: Option<Name>,
     /// Identical messages cannot always be told apart. There were at least as many as began, or ended.
@@ -75,6 +77,7 @@ impl Loops {
             Suspect {
                 assumes: agreed.as_ref().map(|_| message.link.assumes()),
                 evidence: Evidence { party: agreed.unwrap_or(own.party.clone()), ..own },
+                is_tied: source.is_some(),
                 queue: message.queue.clone(),
                 exchange: message.exchange().map(Name::from),
                 began: 0,
@@ -148,10 +151,12 @@ impl Detector for Loops {
             );
             let advice = "Reject what cannot be processed without requeueing it, to a dead-letter exchange, \
                           or set a delivery limit.";
+            // Without its publish, each delivery would be a journey of its own.
+            let view = if worst.is_tied { "--show journeys" } else { "--by fingerprint,user,client_ip" };
             findings.push(Finding {
                 queue: worst.queue.clone(),
                 exchange: worst.exchange.clone(),
-                next: flag("--queue", worst.queue.as_deref()) + " --outcome requeued,rejected --show journeys",
+                next: flag("--queue", worst.queue.as_deref()) + " --outcome requeued,rejected " + view,
                 ..Finding::new(FindingKind::RedeliveryLoop, Evidence { count, ..worst.evidence.clone() }, text, advice)
             });
         }

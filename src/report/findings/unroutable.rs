@@ -105,7 +105,7 @@ impl Route {
                 "matched no binding of the definitions, and none was delivered. \
                  Without `mandatory` the broker drops them, and still confirms.",
                 "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
-                 Definitions lack exclusive queues; to be sure, watch live with --management URL.",
+                 Definitions lack exclusive queues; to be sure, watch live with --rabbitmqctl or --management URL.",
             ),
             Proof::Unmatched(Coverage::Whole) => (
                 "matched none of the broker's bindings. Without `mandatory` the broker drops them, and still confirms.",
@@ -116,7 +116,7 @@ impl Route {
                 "matched no binding seen, and none was delivered. \
                  Without `mandatory` the broker drops them, and still confirms.",
                 "Correct the routing key or bind a queue for it, and publish with `mandatory`. \
-                 To be surer, add --management URL or --definitions FILE.",
+                 To be surer, add --rabbitmqctl, --management URL or --definitions FILE.",
             ),
         };
         let nearest = self.nearest.as_ref().map(|key| format!(" Nearest binding: {key}")).unwrap_or_default();
@@ -182,7 +182,7 @@ impl Detector for Unroutable {
         let remedy = if health.unread_connections > 0 {
             "Clients whose traffic was not read may have bound queues for them."
         } else {
-            "Add --management URL or --definitions FILE."
+            "Add --rabbitmqctl, --management URL or --definitions FILE."
         };
         (count > 0).then(|| {
             format!(

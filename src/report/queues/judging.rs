@@ -128,7 +128,7 @@ impl Queues {
         // A message past its own expiration is never delivered, wherever it stands in the queue.
         let is_expired = is_older(facts.time_to_live, margin) || is_older(entry.lifetime, margin);
         let (cause, stamp, evidence) = match entry.mark {
-            Mark::PushedOut(by) => (Cause::PushedOut, by, "this later publish found the queue full"),
+            Mark::PushedOut(by) => (Cause::PushedOut, by, "a later publish found the queue full"),
             Mark::Cleared { is_certain: true, .. } => return None,
             _ if is_expired && entry.placed <= end.moment => {
                 (Cause::Expired, end, "its time to live had passed by this packet")

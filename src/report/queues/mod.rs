@@ -222,7 +222,7 @@ impl Queues {
     fn lost_in_failovers(&self) -> Vec<Lost> {
         let Some((audit, entries)) = self.federation.as_deref() else { return Vec::new() };
         let lost = |(queue, id, overtaker): (&Name, Id, Stamp)| {
-            let evidence = "this later publish arrived downstream, and it never did";
+            let evidence = "a later publish arrived downstream, and it never did";
             let loss = Loss::new(Cause::Failover, false, overtaker, evidence);
             Some(Lost { id, entry: entries.get(&id)?.clone(), queue: Some(queue.clone()), loss })
         };

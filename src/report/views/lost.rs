@@ -15,20 +15,22 @@ use crate::report::sheet::Sheet;
 
 const SHOWN_BODY_BYTES: usize = 20;
 const MOST_NOTES: usize = 12;
+const HEADER: [&str; 5] = ["PUBLISHED", "CAUSE", "CLIENT", "QUEUE", "MESSAGE"];
+/// A longer name shifts only its own line.
+const WIDEST_COLUMN: usize = 48;
 
 pub(crate) struct LostRows {
     /// It is `None` if text is written.
     jsonl: Option<Jsonl>,
     payload_bytes: usize,
-    has_header: bool,
+    /// These lines of text wait until their columns have been measured.
+    lines: Vec<[String; 5]>,
+    /// The columns only grow. They are 0 until the header has been written.
+    widths: [usize; 5],
     totals: Rows<Losses>,
 }
 
 impl Observer for LostRows {}
-
-fn line([time, queue, cause, publisher, message]: [&str; 5]) -> String {
-    format!("{time:<12}  {cause:<16}  {publisher:<22}  {queue:<18}  {message}").trim_end().to_string() + "\n"
-}
 
 impl Loss {
     pub(in crate::report) fn certainty(&self) -> &'static str {
@@ -47,7 +49,13 @@ impl Loss {
 impl LostRows {
     pub(crate) fn new(output: &export::Options, capacity: usize) -> LostRows {
         let jsonl = (output.format != Format::Text).then(|| Jsonl::new(output));
-        LostRows { jsonl, payload_bytes: output.payload_bytes, has_header: false, totals: Rows::new(capacity) }
+        LostRows {
+            jsonl,
+            payload_bytes: output.payload_bytes,
+            lines: Vec::new(),
+            widths: [0; 5],
+            totals: Rows::new(capacity),
+        }
     }
 
     /// Names a message by its id, or else by the start of its body.
@@ -78,15 +86,28 @@ impl LostRows {
             sheet.rows.push(row);
             return;
         }
-        if !std::mem::replace(&mut self.has_header, true) {
-            sheet.text += &line(["PUBLISHED", "QUEUE", "CAUSE", "CLIENT", "MESSAGE"]);
-        }
         let place = queue
             .as_ref()
             .map_or_else(|| format!("({})", route(message.exchange(), message.key_or_address())), ToString::to_string);
         let party = Party::of(&record.client).to_string();
-        sheet.text +=
-            &line([&record.stamp.time.time_of_day(), &place, &loss.words(), &party, &self.label(record, message)]);
+        self.lines.push([record.stamp.time.time_of_day(), loss.words(), party, place, self.label(record, message)]);
+    }
+
+    fn lay_out(&mut self, text: &mut String) {
+        if self.widths[0] == 0 && !self.lines.is_empty() {
+            self.lines.insert(0, HEADER.map(String::from));
+        }
+        for line in &self.lines {
+            for (width, cell) in self.widths.iter_mut().zip(line) {
+                *width = cell.chars().count().min(WIDEST_COLUMN).max(*width);
+            }
+        }
+        for line in self.lines.drain(..) {
+            let cells: Vec<String> =
+                line.iter().zip(self.widths).map(|(cell, width)| format!("{cell:<width$}")).collect();
+            text.push_str(cells.join("  ").trim_end());
+            text.push('\n');
+        }
     }
 }
 
@@ -112,6 +133,7 @@ impl View for LostRows {
         for lost in &scope.queues.evicted {
             self.write(lost, scope, &mut sheet);
         }
+        self.lay_out(&mut sheet.text);
         sheet
     }
 
@@ -123,6 +145,7 @@ impl View for LostRows {
         for lost in &lost {
             self.write(lost, scope, &mut sheet);
         }
+        self.lay_out(&mut sheet.text);
         self.totals.all.sort_by_key(|losses| std::cmp::Reverse(losses.count));
         sheet.notes = self.totals.all.iter().take(MOST_NOTES).map(note).collect();
         if self.totals.all.is_empty() {
@@ -143,22 +166,22 @@ impl View for LostRows {
             }
         }
         if waiting > 0 {
-            sheet
-                .notes
-                .push(format!("Not listed: {} that may still wait; see --show queues.", counted(waiting, "message")));
+            sheet.notes.push(format!(
+                "Not listed: {} that may still wait, unless purged outside AMQP; see --show queues.",
+                counted(waiting, "message")
+            ));
         }
         if unknown > 0 {
             sheet.notes.push(format!(
-                "Not listed: {} whose end the capture does not show. A consumer elsewhere, a policy, a gap \
-                 or an identical message may account for each.",
+                "Not listed: {} whose end the capture does not show. A consumer elsewhere, a policy, a purge \
+                 by rabbitmqctl or the management page, a gap or an identical message may account for each.",
                 counted(unknown, "message")
             ));
         }
         if account.unrouted_publishes > 0 {
             let count = counted(account.unrouted_publishes, "publish");
-            sheet.notes.push(format!(
-                "The queues of {count} are not all known, so more may be lost. Add --management URL or --definitions FILE."
-            ));
+            let advice = account.listing.advice_on_bindings();
+            sheet.notes.push(format!("The queues of {count} are not all known, so more may be lost. {advice}"));
         }
         sheet
     }

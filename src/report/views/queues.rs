@@ -96,19 +96,29 @@ impl<'a> QueueRow<'a> {
     }
 }
 
-fn notes(account: &Queues, rows: &[QueueRow<'_>]) -> Vec<String> {
+fn notes(account: &Queues, rows: &[QueueRow<'_>], is_filtered: bool) -> Vec<String> {
     let mut notes = Vec::new();
+    if is_filtered && rows.iter().any(|row| row.growth.is_some()) {
+        notes.push("The growth is that of the whole capture, whatever the filters.".into());
+    }
+    if let Some(time) = rows.iter().filter_map(|row| row.depth?.1).max() {
+        notes
+            .push(format!("The depth is what the broker listed at {}, and does not follow the traffic.", time.clock()));
+    }
     let lost: u64 = rows.iter().map(|row| row.lost).sum();
     if lost > 0 {
         notes.push(format!("The growth leaves out {}; --show lost lists them.", counted(lost, "lost message")));
     }
     if account.unrouted_publishes > 0 {
         let count = counted(account.unrouted_publishes, "publish");
-        notes.push(format!("The queues of {count} are not all known, so more may have come in. Add --management URL or --definitions FILE."));
+        let advice = account.listing.advice_on_bindings();
+        notes.push(format!("The queues of {count} are not all known, so more may have come in. {advice}"));
     }
     if account.unnamed_deliveries > 0 {
         let count = counted(account.unnamed_deliveries, "delivery");
-        notes.push(format!("The queue of {count} is not known (?). Add --management URL or --consumers FILE."));
+        notes.push(format!(
+            "The queue of {count} is not known (?). Add --rabbitmqctl, --management URL or --consumers FILE."
+        ));
     }
     notes
 }
@@ -178,7 +188,7 @@ impl View for QueueRows {
             ),
             rows: rows.iter().map(|row| row.json(seconds)).collect(),
             left_out: account.rows.left_out,
-            notes: notes(account, &rows),
+            notes: notes(account, &rows, !shows_idle),
         }
     }
 }

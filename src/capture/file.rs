@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::batch::{BATCH_BYTES, Batch, Packet};
 use super::entry::{EntryError, FileEntry};
 use super::{pcap, pcapng};
-use crate::model::{Health, Nanos, prefetch_start, printable_path};
+use crate::model::{Health, Nanos, printable_path};
 
 type Reader = Box<dyn Read + Send>;
 
@@ -197,8 +197,6 @@ impl FileReader {
         batch.packets.reserve(self.filled / 256);
         loop {
             let input = &self.buffer[at..self.filled];
-            // Each header is found only through the one before it, so their cache misses would add up.
-            prefetch_start(input.get(2048..).unwrap_or_default(), 384);
             let found = match &mut self.format {
                 Format::Pcap(header) => header.next(input),
                 Format::Pcapng(section) => section.next(input),

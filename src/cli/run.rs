@@ -23,7 +23,7 @@ use super::watch::Watch;
 use crate::capture::Source;
 use crate::export::words::wrapped;
 use crate::export::{self, Format, Part};
-use crate::model::{Health, Timestamp, prefetched};
+use crate::model::{Health, Timestamp};
 use crate::pipeline::{self, Consumer, Pace, Rendered};
 use crate::report::{Conclusion, Reports, Sheet, Show};
 
@@ -242,7 +242,7 @@ struct Writer {
 impl Consumer for Writer {
     fn take(&mut self, Rendered { records, parts }: Rendered) -> io::Result<()> {
         let mut reports = lock(&self.reports);
-        for record in prefetched(&records) {
+        for record in &records {
             reports.observe(record);
         }
         let sheets = [

@@ -1,5 +1,5 @@
 //! A hash table for the publishes that have no twin. It is larger than the processor's cache, and unlike the
-//! usual ones can fetch an entry ahead of its use.
+//! usual ones can fetch an entry ahead of its use. With hashbrown, a large capture takes 2 to 6% longer.
 
 use std::hash::BuildHasher;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::by_client::ByClient;
 use super::options::Options;
 use crate::correlate::fingerprint;
-use crate::json::{Hex, List, Members, Object, Put, ToJson, Verbatim, eight_digits};
+use crate::json::{Hex, List, Members, Object, Put, ToJson, Verbatim};
 use crate::model::{
     Assumptions, Body, Candidates, Client, Event, Fingerprint, Form, Hop, Kind, Link, Message, Nanos, Publisher,
     Record, SECOND, Stamp, Timestamp, Value,
@@ -81,7 +81,9 @@ impl Jsonl {
             let _ = write!(&mut self.time[..], "\"{}\"", time.rfc3339());
         }
         let mut text = self.time;
-        text[TIME_LEN - 8..TIME_LEN - 2].copy_from_slice(&eight_digits(fraction as u32)[2..]);
+        // The million keeps the leading zeros.
+        let mut digits = itoa::Buffer::new();
+        text[TIME_LEN - 8..TIME_LEN - 2].copy_from_slice(&digits.format(1_000_000 + fraction as u32).as_bytes()[1..]);
         text
     }
 

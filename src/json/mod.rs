@@ -1,12 +1,12 @@
 //! Writes JSON straight into a buffer. Keys need no escaping, and text that repeats can be rendered once.
 
-mod scalars;
+mod strings;
 
 use std::io::Write;
 use std::net::IpAddr;
 
-pub(crate) use self::scalars::{eight_digits, write_short_ascii};
-use self::scalars::{write_number, write_string};
+pub(crate) use self::strings::write_short_ascii;
+use self::strings::write_string;
 use crate::model::{Field, Limits, Properties, Table, Value, text};
 
 pub(crate) trait ToJson {
@@ -258,7 +258,7 @@ macro_rules! integers {
         impl ToJson for $integer {
             #[inline(always)]
             fn write(&self, out: &mut Vec<u8>) {
-                write_number(*self, out);
+                out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
             }
         }
     )*};

@@ -33,7 +33,7 @@ pub(crate) use self::name::{
 };
 pub(crate) use self::newest::Newest;
 pub(crate) use self::positioned::FileExt;
-pub(crate) use self::prefetch::{PREFETCH_DISTANCE, claim, prefetch, prefetch_start};
+pub(crate) use self::prefetch::{PREFETCH_DISTANCE, prefetch, prefetch_start};
 pub(crate) use self::progress::Progress;
 pub(crate) use self::properties::{Properties, Property};
 pub(crate) use self::protocol::{Peer, Protocol};
@@ -43,7 +43,7 @@ pub(crate) use self::record::{
     Counts, Coverage, Crossing, Death, Declaration, ErrorCode, Event, Fault, Field, Fields, Fingerprint, Form, Frame,
     HangUp, Hint, Hop, Id, Identity, Kind, Link, Marks, Message, Names, OWN_NAME, Outcome, Outlet, Publisher,
     QueueFacts, Record, Role, Routing, Seen, Settled, Span, Stall, StallCause, Trait, Traits, Unlinked, Withholding,
-    deaths, first_death, prefetched,
+    deaths, first_death,
 };
 #[cfg(test)]
 pub(crate) use self::seeded::seeded;

@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use crate::model::claim;
-
 pub(crate) struct Ledger<T> {
     /// Settled entries stay as holes until they reach the front, or outnumber the rest.
     entries: VecDeque<(u64, Option<T>)>,
@@ -26,9 +24,6 @@ impl<T> Ledger<T> {
         self.len += 1;
         if self.entries.back().is_none_or(|&(last, _)| last < tag) {
             self.entries.push_back((tag, Some(entry)));
-            if let Some(newest) = self.entries.back() {
-                claim(newest, 256);
-            }
             return None;
         }
         let place = self.place(tag);

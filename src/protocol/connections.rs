@@ -7,12 +7,8 @@ use std::sync::Arc;
 use super::connection;
 use super::connection::Connection;
 use super::decode::DecodedBatch;
-use super::item::{Item, Notice, What};
-use super::table::Decoded;
-use crate::model::{
-    Client, HashMap, Health, Hint, Limit, Limits, Moment, Nanos, PREFETCH_DISTANCE, Record, Stamp, prefetch,
-    prefetch_start,
-};
+use super::item::{Notice, What};
+use crate::model::{Client, HashMap, Health, Hint, Limit, Limits, Moment, Nanos, Record, Stamp};
 use crate::outcome::{Journal, Recorder};
 use crate::topology::Roster;
 use crate::transport::tcp::Slot;
@@ -40,20 +36,6 @@ pub(crate) struct Connections {
     until_weighing: usize,
     most_weight: usize,
     journal: Journal,
-}
-
-/// Prefetches a message far ahead, and the names at the start of its bytes once the message is in the cache.
-fn prefetch_ahead(coming: &[Item<Decoded>]) {
-    let message = |place: usize| match &coming.get(place)?.what {
-        What::Frame(_, decoded) => decoded.message(),
-        _ => None,
-    };
-    if let Some(far) = message(2 * PREFETCH_DISTANCE) {
-        prefetch(far);
-    }
-    if let Some(near) = message(PREFETCH_DISTANCE) {
-        prefetch_start(&near.bytes, 128);
-    }
 }
 
 impl Connections {
@@ -94,9 +76,7 @@ impl Connections {
                 connection.identify_late(&mut self.journal);
             }
         }
-        let mut items = events.items.into_iter();
-        while let Some(item) = items.next() {
-            prefetch_ahead(items.as_slice());
+        for item in events.items {
             if !matches!(item.what, What::Notice(Notice::Relayed(_))) {
                 self.journal.stamp = item.stamp;
             }

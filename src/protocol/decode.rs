@@ -6,7 +6,7 @@ use super::decoding::{Decoding, Fault};
 use super::item::{Item, Notice, What};
 use super::table::{self, Decoded, RawBatch};
 use crate::filter::Inspection;
-use crate::model::{Health, PREFETCH_DISTANCE};
+use crate::model::Health;
 use crate::topology::Snapshot;
 
 #[derive(Clone, Debug)]
@@ -43,11 +43,7 @@ pub(crate) fn decode(batch: RawBatch, options: &DecodeOptions) -> DecodedBatch {
         health: Health::default(),
     };
     let mut decoding = Decoding::new(&batch.bytes, &options.user_claims);
-    let mut items = batch.items.into_iter();
-    while let Some(Item { slot, stamp, what }) = items.next() {
-        if let Some(Item { what: What::Frame(_, soon), .. }) = items.as_slice().get(PREFETCH_DISTANCE) {
-            soon.prefetch();
-        }
+    for Item { slot, stamp, what } in batch.items {
         let what = match what {
             What::Frame(from, raw) => {
                 let frame = raw.decode(from, &mut decoding);

@@ -1,10 +1,5 @@
 //! What a protocol's decoder works with, for the length of one batch.
 
-use std::collections::VecDeque;
-use std::mem::MaybeUninit;
-
-use crate::model::{Message, PREFETCH_DISTANCE, claim};
-
 /// Why a frame is malformed.
 pub(super) struct Fault {
     pub(super) reason: &'static str,
@@ -20,13 +15,11 @@ pub(crate) struct Decoding<'a> {
     pub(super) fault: Option<Fault>,
     /// Fingerprints are worked out here, which saves an allocation for each.
     pub(super) scratch: Vec<u8>,
-    /// Boxes are allocated ahead, so that their memory is in the cache when they are filled.
-    boxes: VecDeque<Box<MaybeUninit<Message>>>,
 }
 
 impl<'a> Decoding<'a> {
     pub(super) fn new(bytes: &'a [u8], user_claims: &'a [String]) -> Decoding<'a> {
-        Decoding { bytes, user_claims, fault: None, scratch: Vec::new(), boxes: VecDeque::new() }
+        Decoding { bytes, user_claims, fault: None, scratch: Vec::new() }
     }
 
     /// Notes a fault that leaves the rest of the connection as sure as it was.
@@ -38,14 +31,5 @@ impl<'a> Decoding<'a> {
     pub(super) fn unreadable<T>(&mut self, reason: &'static str) -> Option<T> {
         self.fault = Some(Fault { reason, hides_frames: true });
         None
-    }
-
-    #[inline(always)]
-    pub(super) fn boxed(&mut self, message: Message) -> Box<Message> {
-        let new = Box::new_uninit();
-        claim(new.as_ptr(), size_of::<Message>());
-        self.boxes.push_back(new);
-        let due = if self.boxes.len() > PREFETCH_DISTANCE { self.boxes.pop_front() } else { None };
-        Box::write(due.unwrap_or_else(Box::new_uninit), message)
     }
 }

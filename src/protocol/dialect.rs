@@ -40,9 +40,6 @@ pub(crate) trait Dialect {
     /// Makes the framers for the two sides of a connection.
     fn framers(protocol: Protocol) -> [Self::Framer; 2];
 
-    /// Asks for the memory that decoding will soon read.
-    fn prefetch(_raw: &Self::Raw) {}
-
     /// Parses a frame. This runs in parallel, so it can know nothing of earlier frames.
     fn decode(from: Peer, raw: Self::Raw, decoding: &mut Decoding<'_>) -> Option<Self::Decoded>;
 

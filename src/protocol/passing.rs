@@ -68,7 +68,7 @@ impl Passed {
         let (identity, marks, _) =
             fingerprint::identify(self.body_hash.unwrap_or(0), Properties::new(&properties), &mut decoding.scratch);
         let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
-        let mut message = decoding.boxed(Message::new(kind, 0, properties));
+        let mut message = Box::new(Message::new(kind, 0, properties));
         message.properties = Span::within(&message.bytes, &message.bytes);
         message.identity = self.body_hash.map(|_| identity);
         message.marks = marks;

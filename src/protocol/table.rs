@@ -95,13 +95,6 @@ macro_rules! protocols {
 
         impl Raw {
             #[inline(always)]
-            pub(super) fn prefetch(&self) {
-                match self {
-                    $(Raw::$name(raw) => <$dialect>::prefetch(raw),)*
-                }
-            }
-
-            #[inline(always)]
             pub(super) fn decode(self, from: Peer, decoding: &mut Decoding<'_>) -> Option<Decoded> {
                 match self {
                     $(Raw::$name(raw) => <$dialect>::decode(from, raw, decoding).map(Decoded::$name),)*

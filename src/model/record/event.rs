@@ -9,7 +9,7 @@ use super::id::Id;
 use super::message::Message;
 use super::outcome::Outcome;
 use crate::model::name::Name;
-use crate::model::prefetch::{PREFETCH_DISTANCE, claim, prefetch};
+use crate::model::prefetch::prefetch;
 use crate::model::protocol::{Peer, Protocol};
 use crate::model::time::{Nanos, Stamp};
 
@@ -61,29 +61,11 @@ pub(crate) struct Frame {
     pub(crate) wire_len: u32,
 }
 
-/// Gives the records in order, and fetches each into the cache shortly before its turn.
-pub(crate) fn prefetched(records: &[Record]) -> impl Iterator<Item = &Record> {
-    records.iter().enumerate().map(|(place, record)| {
-        if let Some(ahead) = records.get(place + PREFETCH_DISTANCE) {
-            ahead.prefetch();
-        }
-        record
-    })
-}
-
 impl Record {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         if let Some(message) = self.message() {
             prefetch(message);
-        }
-    }
-
-    /// Works as [`Record::prefetch`], for a stage that writes to the message.
-    #[inline(always)]
-    pub(crate) fn claim(&self) {
-        if let Some(message) = self.message() {
-            claim(message, size_of::<Message>());
         }
     }
 

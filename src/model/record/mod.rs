@@ -25,7 +25,7 @@ pub(crate) use self::body::Body;
 pub(crate) use self::client::{Client, OWN_NAME, Role};
 pub(crate) use self::command::{Command, Names, Seen};
 pub(crate) use self::deaths::{Death, deaths, first_death};
-pub(crate) use self::event::{Event, Frame, Record, Settled, prefetched};
+pub(crate) use self::event::{Event, Frame, Record, Settled};
 pub(crate) use self::fault::{Fault, Stall, StallCause};
 pub(crate) use self::fields::{Field, Fields};
 pub(crate) use self::form::{Form, Withholding};

@@ -19,7 +19,7 @@ use super::probe::{Greeting, Probe};
 use super::scrubbing::Scrubber;
 use crate::json::Object;
 use crate::model::rabbitmq::{AMQP_PORT, AMQPS_PORT};
-use crate::model::{Frame, Message, Peer, Protocol, prefetch_start};
+use crate::model::{Frame, Message, Peer, Protocol};
 use crate::protocol::Bodies;
 use crate::topology::ListedConsumer;
 use crate::transport::spool::Offset;
@@ -48,13 +48,6 @@ impl Dialect for Amqp091 {
 
     fn framers(protocol: Protocol) -> [framer::Framer; 2] {
         [(); 2].map(|()| framer::Framer::new(protocol))
-    }
-
-    #[inline(always)]
-    fn prefetch(raw: &Raw) {
-        if let Raw::Content(content) = raw {
-            prefetch_start(&content.bytes, 128);
-        }
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ use self::snapshots::SnapshotReader;
 use super::item::{Item, Notice, What};
 use super::table::RawBatch;
 use crate::capture::Batch;
-use crate::model::{Clock, Health, Progress, Stamp, Timestamp, prefetch_start};
+use crate::model::{Clock, Health, Progress, Stamp, Timestamp};
 use crate::transport::packet::Unwrapper;
 use crate::transport::tcp::{Arrival, Event, Reassembler, Slot};
 
@@ -61,10 +61,7 @@ impl Framing {
             first.time.note_first_day();
         }
         let mut listener = |slot: Slot, arrival: &Arrival, event: Event<'_>| readers.handle(slot, arrival, event);
-        for (place, packet) in batch.packets.iter().enumerate() {
-            if let Some(soon) = batch.packets.get(place + 4) {
-                prefetch_start(&batch.bytes[soon.range.start..], 512);
-            }
+        for packet in &batch.packets {
             let moment = match packet.time.known() {
                 Some(time) => {
                     let [first, last] = period.get_or_insert([time; 2]);

@@ -70,7 +70,7 @@ pub(super) fn message(from: Peer, content: Content, decoding: &mut Decoding<'_>)
         Method::BasicReturn => Kind::Return,
         _ => Kind::Publish,
     };
-    let mut message = decoding.boxed(Message::new(kind, channel, Vec::new()));
+    let mut message = Box::new(Message::new(kind, channel, Vec::new()));
 
     let span = |part: Option<&[u8]>| part.map_or(Span::ABSENT, |part| Span::within(&bytes, part));
     match method::envelope(method, arguments) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Peer, Protocol, claim};
+use crate::model::{Peer, Protocol};
 use crate::protocol::amqp091::raw::{Content, Raw};
 use crate::protocol::amqp091::wire::content::ContentHeader;
 use crate::protocol::amqp091::wire::frame::Kind;
@@ -74,7 +74,6 @@ impl Contents {
         }
         let kept = &body[..body.len().min(out.origin.kept_body_bytes)];
         let mut bytes = Vec::with_capacity(method.len() + header.len() + kept.len());
-        claim(bytes.as_ptr(), bytes.capacity());
         let method_len = method.len() as u32;
         let header_len = header.len() as u32;
         let body_hash = Some(body::hash(body));

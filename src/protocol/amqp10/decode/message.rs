@@ -1,6 +1,6 @@
 //! A 1.0 message as a record, less what only its link can tell.
 
-use super::properties::Sections;
+use super::properties::{Converted, Sections};
 use super::tables;
 use super::tables::name;
 use crate::correlate::fingerprint;
@@ -81,7 +81,8 @@ fn convert(from: Peer, transferred: Transferred, more: &[u8], decoding: &mut Dec
         transferred;
     let (sections, body) = bytes.split_at(body_start);
     let sections = Sections::parse(sections);
-    let (properties, mut extras) = sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
+    let Converted { bytes: properties, mut extras, exchange, routing_key, is_first_acquirer, .. } =
+        sections.convert(Vec::with_capacity(bytes.len() + SPARE_BYTES));
     let as_broker = sections.as_broker();
     let (identity, marks, _) = fingerprint::identify(
         body_hash.unwrap_or(0),
@@ -90,7 +91,7 @@ fn convert(from: Peer, transferred: Transferred, more: &[u8], decoding: &mut Dec
     );
 
     let kind = if from == Peer::Client { Kind::Publish } else { Kind::Deliver };
-    let mut message = decoding.boxed(Message::new(kind, channel, properties));
+    let mut message = Box::new(Message::new(kind, channel, properties));
     // All the sections that matter come before the body.
     if body_size.is_some() {
         message.properties = Span::within(&message.bytes, &message.bytes);
@@ -102,12 +103,9 @@ fn convert(from: Peer, transferred: Transferred, more: &[u8], decoding: &mut Dec
         message.withhold(Withholding::Token);
     }
     if kind == Kind::Deliver {
-        let [.., first_acquirer] = sections.header.fields::<4>();
         message.delivery_tag = frame.delivery_id.map(u64::from);
-        message.redelivered = (body_size.is_some() || !sections.header.is_null()).then_some(!first_acquirer.is_true());
-        if let [Some(exchange), Some(key)] =
-            [&b"x-exchange"[..], b"x-routing-key"].map(|name| sections.annotations.get(name).text())
-        {
+        message.redelivered = (body_size.is_some() || !sections.header.is_null()).then_some(!is_first_acquirer);
+        if let Some((exchange, key)) = exchange.zip(routing_key) {
             message.set_route(exchange, key);
         }
     }

@@ -99,16 +99,18 @@ pub(super) fn performative(from: Peer, channel: u16, bytes: &[u8], decoding: &mu
     let Some((item, kind)) = frame::performative(bytes).and_then(|item| Some((item, item.composite()?))) else {
         return decoding.unreadable(MALFORMED);
     };
+    if kind.sender() == Some(from.other()) {
+        return Some(Decoded::Other);
+    }
+    if kind == Composite::Disposition {
+        let Some(disposition) = disposition(channel, item) else { return decoding.unreadable(MALFORMED) };
+        return Some(Decoded::Disposition(Box::new(disposition)));
+    }
     let [first, second, third] = item.fields();
     let login = |mechanism: &[u8], response: Item<'_>| {
         sasl::login(mechanism, response.text().unwrap_or_default(), decoding.user_claims)
     };
     let performative = match kind {
-        _ if kind.sender() == Some(from.other()) => return Some(Decoded::Other),
-        Composite::Disposition => {
-            let Some(disposition) = disposition(channel, item) else { return decoding.unreadable(MALFORMED) };
-            return Some(Decoded::Disposition(Box::new(disposition)));
-        }
         Composite::Open => Performative::Open(open(item)),
         Composite::Begin => Performative::Begin { remote_channel: first.number().map(|channel| channel as u16) },
         Composite::Attach => Performative::Attach(attach(item)),

@@ -26,14 +26,20 @@ pub(super) struct Sections<'a> {
     is_as_broker: bool,
 }
 
-struct Encoder {
-    bytes: Vec<u8>,
+#[derive(Default)]
+pub(super) struct Converted<'a> {
+    /// These are the flags and values of a content header.
+    pub(super) bytes: Vec<u8>,
     flags: u16,
     /// What has no place among the properties goes into this table.
-    extras: Vec<u8>,
+    pub(super) extras: Vec<u8>,
+    /// The broker gives these in the annotations of a delivery.
+    pub(super) exchange: Option<&'a [u8]>,
+    pub(super) routing_key: Option<&'a [u8]>,
+    pub(super) is_first_acquirer: bool,
 }
 
-impl Encoder {
+impl Converted<'_> {
     /// Appends a property. Properties must come in the order of their flags.
     fn put(&mut self, property: Property, encoded: &[u8]) {
         debug_assert!(self.flags.trailing_zeros() > property.flag().trailing_zeros(), "properties come in flag order");
@@ -91,11 +97,12 @@ impl<'a> Sections<'a> {
         self.application
             .entries()
             .any(is_changed)
-            .then(|| Sections { is_as_broker: true, ..*self }.convert(Vec::new()).0)
+            .then(|| Sections { is_as_broker: true, ..*self }.convert(Vec::new()).bytes)
     }
 
     /// Appends the entries of the headers table, and gives the message's type.
-    fn write_headers(&self, Encoder { bytes: headers, extras, .. }: &mut Encoder) -> Option<&'a [u8]> {
+    fn write_headers(&self, out: &mut Converted<'a>) -> Option<&'a [u8]> {
+        let Converted { bytes: headers, extras, exchange, routing_key, .. } = out;
         let mut kind = None;
         let mut others = Vec::new();
         for (key, item) in self.application.entries() {
@@ -112,7 +119,8 @@ impl<'a> Sections<'a> {
         }
         for (key, item) in self.annotations.entries() {
             match key.text().unwrap_or_default() {
-                b"x-exchange" | b"x-routing-key" => {}
+                b"x-exchange" => *exchange = exchange.or(item.text()),
+                b"x-routing-key" => *routing_key = routing_key.or(item.text()),
                 b"x-basic-type" => kind = kind.or(item.text()),
                 b"x-cc" => put(headers, b"CC", item),
                 b"x-opt-deaths" => put(headers, b"x-death", item),
@@ -136,9 +144,8 @@ impl<'a> Sections<'a> {
         kind
     }
 
-    /// Gives the flags and values of a content header in `buffer`, and a table of all the rest.
-    pub(super) fn convert(&self, buffer: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
-        let [durable, priority, ttl, _, delivery_count] = self.header.fields();
+    pub(super) fn convert(&self, buffer: Vec<u8>) -> Converted<'a> {
+        let [durable, priority, ttl, first_acquirer, delivery_count] = self.header.fields();
         let [
             id,
             user_id,
@@ -154,7 +161,7 @@ impl<'a> Sections<'a> {
             group_sequence,
             reply_to_group,
         ] = self.properties.fields();
-        let mut out = Encoder { bytes: buffer, flags: 0, extras: Vec::new() };
+        let mut out = Converted { bytes: buffer, is_first_acquirer: first_acquirer.is_true(), ..Converted::default() };
         out.bytes.extend_from_slice(&[0; 2]);
         out.text(Property::ContentType, content_type.text());
         out.text(Property::ContentEncoding, encoding.text());
@@ -202,6 +209,6 @@ impl<'a> Sections<'a> {
             put_some(&mut out.extras, name, item);
         }
         out.bytes[..2].copy_from_slice(&out.flags.to_be_bytes());
-        (out.bytes, out.extras)
+        out
     }
 }

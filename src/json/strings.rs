@@ -1,4 +1,4 @@
-//! Strings and whole numbers as JSON. Most of that work is short copies.
+//! Strings as JSON. With serde_json for them, a whole run takes a third longer, as most of the work is short copies.
 //!
 //! A copy of fixed size is one instruction, and any other a call. So these copy too much and then cut it back.
 
@@ -142,48 +142,11 @@ pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-/// Gives the decimal digits of a number below 100 million, with leading zeros. Each step halves all parts at once,
-/// and divides by multiplying: 10,486 / 2^20 is a hundredth, and 103 / 2^10 a tenth, exactly enough for its range.
-#[inline(always)]
-pub(crate) fn eight_digits(number: u32) -> [u8; 8] {
-    debug_assert!(number < 100_000_000);
-    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
-    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
-    let twos = hundreds | (fours - 100 * hundreds) << 16;
-    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
-    (tens | (twos - 10 * tens) << 8 | ZEROS).to_le_bytes()
-}
-
-const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
-
-#[inline(always)]
-pub(super) fn write_number(number: impl itoa::Integer + TryInto<u32>, out: &mut Vec<u8>) {
-    match number.try_into() {
-        Ok(small @ ..100_000_000) => {
-            let digits = u64::from_le_bytes(eight_digits(small));
-            let leading_zeros = ((digits ^ ZEROS) | 1 << 56).trailing_zeros() as usize / 8;
-            append(&(digits >> (8 * leading_zeros)).to_le_bytes(), 8 - leading_zeros, out);
-        }
-        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    #[test]
-    fn numbers_are_written_as_the_standard_library_does() {
-        let halves = (0..10_000).flat_map(|half| [half, half * 10_001]);
-        let edges = (0..19).flat_map(|power| [10i64.pow(power) - 1, 10i64.pow(power), -(10i64.pow(power))]);
-        for number in halves.chain(edges) {
-            let mut out = Vec::new();
-            write_number(number, &mut out);
-            assert_eq!(out, number.to_string().as_bytes());
-        }
-    }
 
     proptest! {
         #![proptest_config(crate::model::seeded(512))]

@@ -23,7 +23,7 @@ pub(super) struct Top {
     #[command(flatten)]
     pub(super) live: Live,
     /// More capture files
-    #[arg(index = 2, value_name = "FILE")]
+    #[arg(index = 2, value_name = "FILE", help_heading = None)]
     more: Vec<PathBuf>,
 }
 

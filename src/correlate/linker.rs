@@ -92,6 +92,9 @@ impl Linker {
         let mut records = records.drain(..);
         while let Some(record) = records.next() {
             let coming = records.as_slice();
+            if let Some(later) = coming.get(2 * PREFETCH_DISTANCE) {
+                later.claim();
+            }
             if let Some(key) = coming.get(PREFETCH_DISTANCE).and_then(|soon| key(soon.message()?, Basis::Fingerprint)) {
                 self.broker.index.prefetch_entry(Basis::Fingerprint, key);
             }
@@ -146,8 +149,11 @@ impl Linker {
 
     #[inline(always)]
     fn prefetch(&self) {
-        if let Some(&Waiting { sought: Some(key), basis, .. }) = self.waiting.get(PREFETCH_DISTANCE) {
-            self.broker.index.prefetch_entry(basis, key);
+        if let Some(soon) = self.waiting.get(PREFETCH_DISTANCE) {
+            soon.record.claim();
+            if let Some(key) = soon.sought {
+                self.broker.index.prefetch_entry(soon.basis, key);
+            }
         }
         if let Some(&Waiting { sought: Some(key), basis, .. }) = self.waiting.get(PREFETCH_DISTANCE / 2) {
             self.broker.index.prefetch_publish(basis, key);

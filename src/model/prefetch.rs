@@ -1,8 +1,8 @@
 //! Asks the processor for memory before it is read.
 //!
-//! Only the link index and the rendering of records do this. Each gains about 5% by it, and no other stage 2%.
+//! Only linking and rendering do this. Each makes a run 5% shorter or more by it, and no other stage would gain 2%.
 
-use branches::prefetch_read_data;
+use branches::{prefetch_read_data, prefetch_write_data};
 
 const CACHE_LINE: usize = 64;
 
@@ -23,6 +23,14 @@ pub(crate) fn prefetch<T>(value: &T) {
 #[inline(always)]
 pub(crate) fn prefetch_start(bytes: &[u8], len: usize) {
     prefetch_lines(bytes.as_ptr(), len.div_ceil(CACHE_LINE));
+}
+
+/// Prefetches a value that is about to be written, and that another core may have had last.
+#[inline(always)]
+pub(crate) fn claim<T>(value: &T) {
+    for line in 0..size_of::<T>() / CACHE_LINE + 1 {
+        prefetch_write_data::<u8, 0>(std::ptr::from_ref(value).cast::<u8>().wrapping_add(line * CACHE_LINE));
+    }
 }
 
 /// Memory that is asked for this many records ahead has arrived when it is needed.

@@ -70,7 +70,8 @@ pub(super) fn table(width: Option<usize>, header: &[&str], rows: impl IntoIterat
 
 /// Draws counts as a line of bars. Nothing is blank, and the least count above that is still seen.
 pub(super) fn sparkline(counts: &[u64]) -> String {
-    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    // A full block would touch the line above.
+    const BARS: [char; 8] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'];
     let most = counts.iter().copied().max().unwrap_or(0).max(1);
-    counts.iter().map(|count| BARS[(count * 8).div_ceil(most) as usize]).collect()
+    counts.iter().map(|count| BARS[(count * 7).div_ceil(most) as usize]).collect()
 }

@@ -98,7 +98,7 @@ fn intervals_are_aligned_to_the_clock_and_charted() {
     let talk = day("jobs", 1, 0);
     let groups = analyze_pcap(talk.pcap(), "--by user --every 1m --json").trace().pick("group", "by/time count");
     assert_eq!(groups, json!([["2026-01-01T00:00:00.000000Z", 60], ["2026-01-01T00:01:00.000000Z", 40]]));
-    assert_has(&analyze_pcap(talk.pcap(), "--every 1m").stdout, "publish  100    █▆");
+    assert_has(&analyze_pcap(talk.pcap(), "--every 1m").stdout, "publish  100    ▇▅");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::id::Id;
 use super::message::Message;
 use super::outcome::Outcome;
 use crate::model::name::Name;
-use crate::model::prefetch::prefetch;
+use crate::model::prefetch::{claim, prefetch};
 use crate::model::protocol::{Peer, Protocol};
 use crate::model::time::{Nanos, Stamp};
 
@@ -66,6 +66,14 @@ impl Record {
     pub(crate) fn prefetch(&self) {
         if let Some(message) = self.message() {
             prefetch(message);
+        }
+    }
+
+    /// Works as [`Record::prefetch`], for a stage that writes to the message.
+    #[inline(always)]
+    pub(crate) fn claim(&self) {
+        if let Some(message) = self.message() {
+            claim(message);
         }
     }
 

@@ -41,7 +41,7 @@ impl Tab {
     /// The last column is the chart.
     pub(crate) fn columns(self) -> &'static [&'static str] {
         match self {
-            Tab::Queues => &["QUEUE", "IN/s", "OUT/s", "GROWTH", "WAIT", "UNACKED", "CONSUMERS", "IN CHART"],
+            Tab::Queues => &["QUEUE", "IN/s", "OUT/s", "GROWTH", "WAIT", "UNACKED", "CONSUMERS", "CHART"],
             Tab::Publishers => &["CLIENT", "EXCHANGE", "SENT/s", "SENT", "CONFIRM", "FAILED", "CHART"],
             Tab::Consumers => &["CLIENT", "QUEUE", "GOT/s", "ACK", "UNACKED", "REFUSED", "CHART"],
             Tab::Connections => &["CLIENT", "NAME", "SENT/s", "GOT/s", "STATE", "CHART"],

@@ -230,22 +230,19 @@ impl Contents {
 
     /// A message has left. If it is part of a backlog that was counted, gives the moment of that count.
     #[inline]
-    pub(super) fn deliver(
-        &mut self,
-        is_first: bool,
-        now: Moment,
-        consumer: u64,
-        has_priorities: bool,
-    ) -> Option<Moment> {
+    pub(super) fn deliver(&mut self, is_first: bool) -> Option<Moment> {
         self.expected = self.expected.saturating_sub(1);
         let (left, counted_at) = self.backlog.take()?;
         // A redelivery may or may not have been counted, so the count is of no more use.
         if is_first && left > 1 {
             self.backlog = Some((left - 1, counted_at));
-        } else if is_first && !has_priorities {
-            self.gone_without_priority.add(counted_at - RACE, now, Some(consumer));
         }
         is_first.then_some(counted_at)
+    }
+
+    /// The last message of a counted backlog has been linked. Noting this any sooner would rule that message out too.
+    pub(super) fn end_backlog(&mut self, counted_at: Moment, now: Moment, consumer: u64) {
+        self.gone_without_priority.add(counted_at - RACE, now, Some(consumer));
     }
 
     /// Notes that a channel takes from the queue, and is busy with that until `active`.

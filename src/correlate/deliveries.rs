@@ -201,9 +201,8 @@ impl Broker {
         Broker::note_basis(&mut self.unseen, contents, &origin, message, basis, until);
         let channel = channel_key(client, message.channel);
         contents.note_reader(channel, now, message.outcome_after.map_or(now, |after| now + after));
-        let counted_at = contents
-            .deliver(!wanted.is_redelivered(), now, origin.leaving.consumer, vhost.has_priorities)
-            .filter(|_| origin.is_plain);
+        let counted_at = contents.deliver(!wanted.is_redelivered()).filter(|_| origin.is_plain);
+        let ended_backlog = counted_at.filter(|_| contents.backlog.is_none() && !vhost.has_priorities);
         let mut choice = Choice {
             wanted,
             id,
@@ -227,6 +226,9 @@ impl Broker {
         }
         let Verdict { chosen: Chosen { mut link, sole }, crossing } =
             judge(&mut choice, client, &mut self.index, &self.crossings);
+        if let Some(counted_at) = ended_backlog {
+            choice.contents.end_backlog(counted_at, now, origin.leaving.consumer);
+        }
         choice.note_count();
         if let Link::Missing(reason) = &mut link {
             *reason = choice.why_missing();

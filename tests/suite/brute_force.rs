@@ -29,18 +29,20 @@ enum Step {
     Wait(u64),
 }
 
-fn steps(has_loss: bool, has_priorities: bool) -> impl Strategy<Value = Vec<(Step, usize)>> {
+fn steps(starts_late: bool, has_loss: bool, has_priorities: bool) -> impl Strategy<Value = Vec<(Step, usize)>> {
     let sometimes = |can_be: bool, share: f64| prop::bool::weighted(if can_be { share } else { 0.0 });
     let queue = || prop_oneof![3 => Just(0), 2 => Just(1)];
     let publish = (0..PUBLISHERS, sometimes(true, 0.8), sometimes(has_priorities, 0.3), sometimes(has_loss, 0.15));
     let take = (0..READERS, queue(), any::<bool>(), sometimes(has_loss, 0.1));
     let decision = prop_oneof![Just(Decision::Ack), Just(Decision::Requeue), Just(Decision::Reject)];
+    // A count is what tells of a backlog.
+    let counts = if starts_late { 12 } else { 4 };
     let step = prop_oneof![
         40 => publish.prop_map(|(by, is_twin, is_urgent, is_lost)| Step::Publish { by, is_twin, is_urgent, is_lost }),
         60 => (0..CONFIRMING).prop_map(Step::Confirm),
         50 => take.prop_map(|(by, queue, is_get, is_lost)| Step::Take { by, queue, is_get, is_lost }),
         35 => (0..8usize, decision).prop_map(|(place, decision)| Step::Settle(place, decision)),
-        4 => queue().prop_map(Step::Count),
+        counts => queue().prop_map(Step::Count),
         3 => queue().prop_map(Step::Purge),
         2 => Just(Step::Restart),
         35 => prop_oneof![Just(60), Just(250), Just(1200)].prop_map(Step::Wait),
@@ -215,10 +217,12 @@ impl History {
             }
             Step::Count(queue) => {
                 let (name, count) = (short(QUEUES[queue]), self.worlds.count(queue, false, pick) as u32);
+                // Without consumers, the linker counts the deliveries off against the count.
+                let consumers = if pick.is_multiple_of(3) { READERS as u32 } else { 0 };
                 self.talk.on(self.readers[0].0).call(
                     (50, 10),
                     &[&[0, 0], &name, &[1], EMPTY_TABLE],
-                    &[&name, &count.to_be_bytes(), &[0, 0, 0, 2]],
+                    &[&name, &count.to_be_bytes(), &consumers.to_be_bytes()],
                 );
             }
             Step::Purge(queue) => {
@@ -268,7 +272,7 @@ fn decided_share(starts_late: bool, has_loss: bool) -> f64 {
         let (time_to_live, max_length, has_priorities) = limits.new_tree(&mut runner).unwrap().current();
         let settings = Settings { time_to_live, max_length, starts_late };
         let mut history = History::new(settings);
-        for (step, pick) in steps(has_loss, has_priorities).new_tree(&mut runner).unwrap().current() {
+        for (step, pick) in steps(starts_late, has_loss, has_priorities).new_tree(&mut runner).unwrap().current() {
             if history.worlds.is_crowded() {
                 break;
             }

@@ -50,6 +50,19 @@ fn a_link_that_a_backlog_makes_wrong_has_said_so() {
     assert_eq!(recording.trace.pick("deliver", "publish/assumes")[0], json!(["no-backlog"]));
 }
 
+#[test]
+fn the_last_message_of_a_counted_backlog_may_be_a_captured_one() {
+    let mut talk = Talk::default();
+    let alice = talk.login("alice").select_confirms().publish("", "q", "tick").confirm(1).wait(1500).id;
+    let counts = [0, 0, 0, 2, 0, 0, 0, 0];
+    talk.on(alice).call((50, 10), &[&[0, 0], &short("q"), &[1], &[0; 4]], &[&short("q"), &counts]).wait(10);
+    talk.on(alice).publish("", "q", "tick").confirm(2).wait(10);
+    talk.login("bob").consume("q").deliver("q", "", "q", "old").deliver("q", "", "q", "tick");
+    let trace = Trace::of(&talk);
+    let (first, last) = (trace.events("publish").next().unwrap(), trace.events("deliver").last().unwrap());
+    assert!(allows(&last["publish"], first), "{last}");
+}
+
 /// Alice publishes to a queue whose depth is unknown, and a consumer that comes later gets the message.
 fn late_start(properties: &[u8]) -> Talk {
     let mut talk = Talk::default();

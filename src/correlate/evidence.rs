@@ -86,7 +86,7 @@ impl Evidence<'_> {
     }
 
     pub(super) fn placed_by(&self, publish: &Publish) -> Moment {
-        if publish.fate == Fate::Confirmed {
+        if publish.fate.is_answered() {
             publish.latest
         } else {
             self.unseen.placed_by(publish.earliest, publish.latest)
@@ -145,13 +145,10 @@ impl Evidence<'_> {
         if reach == Reach::No {
             return (GONE, assumes.when(!is_gone));
         }
-        let was_accepted = match publish.fate {
-            Fate::Confirmed => true,
-            Fate::Sent => {
-                first_queue.is_some_and(|queue| matches!(queue.overflow, Overflow::Never | Overflow::DropHead))
-            }
-            _ => false,
-        };
+        let never_refuses =
+            || first_queue.is_some_and(|queue| matches!(queue.overflow, Overflow::Never | Overflow::DropHead));
+        let was_accepted = publish.fate.is_taken_by(first_queue)
+            || (matches!(publish.fate, Fate::Sent | Fate::Committed) && never_refuses());
         let is_sure = (reach == Reach::Yes || (reach == Reach::LikeTheNext && !is_gone))
             && was_accepted
             && !(publish.is_untracked

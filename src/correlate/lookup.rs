@@ -96,7 +96,7 @@ impl Choice<'_> {
             unlisted_until = listing.latest(&mut |serial| fitting.extend(index.publishes.get(serial)));
         }
         let is_stored = |publish: &&&Publish| {
-            matches!(publish.fate, Fate::Confirmed | Fate::Sent | Fate::Stored)
+            matches!(publish.fate, Fate::Confirmed | Fate::Committed | Fate::Sent | Fate::Stored)
                 && publish.client.server == client.server
                 && publish.shape.key != 0
                 && publish.shape.vhost == self.wanted.shape.vhost

@@ -13,7 +13,7 @@ use crate::model::{
     Assumptions, Client, Fingerprint, Id, Identity, Message, Moment, Nanos, Outcome, Protocol, Publisher, Routing,
     Trait, Traits,
 };
-use crate::topology::VhostId;
+use crate::topology::{Queue, VhostId};
 
 /// Indexed publishes are numbered from 0.
 pub(super) type Serial = u64;
@@ -77,6 +77,9 @@ pub(super) struct Shape {
 pub(super) enum Fate {
     /// Its queues have confirmed it.
     Confirmed,
+    /// Its queues have answered. But a commit succeeds even if a quorum queue that is known to be full has refused
+    /// it: the handler of `tx.commit` in `rabbit_channel` overwrites the failure.
+    Committed,
     /// Nothing speaks against it, but a full queue would refuse it without a word.
     Sent,
     /// At least one of its queues has refused it.
@@ -99,10 +102,21 @@ pub(super) fn channel_key(client: &Client, channel: u16) -> u64 {
 }
 
 impl Fate {
+    pub(super) fn is_answered(self) -> bool {
+        matches!(self, Fate::Confirmed | Fate::Committed)
+    }
+
+    /// Says whether a queue that it was routed to has taken it, whatever the limits of that queue.
+    pub(super) fn is_taken_by(self, queue: Option<&Queue>) -> bool {
+        let fails_commits = || queue.is_some_and(|queue| queue.is_declared() && !queue.is_quorum());
+        self == Fate::Confirmed || (self == Fate::Committed && fails_commits())
+    }
+
     /// `may_pass` says that the broker returns such a publish although it delivers it.
     pub(super) fn of(outcome: Outcome, may_pass: bool) -> Fate {
         match outcome {
-            Outcome::Confirmed | Outcome::Committed => Fate::Confirmed,
+            Outcome::Confirmed => Fate::Confirmed,
+            Outcome::Committed => Fate::Committed,
             Outcome::Sent => Fate::Sent,
             Outcome::Nacked => Fate::Nacked,
             Outcome::Returned if may_pass => Fate::Unknown,

@@ -125,9 +125,9 @@ impl Broker {
         } else if is_loose_commit(settled.outcome, publish.shape.protocol) {
             publish.fate = Fate::Unknown;
         }
-        if publish.fate == Fate::Confirmed && !is_erratic {
+        if publish.fate.is_answered() && !is_erratic {
             // A publish that seemed to be placed may have been waiting for a commit.
-            publish.fate = if publish.latest < now { Fate::Unknown } else { Fate::Confirmed };
+            publish.fate = if publish.latest < now { Fate::Unknown } else { publish.fate };
             publish.latest = now;
         } else if !is_erratic && publish.latest == Moment::NEVER {
             publish.latest = now + PLACING;
@@ -160,7 +160,7 @@ impl Broker {
                 || [&queue.rebindings, &vhost.rebindings, &self.unseen.rebindings]
                     .iter()
                     .any(|periods| periods.overlap(now, latest));
-            let arrival = if fate == Fate::Confirmed && !may_be_elsewhere && message.route != 0 {
+            let arrival = if fate.is_taken_by(Some(queue)) && !may_be_elsewhere && message.route != 0 {
                 Arrival::Confirmed
             } else {
                 Arrival::Possible

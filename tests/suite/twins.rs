@@ -7,9 +7,10 @@ use crate::run::{Trace, analyze, analyze_pcap, assert_has, saved};
 use crate::talk::frames::{NO_PROPERTIES, content, entry, headers, method, publish, short};
 use crate::talk::{Talk, Turn};
 
-const RECORDINGS: [&str; 26] = [
+const RECORDINGS: [&str; 27] = [
     "blocked-twins",
     "broker-restart",
+    "committed-to-full-quorum",
     "dead-letter-after-purge",
     "dead-letter-redelivered",
     "dead-letters-purged",

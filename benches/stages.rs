@@ -14,6 +14,9 @@ mod other_protocols;
 #[path = "../tests/suite/tunnel.rs"]
 mod tunnel;
 
+use std::io;
+use std::path::Path;
+
 use amqp_pcap::internals::{Stage, run_until};
 use divan::Bencher;
 use divan::counter::ItemsCount;
@@ -22,10 +25,26 @@ use talk::{Talk, v10};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const PROTOCOLS: [&str; 8] = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3", "MQTT", "STOMP", "stream", "WebSocket"];
+
 fn main() {
     // As the command does.
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 2048);
-    divan::main();
+    match std::env::var_os("WRITE_CAPTURES") {
+        Some(folder) => write_captures(folder.as_ref()).unwrap(),
+        None => divan::main(),
+    }
+}
+
+/// Saves the traffic of [`same_messages`], for measuring the command itself.
+fn write_captures(folder: &Path) -> io::Result<()> {
+    let mut all_keys = String::new();
+    for protocol in PROTOCOLS {
+        let (talk, keys) = traffic_in(protocol);
+        std::fs::write(folder.join(format!("{protocol}.pcap")), talk.pcap())?;
+        all_keys += &keys;
+    }
+    std::fs::write(folder.join("keys.log"), all_keys)
 }
 
 /// Eight publishers with confirms, and a consumer that acks every 50.
@@ -86,9 +105,9 @@ fn up_to(bencher: Bencher, last: Stage) {
     time(bencher, last, 100_000, &traffic(100_000, order).pcap());
 }
 
-#[divan::bench(sample_count = 9, args = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3", "MQTT", "STOMP", "stream", "WebSocket"])]
-fn same_messages(bencher: Bencher, protocol: &str) {
-    let (talk, keys) = match protocol {
+/// Also gives the key log.
+fn traffic_in(protocol: &str) -> (Talk, String) {
+    match protocol {
         "1.0" => (traffic_v10(100_000), String::new()),
         "MQTT" => (other_protocols::in_mqtt(100_000, order), String::new()),
         "STOMP" => (other_protocols::in_stomp(100_000, order), String::new()),
@@ -97,7 +116,12 @@ fn same_messages(bencher: Bencher, protocol: &str) {
         "TLS 1.2" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS12),
         "TLS 1.3" => tunnel::in_tls(traffic(100_000, order), &rustls::version::TLS13),
         _ => (traffic(100_000, order), String::new()),
-    };
+    }
+}
+
+#[divan::bench(sample_count = 9, args = PROTOCOLS)]
+fn same_messages(bencher: Bencher, protocol: &str) {
+    let (talk, keys) = traffic_in(protocol);
     time_with_keys(bencher, Stage::Parallel, 100_000, &talk.pcap(), &keys);
 }
 

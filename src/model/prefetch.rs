@@ -1,6 +1,6 @@
 //! Asks the processor for memory before it is read.
 //!
-//! Only linking and rendering do this. Each makes a run 5% shorter or more by it, and no other stage would gain 2%.
+//! Only linking and rendering do this. Each makes a run 2 to 7% shorter by it, and no other stage would gain 2%.
 
 use branches::{prefetch_read_data, prefetch_write_data};
 

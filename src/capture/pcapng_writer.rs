@@ -43,13 +43,8 @@ fn last_option(code: u16, value: &[u8]) -> Vec<u8> {
 }
 
 impl<W: Write> PcapngWriter<W> {
-    /// Writes the file's header. `out` gets many small writes, so it should be buffered.
-    pub(crate) fn new(out: W) -> io::Result<PcapngWriter<W>> {
-        PcapngWriter::with_comment(out, None)
-    }
-
-    /// Works as [`PcapngWriter::new`], and puts a short comment into the header.
-    pub(crate) fn with_comment(out: W, comment: Option<&str>) -> io::Result<PcapngWriter<W>> {
+    /// Writes the file's header, which can hold a short comment. `out` gets many small writes, so it should be buffered.
+    pub(crate) fn new(out: W, comment: Option<&str>) -> io::Result<PcapngWriter<W>> {
         let mut writer = PcapngWriter { out, links: Vec::new() };
         // The version is 1.0, and the section's length is not given.
         let head = [BYTE_ORDER_MARK, 1, u32::MAX, u32::MAX];
@@ -147,7 +142,7 @@ mod tests {
 
     #[test]
     fn packets_of_two_links_and_a_snapshot_are_read_back_in_order() {
-        let mut writer = PcapngWriter::new(Vec::new()).unwrap();
+        let mut writer = PcapngWriter::new(Vec::new(), None).unwrap();
         writer.packet(&packet(1, 1_700_000_000_123_456_789), b"first", Some("why")).unwrap();
         writer.snapshot(b"state").unwrap();
         writer.key_log(b"keys").unwrap();

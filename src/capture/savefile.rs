@@ -29,7 +29,7 @@ impl Savefile {
     pub(crate) fn create(path: &Path, link: u16) -> io::Result<Savefile> {
         let mut out = BufWriter::with_capacity(BATCH_BYTES, private_file(path)?);
         if is_pcapng(path) {
-            let mut writer = PcapngWriter::new(out)?;
+            let mut writer = PcapngWriter::new(out, None)?;
             writer.interface(link)?;
             writer.get_mut().flush()?;
             return Ok(Savefile::Pcapng(writer));

@@ -23,7 +23,7 @@ pub(super) struct Writing<'a, W> {
 impl<'a, W: Write> Writing<'a, W> {
     pub(super) fn new(choice: &'a Choice, found: Found, out: W) -> io::Result<Writing<'a, W>> {
         let is_scrubbed = choice.is_scrubbed || found.spool.is_some();
-        let mut writer = PcapngWriter::with_comment(out, is_scrubbed.then_some(SCRUBBED))?;
+        let mut writer = PcapngWriter::new(out, is_scrubbed.then_some(SCRUBBED))?;
         if let Some(snapshot) = choice.names.snapshot(choice.connections.values().map(|chosen| &*chosen.client))? {
             writer.snapshot(&snapshot)?;
         }

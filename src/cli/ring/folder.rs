@@ -86,7 +86,7 @@ impl Folder {
         let file = options.write(true).create_new(true).open(own.path(&self.path))?;
         let mark = mark(&own.stem);
         self.files.push(own);
-        PcapngWriter::with_comment(BufWriter::with_capacity(BATCH_BYTES, file), Some(&mark))
+        PcapngWriter::new(BufWriter::with_capacity(BATCH_BYTES, file), Some(&mark))
     }
 
     /// Gives the size of the newest file, and the time at which it began.

@@ -1,6 +1,6 @@
 //! What the reports give while a run goes on: findings as they come, metrics, and the rows of `top`.
 
-use super::board::{Line, Sources, Tab};
+use super::board::{JOURNEYS_A_SECOND, Line, Sources, Tab};
 use super::findings::{Announcement, Finding};
 use super::views::journeys::Topic;
 use super::{Observers, Reports};
@@ -76,6 +76,11 @@ impl Reports {
     pub(crate) fn board_journeys(&mut self, topic: &Topic) -> Vec<(String, String)> {
         let Observers { board, detectors, .. } = &mut self.observers;
         board.as_mut().map(|board| board.journeys(topic, &detectors.queues)).unwrap_or_default()
+    }
+
+    /// Gives the number of journeys a second that a flow is held to, once that has left any out.
+    pub(crate) fn board_quota(&self) -> Option<u32> {
+        self.observers.board.as_ref().filter(|board| board.has_skipped_journeys()).map(|_| JOURNEYS_A_SECOND)
     }
 
     /// Gives a line and the whole text of each finding. Those of a live source go when they have ended.

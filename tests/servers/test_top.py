@@ -130,3 +130,16 @@ def test_live_rows_come_pause_and_stay_inert(top, vhost):
     assert "orders" not in terminal.screen()
     terminal.press("p")
     eventually(lambda: any(row.startswith("orders") and "0.0" not in row.split() for row in terminal.rows("IN/s")))
+
+
+def test_a_busy_flow_is_counted_whole_and_its_list_says_that_it_is_a_part(top, vhost):
+    terminal = top("lo", "-f", "port 5672", "--vhost", vhost.name)
+    terminal.shows("No findings")
+    shop = vhost.channel("shop")
+    shop.queue_declare("burst", durable=True)
+    for number in range(1000):
+        shop.basic_publish("", "burst", f"order {number}")
+    terminal.press("2")
+    eventually(lambda: "1000" in terminal.rows("CONFIRM")[0].split())
+    terminal.press("Enter")
+    terminal.shows("The latest messages (up to 100 a second of each flow) of shop@")

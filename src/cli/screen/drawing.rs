@@ -114,9 +114,10 @@ pub(super) fn draw(frame: &mut Frame<'_>, state: &mut State, source: &str, warni
             frame.render_widget(tabs(state), title);
             table(frame, body, state);
         }
-        Some(Page::Messages { title: name, journeys, cursor }) => {
+        Some(Page::Messages { title: name, journeys, quota, cursor }) => {
             let count = if journeys.is_empty() { "No recent" } else { "The latest" };
-            frame.render_widget(format!("{count} messages of {name}").bold(), title);
+            let quota = quota.map(|most| format!(" (up to {most} a second of each flow)")).unwrap_or_default();
+            frame.render_widget(format!("{count} messages{quota} of {name}").bold(), title);
             let rows = journeys.iter().map(|(line, _)| Row::new([line.as_str()]));
             frame.render_stateful_widget(
                 Table::new(rows, [Constraint::Fill(1)]).row_highlight_style(Style::new().reversed()),

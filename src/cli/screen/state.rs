@@ -13,6 +13,8 @@ pub(super) enum Page {
     Messages {
         title: String,
         journeys: Vec<(String, String)>,
+        /// Busy flows have had only this many journeys a second.
+        quota: Option<u32>,
         cursor: TableState,
     },
     Text {
@@ -122,6 +124,7 @@ impl State {
         let page = Page::Messages {
             title: names.join(" "),
             journeys: reports.board_journeys(&line.topic),
+            quota: reports.board_quota(),
             cursor: TableState::new().with_selected(0),
         };
         self.pages.push(page);

@@ -1,10 +1,12 @@
 //! What `top` shows: the rows of the reports as they stand, with rates and charts.
 
 mod history;
+mod quota;
 mod recent;
 mod tabs;
 
 use self::history::History;
+pub(super) use self::quota::JOURNEYS_A_SECOND;
 use self::recent::Recent;
 pub(crate) use self::tabs::{Line, Tab};
 use super::flows::Flows;
@@ -33,7 +35,7 @@ impl Board {
         Board {
             connections: ConnectionRows::keeping_ended(limits),
             history: History::new(!is_live),
-            recent: Recent::new(limits, payload_bytes),
+            recent: Recent::new(limits, payload_bytes, is_live),
         }
     }
 
@@ -58,6 +60,10 @@ impl Board {
             .map(|entry| (entry.key, entry.counts))
             .collect();
         self.history.sample(now, counts.into_iter());
+    }
+
+    pub(super) fn has_skipped_journeys(&self) -> bool {
+        self.recent.has_skipped
     }
 
     pub(super) fn journeys(&mut self, topic: &Topic, account: &Queues) -> Vec<(String, String)> {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::quota::Quota;
 use crate::model::{Limits, Message, Record};
 use crate::report::queues::Queues;
 use crate::report::rows::{Row, Rows};
@@ -13,6 +14,9 @@ const MOST_LISTED: usize = 200;
 pub(super) struct Recent {
     open: OpenJourneys,
     flows: Rows<Kept>,
+    /// A file has no quota.
+    quota: Option<Quota>,
+    pub(super) has_skipped: bool,
 }
 
 #[derive(Default)]
@@ -25,11 +29,22 @@ impl Row for Kept {
 }
 
 impl Recent {
-    pub(super) fn new(limits: Limits, payload_bytes: usize) -> Recent {
-        Recent { open: OpenJourneys::new(limits, payload_bytes), flows: Rows::new(limits.report_rows() / 32) }
+    pub(super) fn new(limits: Limits, payload_bytes: usize, is_live: bool) -> Recent {
+        Recent {
+            open: OpenJourneys::new(limits, payload_bytes),
+            flows: Rows::new(limits.report_rows() / 32),
+            quota: is_live.then(Quota::default),
+            has_skipped: false,
+        }
     }
 
     pub(super) fn observe(&mut self, record: &Record, account: &Queues) {
+        let Some(message) = record.message() else { return };
+        let is_admitted = self.quota.as_mut().is_none_or(|quota| quota.admits(record, message));
+        if !is_admitted && !self.open.needs(record, message) {
+            self.has_skipped = true;
+            return;
+        }
         self.open.observe(record);
         self.open.make_room(account, &mut |journey| {
             let (_, Kept(kept)) = self.flows.entry(journey.flow(), Kept::default);

@@ -60,6 +60,12 @@ impl OpenJourneys {
         }
     }
 
+    /// Says whether a journey would lack this part of it: one that is open, or whose publish was held up and is to come.
+    pub(in crate::report) fn needs(&self, record: &Record, message: &Message) -> bool {
+        let id = journey_id(record, message);
+        id > record.id || self.open.contains_key(&id)
+    }
+
     /// Lets go of the oldest journeys that are beyond the budget.
     pub(in crate::report) fn make_room(&mut self, account: &Queues, done: &mut impl FnMut(Journey)) {
         while self.weight > self.budget

@@ -193,7 +193,9 @@ impl Observer for ConnectionRows {
             undecided: 0,
             end: None,
         });
-        own.client.clone_from(&record.client);
+        if !Arc::ptr_eq(&own.client, &record.client) {
+            own.client = record.client.clone();
+        }
         own.is_selected |= record.selected;
         own.undecided += u64::from(record.selection_awaits_outcome);
         own.channels += u64::from(matches!(action, Some(Action::ChannelOpen)));

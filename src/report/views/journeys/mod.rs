@@ -63,7 +63,9 @@ impl OpenJourneys {
     /// Says whether a journey would lack this part of it: one that is open, or whose publish was held up and is to come.
     pub(in crate::report) fn needs(&self, record: &Record, message: &Message) -> bool {
         let id = journey_id(record, message);
-        id > record.id || self.open.contains_key(&id)
+        // Most messages of a busy flow are newer than every journey, which spares a search.
+        let is_among_open = self.open.last_key_value().is_some_and(|(&newest, _)| id <= newest);
+        id > record.id || (is_among_open && self.open.contains_key(&id))
     }
 
     /// Lets go of the oldest journeys that are beyond the budget.

@@ -28,8 +28,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PROTOCOLS: [&str; 8] = ["0-9-1", "1.0", "TLS 1.2", "TLS 1.3", "MQTT", "STOMP", "stream", "WebSocket"];
 
 fn main() {
-    // As the command does.
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 2048);
     match std::env::var_os("WRITE_CAPTURES") {
         Some(folder) => write_captures(folder.as_ref()).unwrap(),
         None => divan::main(),
